@@ -1,0 +1,1 @@
+"""The method: from readings to alarms."""

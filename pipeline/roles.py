@@ -1,0 +1,57 @@
+"""What a tag means to its valve."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+ROLES = (
+    "command",
+    "position",
+    "flow",
+    "inlet_pressure",
+    "outlet_pressure",
+    "temperature",
+    "pv",
+    "setpoint",
+    "mode",
+    "running",
+    "context",
+    "signal",
+)
+REPEATABLE = ("context", "signal")
+SOLE_VALVE = "valve"  # the name of the one valve in a file that names none
+
+
+@dataclass(frozen=True)
+class TagUse:
+    """A row of the tags file. What is None is learned from the history."""
+
+    valve: str
+    role: str
+    tag: str
+    unit: str | None = None
+    low: float | None = None
+    high: float | None = None
+    fill: str | None = None
+    max_gap: float | None = None  # seconds
+    auto: tuple[float, ...] | None = None
+
+
+def role_named(name: str) -> str | None:
+    """Return the role that a column is named after, however it is spelled."""
+    spelled = re.sub(r"[\s-]+", "_", re.sub(r"[\[(].*[\])]", "", name).strip().lower())
+    return spelled if spelled in ROLES else None
+
+
+def implied_uses(columns: Iterable[tuple[str | None, str]]) -> list[TagUse]:
+    """Give each (valve, column) its use when there is no tags file."""
+    uses: dict[tuple[str, str], TagUse] = {}
+    for valve, name in columns:
+        if valve is None:
+            # `convert` writes a by-valve file's columns as valve.role.
+            owner, _, last = name.rpartition(".")
+            valve, name = (owner, last) if owner and last in ROLES else (SOLE_VALVE, name)
+        role = role_named(name) or "signal"
+        key = name if role in REPEATABLE else role
+        uses.setdefault((valve, key), TagUse(valve, role, name))
+    return list(uses.values())

@@ -1,0 +1,1 @@
+"""A closed-loop plant with faults. Knows no detector."""

@@ -1,0 +1,3 @@
+from valvewatch.cli import main
+
+main()

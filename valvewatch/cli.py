@@ -1,0 +1,53 @@
+"""The `valvewatch` command: finds the subcommands and turns errors into exit codes."""
+
+import importlib
+import logging
+import os
+import pkgutil
+import sys
+from typing import Any
+
+import click
+
+from connectors.errors import ReadError
+from pipeline.errors import InputError
+from sim.errors import ScenarioError
+from valvewatch import commands
+
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+class Commands(click.Group):
+    """Each module of `valvewatch.commands` holds one `command`."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        found: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return found
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (ReadError, InputError, ScenarioError) as error:
+            raise BadInput(str(error)) from error
+        except BrokenPipeError:
+            # Whoever read our output has what they wanted; keep Python's last flush quiet.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except OSError as error:
+            raise click.ClickException(str(error)) from error
+        return None
+
+
+@click.group(cls=Commands, context_settings={"show_default": True})
+@click.version_option(package_name="valvewatch")
+def main() -> None:
+    """Learn how control valves behave when healthy, and raise alarms when they stop."""
+    logging.basicConfig(format="%(message)s")
+    for package in ("connectors", "pipeline", "sim", "valvewatch"):
+        logging.getLogger(package).setLevel(logging.INFO)

@@ -1,0 +1,1 @@
+"""A module for each command. A command parses, calls the API and prints."""

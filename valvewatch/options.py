@@ -1,0 +1,47 @@
+"""Options that several commands share."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+import valvewatch
+
+DEFAULT_STORE = "valvewatch-store"
+INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
+
+files = click.argument(
+    "files", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)
+)
+store = click.option("--store", default=DEFAULT_STORE, help="Folder or database URL of the store.")
+tags = click.option("--tags", type=INPUT_FILE, help="Table of valve, role, tag.")
+output_format = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "jsonl", "csv"], case_sensitive=False),
+    default="table",
+    help="How results are printed.",
+)
+
+
+def reading(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options for ambiguous files, and pass them on as one `reading` argument."""
+
+    @click.option("--timezone", help="Zone of times that name none, such as Europe/Berlin. [UTC]")
+    @click.option(
+        "--date-order",
+        type=click.Choice(["dmy", "mdy", "ymd"], case_sensitive=False),
+        help="How to read a date like 03/04/2024.",
+    )
+    @click.option("--good-quality", help="Quality codes that mean good, such as 0 or 192,216.")
+    @click.option("--encoding", help="Text encoding, such as cp1251.")
+    @functools.wraps(command)
+    def with_reading(**arguments: Any) -> None:
+        names = ("timezone", "date_order", "good_quality", "encoding")
+        options = valvewatch.ReadOptions(**{name: arguments.pop(name) for name in names})
+        command(reading=options, **arguments)
+
+    return with_reading

@@ -1,0 +1,76 @@
+"""Prints results as a table for people, or as JSON Lines or CSV for programs."""
+
+import csv
+import json
+import math
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import click
+from tabulate import tabulate
+
+Row = Mapping[str, Any]
+
+
+def print_rows(rows: Iterable[Row], output_format: str, columns: Sequence[str] = ()) -> None:
+    """Print rows. `columns` picks what a table shows; the other formats carry every field."""
+    if output_format == "table":
+        shown = [{name: _for_people(row[name]) for name in columns or row} for row in rows]
+        if shown:
+            click.echo(tabulate(shown, headers="keys", disable_numparse=True))
+    elif output_format == "jsonl":
+        for row in rows:
+            click.echo(json.dumps(_plain(row)))
+    else:
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        for number, row in enumerate(rows):
+            if number == 0:
+                writer.writerow(map(_for_spreadsheet, row))
+            writer.writerow(map(_for_spreadsheet, row.values()))
+            sys.stdout.flush()
+
+
+def stream_rows(rows: Iterable[Row], output_format: str, widths: Mapping[str, int]) -> None:
+    """Print each row as it comes, so a table's column `widths` are set beforehand."""
+    if output_format != "table":
+        print_rows(rows, output_format)
+        return
+    click.echo("  ".join(name.ljust(width) for name, width in widths.items()))
+    for row in rows:
+        click.echo("  ".join(_for_people(row[name]).ljust(width) for name, width in widths.items()))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, datetime):
+        return value.isoformat().replace("+00:00", "Z")
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
+
+
+def _text(value: Any) -> str:
+    value = _plain(value)
+    if isinstance(value, list):
+        return ", ".join(map(_text, value))
+    if isinstance(value, dict):
+        return json.dumps(value)
+    return "" if value is None else str(value)
+
+
+def _for_people(value: Any) -> str:
+    if isinstance(value, float) and math.isfinite(value):
+        return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    # A tag name must not be able to move the cursor or start a new line.
+    return "".join(letter if letter.isprintable() else " " for letter in _text(value))
+
+
+def _for_spreadsheet(value: Any) -> str:
+    text = _text(value)
+    formula = not isinstance(value, int | float) and text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if formula else text
