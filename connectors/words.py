@@ -1,0 +1,51 @@
+"""Mode and on/off words as numbers. Any other text, such as `Bad Input`, is a bad reading."""
+
+import math
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# Models store these numbers, so a word never changes its number.
+_SPELLINGS = {
+    0: "manual man m hand manuell manu off false no stopped stop closed close inactive aus falsch"
+    " faux falso notrunning",
+    1: "automatic auto aut a automatik on true yes running run started start open opened active"
+    " ein wahr vrai verdadero",
+    2: "cascade cas casc c kaskade",
+    3: "remotecascade rcas remote rem rsp",
+    4: "remoteoutput rout",
+    5: "initializationmanual initialisationmanual iman initman",
+    6: "localoverride lo local",
+    7: "backupcascade bcas",
+    8: "program prog computer comp ddc spc",
+    9: "tracking track trk",
+    10: "primarydirect prd",
+    11: "ratio",
+    12: "oos",
+}
+CODES = {word: float(code) for code, words in _SPELLINGS.items() for word in words.split()}
+
+
+def word_code(text: str) -> float | None:
+    """Return the number of a mode or on/off word, however it is cased or spaced."""
+    return CODES.get(re.sub(r"[\s_-]+", "", text).lower())
+
+
+def to_number(text: str) -> float:
+    """Read a plain number or a word; other text is NaN."""
+    try:
+        return float(text)
+    except ValueError:
+        code = word_code(text)
+        return math.nan if code is None else code
+
+
+def to_numbers(texts: pa.Array) -> pa.Array:
+    """Read plain numbers and words as float64. Blank text is null, and other text is NaN."""
+    try:
+        return texts.cast(pa.float64())
+    except pa.ArrowInvalid:
+        distinct = pc.unique(texts).drop_null()
+        numbers = [to_number(text) if text.strip() else None for text in distinct.to_pylist()]
+        return pa.array(numbers, pa.float64()).take(pc.index_in(texts, distinct))
