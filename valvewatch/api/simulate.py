@@ -1,0 +1,154 @@
+"""Simulates a fleet of control loops, healthy or with known faults."""
+
+import csv
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from os import PathLike
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+from tqdm import tqdm
+
+from sim import times
+from sim.errors import ScenarioError
+from sim.faults import parse_fault
+from sim.plant import Plant
+from sim.scenario import Scenario, parse_names, parse_nuisances, parse_rate
+from sim.tables import SHAPES, tag_rows
+from sim.writers import paced, write_json_lines, write_parquet
+
+FilePath = str | PathLike[str]
+
+
+class Simulation:
+    """A simulated run. Its readings are computed anew, and alike, each time they are asked for."""
+
+    def __init__(self, scenario: Scenario, shape: str) -> None:
+        if shape not in SHAPES:
+            raise ScenarioError(f"No shape {shape!r}. Choose from {', '.join(SHAPES)}")
+        self._plant, self._shape = Plant(scenario), shape
+        self.start, self.end = scenario.start, scenario.end
+
+    @property
+    def valves(self) -> dict[str, list[str]]:
+        """The roles that each valve has."""
+        return self._plant.roles
+
+    @property
+    def tags(self) -> list[dict[str, str]]:
+        """Rows of `valve, role, tag, unit` for the wide and long shapes."""
+        return tag_rows(self._plant)
+
+    @property
+    def truth(self) -> list[dict[str, Any]]:
+        """Rows of `valve, start, end, cause, size`. A fault not yet repaired ends with the run."""
+        return [
+            {
+                "valve": fault.valve,
+                "start": fault.start,
+                "end": min(fault.end or self.end, self.end),
+                "cause": fault.cause,
+                "size": fault.size,
+            }
+            for fault in sorted(self._plant.faults, key=lambda fault: fault.start)
+        ]
+
+    def tables(self) -> Iterator[pa.Table]:
+        """The readings in time order, a table at a time, in constant memory."""
+        return SHAPES[self._shape](self._plant)
+
+    def table(self) -> pa.Table:
+        """All the readings at once."""
+        return pa.concat_tables(self.tables())
+
+
+def simulate(
+    out: FilePath | BinaryIO | None = None,
+    *,
+    valves: int = 8,
+    days: float | None = None,
+    duration: times.Duration | None = None,
+    start: str | datetime = "2025-01-01",
+    period: times.Duration = 10,
+    seed: int = 0,
+    faults: str | Iterable[str] = (),
+    random_faults: float = 0.0,
+    random_growth: times.Duration = 0,
+    nuisances: str | Iterable[str] = "all",
+    without: str | Iterable[str] = (),
+    rates: str | Iterable[str] = (),
+    all_tags: bool = False,
+    drop: str | Iterable[str] = (),
+    shape: str = "by-valve",
+    truth: FilePath | None = None,
+    write_tags: FilePath | None = None,
+    speed: float | None = None,
+) -> Simulation:
+    """Simulate a fleet for `days` or a `duration` (14 days if neither is given).
+
+    The readings go to `out`: a Parquet file, or a binary stream for JSON Lines. With no `out`,
+    take them from the result. `faults` are written like "FV-101,erosion,2d,grow=10d", and `rates`
+    like "3d,120". The other arguments are the options of `valvewatch simulate`.
+    """
+    if days is not None and duration is not None:
+        raise ScenarioError("Give the days or the duration, not both")
+    if duration is None:
+        duration = Scenario.length if days is None else days * 86400
+    if speed is not None and not speed >= 0.001:
+        raise ScenarioError("The speed must be at least 0.001; 1 is real time")
+    if isinstance(out, str | PathLike) and Path(out).suffix.lower() != ".parquet":
+        raise ScenarioError(f"{out} must end in .parquet. For JSON Lines, redirect stdout")
+    if write_tags and shape == "by-valve":
+        raise ScenarioError("Readings by valve need no tags file. Choose the wide or long shape")
+    first = times.instant(start)
+    scenario = Scenario(
+        valves=valves,
+        start=first,
+        length=times.duration(duration),
+        period=times.duration(period),
+        seed=seed,
+        faults=tuple(parse_fault(text, first) for text in _each(faults)),
+        random_faults=random_faults,
+        random_growth=times.duration(random_growth),
+        nuisances=parse_nuisances(nuisances, without),
+        rates=tuple(parse_rate(text, first) for text in _each(rates)),
+        all_tags=all_tags,
+        dropped=parse_names(drop),
+    )
+    run = Simulation(scenario, shape)
+    if truth:
+        _write_csv(truth, ("valve", "start", "end", "cause", "size"), run.truth)
+    if write_tags:
+        _write_csv(write_tags, ("valve", "role", "tag", "unit"), run.tags)
+    tables = paced(run.tables(), speed) if speed else run.tables()
+    if isinstance(out, str | PathLike):
+        write_parquet(_with_progress(tables, run), Path(out))
+    elif out is not None:
+        write_json_lines(tables, out)
+    return run
+
+
+def _each(texts: str | Iterable[str]) -> Iterable[str]:
+    return [texts] if isinstance(texts, str) else texts
+
+
+def _with_progress(tables: Iterable[pa.Table], run: Simulation) -> Iterator[pa.Table]:
+    layout = "{l_bar}{bar}| {elapsed}<{remaining}"
+    with tqdm(desc="Simulating", total=100, bar_format=layout, disable=None, leave=False) as bar:
+        for table in tables:
+            yield table
+            if len(table):
+                done = (table["time"][-1].as_py() - run.start) / (run.end - run.start)
+                bar.update(int(100 * done) - bar.n)
+
+
+def _write_csv(path: FilePath, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    with Path(path).open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows([_cell(row[name]) for name in columns] for row in rows)
+
+
+def _cell(value: Any) -> Any:
+    return value.isoformat().replace("+00:00", "Z") if isinstance(value, datetime) else value

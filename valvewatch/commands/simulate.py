@@ -1,0 +1,56 @@
+import contextlib
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+import valvewatch
+from valvewatch.options import OUTPUT_FILE
+
+
+@click.command()
+@click.option("--valves", default=8, help="Size of the fleet: FV-101, LV-102, FV-103, PV-104, ...")
+@click.option("--days", type=float, help="Length of the run in days.  [default: 14]")
+@click.option("--duration", help="Length of the run, such as 90min or 6h, in place of --days.")
+@click.option("--start", default="2025-01-01", help="Time of the first sample, or now.")
+@click.option("--period", default="10s", help="Time between samples.")
+@click.option("--seed", default=0, help="Picks the plant. A later --start is the same plant later.")
+@click.option("--out", type=OUTPUT_FILE, help="Parquet file.  [default: JSON Lines on stdout]")
+@click.option("--truth", type=OUTPUT_FILE, help="Write the faults to this CSV file.")
+@click.option("--speed", type=float, help="Pace the output; 1 is real time.  [default: flat out]")
+@click.option("--shape", type=click.Choice(["by-valve", "wide", "long"]), default="by-valve")
+@click.option("--write-tags", type=OUTPUT_FILE, help="Write the tags file of a wide or long shape.")
+@click.option("--fault", "faults", multiple=True, help="A fault, written as above. Repeatable.")
+@click.option("--random-faults", default=0.0, help="Share of the fleet, 0 to 1, to get one fault.")
+@click.option("--random-growth", default="0s", help="Time that random faults take to grow.")
+@click.option("--nuisances", default="all", help="all, none, or names separated by commas.")
+@click.option("--without", multiple=True, help="Nuisances to leave out.")
+@click.option(
+    "--rate",
+    "rates",
+    multiple=True,
+    metavar="TIME,PERCENT",
+    help="Hold production at this share of normal from then on. Repeatable.",
+)
+@click.option("--all-tags", is_flag=True, help="Give every valve every instrument.")
+@click.option("--drop", multiple=True, help="Roles to leave out, such as running.")
+def command(out: Path | None, **settings: Any) -> None:
+    """Simulate a fleet of valves, healthy or with known faults.
+
+    \b
+    A fault is VALVE,CAUSE,ONSET[,grow=DURATION][,size=PERCENT][,end=TIME]:
+      --fault FV-101,stuck,6h
+      --fault LV-102,erosion,2025-01-03T08:00,grow=10d,size=20,end=13d
+
+    Causes: stuck, stiction, deadband, actuator, leak, erosion, clogging, position-sensor,
+    flow-sensor, pressure-sensor, supply.
+
+    Nuisances: setpoints, rates, daily, wander, shutdowns, manual, gaps, spikes, saturation,
+    compression.
+    """
+    if out:
+        valvewatch.simulate(out, **settings)
+    else:
+        with contextlib.suppress(KeyboardInterrupt):  # the usual way to end a stream
+            valvewatch.simulate(sys.stdout.buffer, **settings)
