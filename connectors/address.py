@@ -1,0 +1,80 @@
+"""The address of a broker or server, and the credentials that go with it."""
+
+import importlib.util
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from connectors.errors import FeedError, ReadError
+
+# For each scheme: the default port, the extra that serves it, and the module which that installs.
+SCHEMES = {
+    "mqtt": (1883, "mqtt", "paho"),
+    "mqtts": (8883, "mqtt", "paho"),
+    "opc.tcp": (4840, "opcua", "asyncua"),
+}
+
+
+@dataclass(frozen=True)
+class Address:
+    scheme: str
+    host: str
+    port: int
+    path: str
+    options: dict[str, str]
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        """Read a URL. No error repeats it, as it might hold a password."""
+        scheme = text.partition("://")[0].lower()
+        if scheme not in SCHEMES:
+            raise ReadError("An address starts with mqtt://, mqtts:// or opc.tcp://")
+        default_port, extra, module = SCHEMES[scheme]
+        if "@" in text:
+            prefix = f"VALVEWATCH_{extra.upper()}"
+            raise ReadError(
+                f"Put the login in {prefix}_USERNAME and {prefix}_PASSWORD, not in the address. "
+                "Write any other @ as %40."
+            )
+        try:
+            url = urlsplit(text, allow_fragments=False)  # '#' is MQTT's wildcard.
+            host, port = url.hostname, url.port
+        except ValueError:
+            host = None
+        if not host:
+            raise ReadError(f"The address needs the form {scheme}://host:port")
+        if importlib.util.find_spec(module) is None:
+            raise FeedError(f"{scheme}:// needs an extra: pip install 'valvewatch[{extra}]'")
+        options = dict(parse_qsl(url.query, keep_blank_values=True))
+        return cls(scheme, host, port or default_port, unquote(url.path[1:]), options)
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{self.scheme}://{host}:{self.port}/{self.path}".removesuffix("/")
+
+    @property
+    def is_loopback(self) -> bool:
+        return self.host in ("localhost", "127.0.0.1", "::1")
+
+    def allow_options(self, names: Collection[str]) -> None:
+        if not self.options.keys() <= set(names):
+            raise ReadError(f"{self} takes only these options: {', '.join(names) or 'none'}")
+
+    def variable(self, name: str) -> str:
+        """The environment variable of a setting, such as VALVEWATCH_MQTT_PASSWORD."""
+        return f"VALVEWATCH_{SCHEMES[self.scheme][1].upper()}_{name}"
+
+    def setting(self, name: str) -> str | None:
+        return os.environ.get(self.variable(name)) or None
+
+    def login(self, encrypted: bool) -> tuple[str | None, str | None]:
+        """The user name and password, unless that would cross a network in the clear unasked."""
+        username, password = self.setting("USERNAME"), self.setting("PASSWORD")
+        allowed = encrypted or self.is_loopback or self.options.get("plain_password") == "yes"
+        if password and not allowed:
+            raise ReadError(
+                f"The connection to {self} is not encrypted, so it would expose the password. "
+                "Encrypt it, or add ?plain_password=yes to the address."
+            )
+        return username, password

@@ -1,0 +1,1 @@
+"""Where events, metrics and readings go. Import the module that you need: some need an extra."""

@@ -1,0 +1,78 @@
+"""The monitor's health, for Prometheus."""
+
+from collections.abc import Mapping
+from typing import Self
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    ProcessCollector,
+    start_http_server,
+)
+
+from connectors.errors import FeedError
+
+
+class Metrics:
+    """Serves http://127.0.0.1:`port`/metrics until closed. Port 0 takes a free one."""
+
+    def __init__(self, port: int) -> None:
+        registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(name, meaning, labels, "valvewatch", registry=registry)
+
+        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+            return Gauge(name, meaning, labels, "valvewatch", registry=registry)
+
+        self._rows = counter("rows", "Rows of readings received.")
+        self._rejects = counter("rejects", "Input that was not scored.", "reason")
+        self._gaps = counter("gaps", "Known losses of readings.")
+        self._events = counter("alarm_events", "Alarm events.", "kind", "event")
+        self._lag = gauge("lag_seconds", "Age of the newest reading when it was scored.")
+        self._valves = gauge("valves", "Valves by status.", "status")
+        self._checkpoint = gauge("last_checkpoint_timestamp_seconds", "When state was last saved.")
+        self._undelivered = gauge("webhook_pending", "Events that await delivery.")
+        self._statuses: set[str] = set()
+        try:
+            self._server, _ = start_http_server(port, "127.0.0.1", registry)
+        except (OSError, OverflowError) as error:
+            raise FeedError(f"Cannot serve metrics on port {port}: {error}") from error
+        self.port = self._server.server_port
+
+    def count_input(self, rows: int, rejects: Mapping[str, int], gaps: int = 0) -> None:
+        """Add to the totals, from which Prometheus takes rates."""
+        self._rows.inc(rows)
+        self._gaps.inc(gaps)
+        for reason, count in rejects.items():
+            self._rejects.labels(reason).inc(count)
+
+    def count_event(self, kind: str, event: str) -> None:
+        self._events.labels(kind, event).inc()
+
+    def set_lag(self, seconds: float) -> None:
+        self._lag.set(seconds)
+
+    def set_valves(self, by_status: Mapping[str, int]) -> None:
+        """A status that was given before and is now left out drops to 0."""
+        self._statuses.update(by_status)
+        for status in self._statuses:
+            self._valves.labels(status).set(by_status.get(status, 0))
+
+    def set_webhook_pending(self, events: int) -> None:
+        self._undelivered.set(events)
+
+    def mark_checkpoint(self) -> None:
+        self._checkpoint.set_to_current_time()
+
+    def close(self) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,41 @@
+"""Live feeds of readings, behind one interface."""
+
+import sys
+from collections.abc import Collection
+
+from connectors.address import Address
+from connectors.files.options import NO_OPTIONS, ReadOptions
+from connectors.streams.pipe import PipeSource
+from connectors.streams.source import Batch, Message, Source
+from connectors.streams.text import TextReader
+
+__all__ = ["Batch", "Message", "Source", "open_source"]
+
+
+def open_source(
+    address: str,
+    tags: Collection[str],
+    *,
+    options: ReadOptions = NO_OPTIONS,
+    saved: ReadOptions = NO_OPTIONS,
+    session: str = "",
+    patience: float = 10,
+) -> Source:
+    """Open `-` (stdin) or a mqtt://, mqtts:// or opc.tcp:// address.
+
+    `tags` are the names that the models need. OPC UA subscribes to these, and MQTT looks for
+    them in topics; readings of other tags may still come. `session` names the caller to a broker,
+    which keeps its messages while it is away: it must outlast a restart and differ between
+    monitors. A server that cannot be reached within `patience` seconds, or that refuses, raises
+    FeedError; any later outage is waited out. `options` and `saved` are as for files.
+    """
+    if address == "-":
+        return PipeSource(sys.stdin.fileno(), TextReader(options, saved))
+    parsed = Address.parse(address)
+    if parsed.scheme == "opc.tcp":
+        from connectors.streams.opcua import OpcUaSource
+
+        return OpcUaSource(parsed, tags, patience)
+    from connectors.streams.mqtt import MqttSource
+
+    return MqttSource(parsed, tags, TextReader(options, saved), session, patience)

@@ -1,0 +1,72 @@
+"""Readings from a pipe, as JSON Lines or as CSV with a header."""
+
+import contextlib
+import os
+import sys
+import threading
+
+from connectors.streams.backlog import Backlog
+from connectors.streams.source import Batch, Source
+from connectors.streams.text import MAX_LINE, TextReader
+
+READ_SIZE = 1 << 20
+
+
+class PipeSource(Source):
+    name = "stdin"
+
+    def __init__(self, descriptor: int, reader: TextReader) -> None:
+        self._descriptor = descriptor
+        self._reader = reader
+        self._backlog: Backlog[bytes | None] = (
+            Backlog()
+        )  # Whole lines, or None for an overlong one.
+        # A thread, as Windows cannot wait on a pipe with a timeout. It reads the bare descriptor:
+        # blocked inside sys.stdin it would hold a lock that Python needs in order to exit.
+        self._thread = threading.Thread(target=self._read, name="stdin", daemon=True)
+        if sys.platform == "linux":
+            import fcntl
+
+            with contextlib.suppress(OSError):  # Fewer reads, each of which waits for the GIL.
+                fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, READ_SIZE)
+
+    def poll(self, timeout: float) -> Batch | None:
+        # Started late, because on Windows a blocked read stalls the loading of some libraries.
+        if self._thread.ident is None:
+            self._thread.start()
+        chunks = self._backlog.take(timeout)
+        if chunks is None:
+            return None
+        batch = self._reader.read(b"".join(filter(None, chunks)))
+        if overlong := chunks.count(None):
+            batch.rejects["line too long"] += overlong
+        return batch
+
+    def close(self) -> None:
+        self._backlog.end()
+
+    def _read(self) -> None:
+        started, length = bytearray(), 0  # The line that has not ended yet.
+        try:
+            while not self._backlog.ended:
+                data = os.read(self._descriptor, READ_SIZE)
+                first, last = data.find(b"\n"), data.rfind(b"\n")
+                if data and first < 0:
+                    length += len(data)
+                    if length <= MAX_LINE:
+                        started += data
+                    continue
+                if length + max(first, 0) > MAX_LINE:
+                    self._backlog.put(None, 1)
+                    lines = data[first + 1 : last + 1]
+                else:
+                    lines = b"".join((started, memoryview(data)[: last + 1]))
+                if lines:
+                    self._backlog.put(lines, len(lines))
+                if not data:
+                    break
+                started = bytearray(data[last + 1 :])
+                length = len(started)
+        except OSError as error:
+            self._backlog.end(error)
+        self._backlog.end()

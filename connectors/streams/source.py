@@ -1,0 +1,78 @@
+"""What every live source offers."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+import pyarrow as pa
+
+
+class Message(NamedTuple):
+    """A broker's message, with all that `Source.decode` needs to read it again."""
+
+    topic: str
+    payload: bytes
+    received: int | None
+    """Microseconds since 1970 at arrival. None if the broker had kept it for an unknown time."""
+
+
+@dataclass
+class Batch:
+    """What arrived since the last poll. Any part may be empty."""
+
+    tables: list[pa.Table] = field(default_factory=list)
+    """Readings tables, none of them empty. The readings of one tag keep their order of arrival."""
+    rejects: Counter[str] = field(default_factory=Counter)
+    """Lines or messages that gave no reading, by reason. The reasons are a small fixed set."""
+    gaps: list[str] = field(default_factory=list)
+    """A sentence for each known loss of readings. The source does not log these itself."""
+    messages: list[Message] = field(default_factory=list)
+    """The raw form of `tables` and `rejects`, from a source that waits for `acknowledge`."""
+
+
+class Source(ABC):
+    """A read-only feed, to be used from one thread. It reconnects by itself.
+
+    To lose nothing, a caller does this with each batch that has `messages`:
+
+    1. commit them to an inbox, and call `acknowledge` before the next `poll`;
+    2. score `tables`, and empty the inbox in the transaction that saves the resulting state;
+    3. after a restart, score `decode(inbox)` before the first `poll`.
+
+    A crash between the commit and `acknowledge` repeats readings, so the caller drops repeats.
+    """
+
+    name: str
+    """The feed's address without secrets, for logs."""
+
+    @abstractmethod
+    def poll(self, timeout: float) -> Batch | None:
+        """Return what has arrived, waiting up to `timeout` seconds only if nothing has.
+
+        The batch is empty after a timeout, and None once the feed has ended. A source holds a
+        few megabytes at most, and then stops reading until it is polled.
+        """
+
+    @abstractmethod
+    def close(self) -> None:
+        """Stop reading. Closing twice is harmless."""
+
+    @property
+    def vouches(self) -> bool:
+        """Whether the feed is known to work right now, so that no readings means no change."""
+        return False
+
+    def acknowledge(self) -> None:  # noqa: B027
+        """Tell the broker that the `messages` of every batch so far are durable."""
+
+    def decode(self, messages: Sequence[Message]) -> Batch:
+        """Give the readings and rejects that `poll` gave for these messages."""
+        return Batch()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

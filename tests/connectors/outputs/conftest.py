@@ -1,0 +1,1 @@
+from tests.servers import mosquitto, receiver  # noqa: F401

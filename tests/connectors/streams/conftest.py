@@ -1,0 +1,1 @@
+from tests.servers import mosquitto, opcua_server  # noqa: F401

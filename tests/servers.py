@@ -1,0 +1,176 @@
+"""Real servers on loopback. Import a fixture by name into the test module or its conftest."""
+
+import asyncio
+import contextlib
+import getpass
+import http.server
+import json
+import os
+import shutil
+import socket
+import subprocess
+import threading
+import time
+
+import pytest
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.01)
+    return result
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Mosquitto:
+    """A broker with mosquitto's default limits, plus any lines of configuration."""
+
+    def __init__(self, folder):
+        path = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin"])
+        self.program = shutil.which("mosquitto", path=path)
+        if not self.program:
+            pytest.skip("mosquitto is not installed")
+        self.folder, self.port, self.process = folder, free_port(), None
+        self.url = f"mqtt://127.0.0.1:{self.port}"
+
+    def start(self, *settings):
+        lines = [f"user {getpass.getuser()}", f"listener {self.port} 127.0.0.1", *settings]
+        if not any(line.startswith("password_file") for line in settings):
+            lines.append("allow_anonymous true")
+        configuration = self.folder / "mosquitto.conf"
+        configuration.write_text("\n".join(lines) + "\n")
+        self.process = subprocess.Popen(
+            [self.program, "-c", configuration], stderr=subprocess.DEVNULL
+        )
+        wait_until(lambda: is_listening(self.port))
+
+    def stop(self):
+        if self.process:
+            self.process.terminate()
+            self.process.wait()
+
+    def restart(self, *settings):
+        self.stop()
+        self.start(*settings)
+
+    def login_setting(self, username, password):
+        path = self.folder / "passwords"
+        subprocess.run(["mosquitto_passwd", "-b", "-c", path, username, password], check=True)
+        return f"password_file {path}"
+
+    def publish(self, topic, payloads, retain=False, qos=1):
+        """Send each payload, as JSON unless it is bytes, and wait until the broker has them."""
+        mqtt = pytest.importorskip("paho.mqtt.client")
+        client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
+        client.connect("127.0.0.1", self.port)
+        client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        client.loop_start()
+        for payload in payloads:
+            data = payload if isinstance(payload, bytes) else json.dumps(payload)
+            client.publish(topic, data, qos, retain).wait_for_publish(30)
+        client.disconnect()
+        client.loop_stop()
+
+
+@pytest.fixture
+def mosquitto(tmp_path):
+    pytest.importorskip("paho.mqtt")
+    broker = Mosquitto(tmp_path)
+    broker.start()
+    yield broker
+    broker.stop()
+
+
+class OpcUaServer:
+    """asyncua's server, on a thread of its own. Building one takes a second or two."""
+
+    def __init__(self, configure=None):
+        asyncua = pytest.importorskip("asyncua")
+        self.ua = asyncua.ua
+        self.url = f"opc.tcp://127.0.0.1:{free_port()}"
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self.server = asyncua.Server()
+        self.run(self.server.init())
+        self.server.set_endpoint(self.url)
+        self.server.set_security_policy([self.ua.SecurityPolicyType.NoSecurity])
+        self.namespace = self.run(self.server.register_namespace("urn:plant"))
+        if configure:
+            self.run(configure(self.server))
+        self.start()
+
+    def run(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(60)
+
+    def start(self):
+        self.run(self.server.start())
+
+    def stop(self):
+        self.run(self.server.stop())
+
+    def close(self):
+        self.stop()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+
+    def add(self, tag, example=0.0):
+        """Add a variable that has no value yet."""
+        node = self.ua.NodeId(tag, self.namespace)
+        self.run(self.server.nodes.objects.add_variable(node, tag, example))
+        self.write(tag, None, None, "BadWaitingForInitialData")
+
+    def write(self, tag, time, value, status="Good"):
+        ua = self.ua
+        code = ua.StatusCode(getattr(ua.StatusCodes, status) if isinstance(status, str) else status)
+        data = ua.DataValue(ua.Variant(value), code, SourceTimestamp=time)
+        self.run(self.server.write_attribute_value(ua.NodeId(tag, self.namespace), data))
+
+
+@pytest.fixture(scope="session")
+def opcua_server():
+    """Shared, so give each test tags of its own."""
+    with contextlib.closing(OpcUaServer()) as server:
+        yield server
+
+
+class Receiver(http.server.ThreadingHTTPServer):
+    """Records each request as (path, headers, body). It gives the `answers` first, then 200."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.server.requests.append((self.path, self.headers, json.loads(body or "null")))
+            self.send_response(self.server.answers.pop(0) if self.server.answers else 200)
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_POST()
+
+        def log_message(self, *_):
+            pass
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), self.Handler)
+        self.requests, self.answers = [], []
+        self.url = f"http://127.0.0.1:{self.server_port}"
+
+
+@pytest.fixture
+def receiver(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with Receiver() as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.shutdown()
