@@ -101,7 +101,7 @@ class OpcUaServer:
         self.ua = asyncua.ua
         self.url = f"opc.tcp://127.0.0.1:{free_port()}"
         self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        threading.Thread(target=self._run_loop, daemon=True).start()
         self.server = asyncua.Server()
         self.run(self.server.init())
         self.server.set_endpoint(self.url)
@@ -110,6 +110,10 @@ class OpcUaServer:
         if configure:
             self.run(configure(self.server))
         self.start()
+
+    def _run_loop(self):
+        with asyncio.Runner(loop_factory=lambda: self._loop):
+            self._loop.run_forever()
 
     def run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(60)

@@ -107,7 +107,7 @@ class MqttSource(Source):
         batch.gaps = [item for item in items if isinstance(item, str)]
         if dropped := sum(item for item in items if isinstance(item, int)):
             batch.gaps.append(f"The broker dropped at least {dropped} messages from its queue")
-        if len(messages) == 0 and len(self._polled) == len(deliveries):
+        if not messages and len(self._polled) == len(deliveries):
             self.acknowledge()  # Only the probe, which the caller never sees.
         return batch
 

@@ -82,10 +82,8 @@ class Payloads:
             # A field may be the tag itself, or take its meaning from the metric's name or labels.
             owners = [str(owner) for owner in (metric.get("name"), *labels.values())]
             names = [field, *(f"{owner}.{field}" for owner in owners)]
-            if field == "value" or len(fields) == 1:
-                names += owners
-            if "topic" in labels:
-                names.append(self._tag(labels["topic"]))
+            if field == "value":
+                names += map(self._tag, owners)
             known = (name for name in names if name.casefold() in self._tags)
             tag = field if "valve" in common and field != "value" else next(known, field)
             yield {**common, "tag": tag, "value": value if good else "NaN"}

@@ -36,7 +36,7 @@ async def _encrypt(client: Client, address: Address) -> None:
     key.password = address.setting("KEY_PASSWORD")
     try:
         own = await uacrypto.load_certificate(certificate.path_or_content, certificate.extension)
-        await uacrypto.load_certificate(server.path_or_content, server.extension)
+        trusted = await uacrypto.load_certificate(server.path_or_content, server.extension)
         await uacrypto.load_private_key(key.path_or_content, key.password, key.extension)
         # A server rejects a client whose URI differs from the one in its certificate.
         names = own.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
@@ -47,13 +47,16 @@ async def _encrypt(client: Client, address: Address) -> None:
             f"application URI, its key, and the server's certificate: {error}"
         ) from error
     offered = {
-        endpoint.SecurityPolicyUri
+        endpoint.SecurityPolicyUri: endpoint.ServerCertificate or b""
         for endpoint in await client.connect_and_get_server_endpoints()
         if endpoint.SecurityMode == ua.MessageSecurityMode.SignAndEncrypt
     }
     policy = next((policy for policy in POLICIES if policy.URI in offered), None)
     if policy is None:
         raise ua.UaError("it offers no encryption of Basic256Sha256 or better")
+    # The handshake would fail anyway, but only as a timeout.
+    if not offered[policy.URI].startswith(uacrypto.der_from_x509(trusted)):
+        raise ua.UaError("the server's certificate is not the trusted one")
     await client.set_security(policy, certificate, key, server_certificate=server)
 
 
