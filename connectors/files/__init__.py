@@ -1,7 +1,14 @@
-"""Reads a plant's exports as they were saved."""
+"""Reads a plant's exports as they were saved.
 
-from connectors.files.first import Files, JsonLines, check_tags, read_periods, read_tags, write_tags
+A file passes through stages: `text`, `grid`, `header`, `layout`, and then `times`, `numbers` and
+`quality`, which `readings` joins. Workbooks, Parquet and JSON Lines enter as grids.
+"""
+
+from connectors.files.folder import Files
+from connectors.files.json_lines import JsonLines
 from connectors.files.options import ReadOptions
+from connectors.files.periods import read_periods
+from connectors.files.tags import check_tags, read_tags, write_tags
 
 __all__ = [
     "Files",

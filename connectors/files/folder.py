@@ -1,0 +1,80 @@
+"""Files and folders as one run of readings tables."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from connectors.account import Account
+from connectors.errors import ReadError
+from connectors.files.header import NoReadingsError
+from connectors.files.options import NO_OPTIONS, Context, ReadOptions
+from connectors.files.source import naming, read_file
+
+EXPORT = re.compile(
+    r"(?i)\.(?:csv|tsv|tab|txt|dat|log|jsonl?|ndjson|parquet|pq|xls[xm]?)(?:\.gz)?$|\.gz$"
+)
+
+
+class Files:
+    """The readings in files and folders, as tables of bounded size, in file order.
+
+    `saved` options apply only where a file is ambiguous and `options` is silent. Each pass starts
+    `account` and `units` afresh.
+    """
+
+    def __init__(
+        self,
+        paths: str | Path | Iterable[str | Path],
+        options: ReadOptions | None = NO_OPTIONS,
+        saved: ReadOptions | None = NO_OPTIONS,
+    ) -> None:
+        self._given = [Path(paths)] if isinstance(paths, str | Path) else list(map(Path, paths))
+        self._options, self._saved = options or NO_OPTIONS, saved or NO_OPTIONS
+        found = [file for path in self._given for file in _within(path)]
+        exports = [file for file in found if file in self._given or EXPORT.search(file.name)]
+        self._others = sorted(set(found) - set(exports))
+        self.paths = list({file.resolve(): file for file in exports}.values())
+        if not self.paths:
+            where = ", ".join(map(str, self._given)) or "the list of files"
+            raise ReadError(f"There is no CSV, xlsx, JSON Lines or Parquet file in {where}.")
+        self.account = Account()
+        self.units: dict[str, str] = {}
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        self.account, self.units = Account(), {}
+        refusals = []
+        for path in self.paths:
+            name = EXPORT.sub("", path.name)
+            context = Context(self._options, self._saved, units=self.units, name=name)
+            try:
+                with naming(path):
+                    yield from read_file(path, context)
+            except NoReadingsError as error:
+                # A folder may also hold notes or a tags file, and an export may be of an idle day.
+                if context.account.used or (path in self._given and not _is_idle(error)):
+                    raise
+                refusals.append(error)
+                context.account.assumptions = [f"no readings in {str(error).rstrip('.')}"]
+            self.account.add(str(path), context.account)
+        if len(refusals) == len(self.paths):
+            raise refusals[0]
+        for path in self._others:
+            self.account.assume(f"{path} is not an export")
+
+
+def _is_idle(error: ReadError) -> bool:
+    return str(error).endswith(("is empty.", "below the header."))
+
+
+def _within(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    found = [
+        file
+        for file in path.rglob("*")
+        if file.is_file()
+        and not any(re.match(r"[._]|~\$", part) for part in file.relative_to(path).parts)
+    ]
+    return sorted(found, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), file.as_posix()))

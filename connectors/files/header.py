@@ -1,0 +1,236 @@
+"""Finds the header among title, description and unit rows, and again where exports were joined."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from connectors.errors import ReadError
+from connectors.files import limits, names
+from connectors.files.grid import EMPTY, Grid, mask
+from connectors.files.numbers import NUMBER
+from connectors.files.options import Context
+from connectors.files.times import CLOCK, MOMENT, is_count
+
+NOT_A_TABLE = "not in a table of readings"
+DEPTH = 30  # rows between a header and its first reading
+ABOVE = 3  # rows of tags above one that says Time
+_STARTS_AS_TIME = r"^\W*(?:\d+[-/.:]\d+[-/.:]|\d{5}[\d.,]*\W*$)|\d:\d\d"
+
+
+class NoReadingsError(ReadError):
+    """A file or sheet that is something other than a table of readings."""
+
+
+@dataclass(frozen=True, eq=False)
+class Header:
+    names: list[str]
+    units: dict[int, str]
+    time: int = 0  # a column that has a time on each line of readings
+
+
+def recognised(cell: str) -> bool:
+    return bool(NUMBER.match(cell) or _is_moment(cell) or names.TIME.fullmatch(names.key(cell)))
+
+
+def sections(grids: Iterable[Grid], context: Context) -> Iterator[tuple[Header, Grid]]:
+    """Yield the rows below each header, with that header."""
+    header: Header | None = None
+    held = EMPTY
+    marked = _marking_last(grids)
+    for grid, last in marked:
+        held = held + grid if len(grid) else held
+        if header is None:
+            found = _first_header(held, last)
+            if found is None and not last and len(held) < limits.HEADER_LINES + DEPTH:
+                continue
+            if found is None:
+                context.account.skip(NOT_A_TABLE, len(held) + sum(len(rest) for rest, _ in marked))
+                raise NoReadingsError(_why_not(held))
+            header, start = found
+            context.account.skip("header or title", start)
+            held = held[start:]
+        start, end = 0, len(held)
+        for first, row in _possible_headers(held, header):
+            if row < start:
+                continue
+            if not last and row + DEPTH > len(held):
+                end = max(first, start)  # its readings may be in the next grid
+                break
+            first = max(first, start)
+            if found := _find(held[first : row + DEPTH].rows(), row - first, header):
+                yield header, held[start:first]
+                header = found[0]
+                context.account.skip("header or title", found[1])
+                start = first + found[1]
+        yield header, held[start:end]
+        held = held[end:]
+
+
+def _marking_last(grids: Iterable[Grid]) -> Iterator[tuple[Grid, bool]]:
+    for grid in grids:
+        yield grid, False
+    yield EMPTY, True
+
+
+def _first_header(grid: Grid, complete: bool) -> tuple[Header, int] | None:
+    for size in (2 * DEPTH, limits.HEADER_LINES + DEPTH):
+        if not len(grid) or (len(grid) < size and not complete):
+            return None
+        rows = grid[:size].rows()
+        for index in range(len(rows) if size >= len(grid) else size - DEPTH):
+            if found := _find(rows, index):
+                return found
+        if found := _above_first_dates(rows, enough=DEPTH if size < len(grid) else 1):
+            return found
+    return None
+
+
+def _find(
+    rows: list[list[str]], index: int, previous: Header | None = None
+) -> tuple[Header, int] | None:
+    """Return the header and first row of readings, if this row names a column of times."""
+    row = rows[index]
+    named = [i for i, cell in enumerate(row) if cell and names.is_time(cell)][:50]
+    if previous and not named and _begins_like(row, previous):
+        named = [previous.time]
+    if not named or sum(map(bool, row)) < 2 or any(map(_is_moment, row)):
+        return None
+    for start in range(index + 1, min(index + DEPTH, len(rows))):
+        cells = rows[start]
+        timed = [i for i in named if _is_moment(cells[i])] or [
+            i for i in named if is_count(cells[i])
+        ]
+        if timed and sum(map(bool, cells)) > 1:
+            return _choose(rows[max(index - ABOVE, 0) : start], rows[start:], timed[0]), start
+    return None
+
+
+def _begins_like(row: list[str], header: Header) -> bool:
+    cells = [cell for cell in row if cell]
+    alike = row[header.time] == header.names[header.time] and not any(map(NUMBER.match, cells))
+    return alike and len(set(cells)) == len(cells)
+
+
+def _above_first_dates(rows: list[list[str]], enough: int) -> tuple[Header, int] | None:
+    """Find the readings by their dates, where no name says which column is the time."""
+    dated = np.array([any(map(_is_moment, row[:20])) and sum(map(bool, row)) > 1 for row in rows])
+    filled = np.flatnonzero([any(row) for row in rows])
+    edges = np.flatnonzero(np.diff(dated[filled], prepend=False, append=False)).reshape(-1, 2)
+    lengths = edges[:, 1] - edges[:, 0]
+    if not len(edges) or lengths.max() < enough:
+        return None
+    # A title may hold a date or two, such as the start and end of the export.
+    start = int(filled[edges[np.argmax(lengths >= min(3, lengths.max())), 0]])
+    above = [row for row in rows[max(start - DEPTH, 0) : start] if not any(map(_is_moment, row))]
+    if not any(map(any, above)):
+        raise ReadError("The first line holds readings. Add a header that names the columns.")
+    column = next(i for i, cell in enumerate(rows[start]) if _is_moment(cell))
+    return _choose(above, rows[start:], column), start
+
+
+def _choose(rows: list[list[str]], readings: list[list[str]], time: int) -> Header:
+    """Pick the row that names the tags, out of those above the first reading."""
+    rows = [row for row in rows if any(row) and not any(map(_is_moment, row))]
+    used = {i for row in readings[:5] for i, cell in enumerate(row) if cell and i != time}
+
+    def merit(row: list[str]) -> tuple[object, ...]:
+        label = names.key(row[time]) or names.key(row[0])
+        cells = [row[i] for i in used if row[i]]
+        return (
+            not _is_units(row, time) and label not in names.DESCRIPTION,
+            not all(NUMBER.match(cell) for cell in cells),
+            not re.match("#(?:group|datatype|default)$", row[0]),
+            2 * len(cells) > len(used),
+            names.is_time(row[time]) or label in names.TAG,
+            len(cells),
+        )
+
+    index = max(range(len(rows)), key=lambda i: merit(rows[i]))
+    chosen = [re.sub(r"^'(?=[=+@-])", "", cell) for cell in rows[index]]
+    chosen[0] = chosen[0].removeprefix("#").strip() if names.is_time(chosen[0]) else chosen[0]
+    if not names.is_time(chosen[time]) and names.key(chosen[time]) in names.TAG:
+        chosen[time] = "time"  # the row's label, as in Tag, FT101, FT102
+    _name_from_neighbours(chosen, rows[:index], rows[index + 1 :], used, time)
+    unit_rows = [row for row in rows if _is_units(row, time) and row is not rows[index]]
+    units = {i: cell.strip("[]()") for row in unit_rows[:1] for i, cell in enumerate(row) if cell}
+    return Header(chosen, units, time)
+
+
+def _name_from_neighbours(
+    chosen: list[str], above: list[list[str]], below: list[list[str]], used: set[int], time: int
+) -> None:
+    """Join names that are spread over two rows, as FT101 over Value, or FIC101 over OP and PV."""
+    labels = [chosen[i] for i in used if chosen[i] and not names.is_time(chosen[i])]
+    if len(set(labels)) == len(labels):
+        return
+    if owners := next((row for row in reversed(above) if sum(map(bool, row)) > 1), None):
+        owner = ""
+        for i, cell in enumerate(chosen):
+            owner = owners[i] or owner
+            if cell and owner and not names.is_time(cell):
+                plain = names.key(cell) in names.VALUE or names.key(cell) in ("avg", "average")
+                chosen[i] = owner if plain else f"{owner}.{cell}"
+    elif below and not _is_units(below[0], time):
+        for i in used:
+            if below[0][i] and not names.is_time(chosen[i]):
+                chosen[i] = f"{chosen[i]}.{below[0][i]}"
+
+
+def _is_units(row: list[str], time: int) -> bool:
+    if names.key(row[time]) in names.UNIT:
+        return True
+    cells = [cell for i, cell in enumerate(row) if cell and i != time and not names.is_time(cell)]
+    if names.is_time(row[time]) and all(cell.isalnum() for cell in cells):
+        return False  # Time, F, T, M1 are names
+    units = [c for c in cells if names.MEASURE.fullmatch(c) or re.fullmatch(r"\[.*\]|\(.*\)|-", c)]
+    return 2 * len(units) >= len(cells) > 0
+
+
+def _is_moment(cell: str) -> bool:
+    return 4 < len(cell) < 80 and bool(MOMENT.fullmatch(cell.strip("'#")) or CLOCK.fullmatch(cell))
+
+
+def _possible_headers(grid: Grid, header: Header) -> Iterator[tuple[int, int]]:
+    """Yield each row that might be another header, after the first row that may go with it."""
+    if header.time >= len(grid.columns):
+        return
+    timeless = ~mask(pc.match_substring_regex(grid.column(header.time), _STARTS_AS_TIME))
+    rows = np.flatnonzero(timeless)
+    if not len(rows):
+        return
+    texts = [column.take(pa.array(rows)).fill_null("") for column in grid.columns]
+    lines = pc.binary_join_element_wise(*texts, "\t")
+    named = mask(pc.match_substring_regex(lines, names.TIME_WORD, ignore_case=True))
+    if not names.is_time(label := header.names[header.time]):
+        named |= mask(pc.equal(texts[header.time], label)) & mask(
+            pc.match_substring_regex(lines, r"\pL")
+        )
+    named &= ~mask(pc.match_substring_regex(lines, r"\d:\d\d:\d\d"))
+    for row in rows[named].tolist():
+        first = row
+        while first > max(row - ABOVE, 0) and timeless[first - 1]:
+            first -= 1
+        yield first, row
+
+
+def _why_not(grid: Grid) -> str:
+    rows = [row for row in grid[: 2 * DEPTH].rows() if any(row)]
+    if not rows:
+        return "The file is empty."
+    for index, row in enumerate(rows):
+        for column, cell in enumerate(row):
+            if names.TIME.fullmatch(names.key(cell)) and sum(map(bool, row)) > 1:
+                if index + 1 == len(rows):
+                    return "There are no readings below the header."
+                return (
+                    f"The column {cell!r} holds {rows[index + 1][column][:40]!r}, which is not a"
+                    " full date and time. Export times like 2024-03-04 09:00:00."
+                )
+    return (
+        f"No column of dates and times was found in the first {limits.HEADER_LINES:,} lines."
+        " Cells must be separated by commas, semicolons, tabs or bars."
+    )

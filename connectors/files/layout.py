@@ -1,0 +1,331 @@
+"""Grid to layout: which columns hold the times, tags, values and quality codes."""
+
+import itertools
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from connectors.errors import ReadError
+from connectors.files import names
+from connectors.files.grid import Grid, tidy
+from connectors.files.header import Header, NoReadingsError
+from connectors.files.numbers import NUMBER
+from connectors.files.options import Context
+from connectors.files.quality import is_quality_word
+from connectors.files.times import CLOCK, DATE, MOMENT, is_count
+from connectors.words import word_code
+
+SAMPLE = 40
+
+
+@dataclass
+class Series:
+    """A tag's column or, in a long table, the column of all values."""
+
+    name: str
+    value: int
+    quality: list[int] = field(default_factory=list)
+    spare: list[int] = field(default_factory=list)  # hold the value where that column is empty
+
+
+@dataclass
+class Group:
+    """Columns that share their times."""
+
+    time: list[int]  # one column, or a date and a clock
+    series: list[Series]
+
+
+@dataclass
+class Layout:
+    groups: list[Group]
+    valve: int | None = None
+    tag: list[int] = field(default_factory=list)  # joined by dots
+    unit: int | None = None
+    milliseconds: int | None = None
+
+
+def find_layout(header: Header, grid: Grid, context: Context) -> Layout:
+    """Work out a table's shape from its names and first rows."""
+    table = _Columns(header, grid)
+    stamps = table.stamps()
+    if not stamps or (
+        {"start", "end"} <= set(table.keys) and not any(map(names.is_time, header.names))
+    ):
+        raise NoReadingsError("No column holds a date with its time of day. Name that column time.")
+    valve = table.take(names.VALVE, labels=True)
+    milliseconds = table.take(names.MILLISECONDS)
+    layout = _long(table, stamps) or _pairs(table, stamps, context) or _wide(table, stamps, context)
+    if layout.valve is None:
+        layout.valve = valve
+    elif valve is not None:
+        raise ReadError(
+            f"Both {header.names[valve]!r} and {header.names[layout.valve]!r} say whose a line is,"
+            " but no column is called value. Give the column of readings that name."
+        )
+    layout.milliseconds = milliseconds
+    return layout
+
+
+class _Columns:
+    """A table's columns, which are taken one by one as their meaning is found."""
+
+    def __init__(self, header: Header, grid: Grid) -> None:
+        self.header, self.grid = header, grid
+        self.names = header.names
+        self.keys = [names.key(name) for name in header.names]
+        self.free = dict.fromkeys(range(len(self.names)))
+        self.kinds: dict[int, str] = {}  # of the columns that hold times
+        self._samples: dict[int, list[str]] = {}
+
+    def sample(self, index: int) -> list[str]:
+        if index not in self._samples:
+            cells = self.grid.column(index)
+            cells = (
+                cells[:SAMPLE] if pa.types.is_floating(cells.type) else cells.drop_null()[:SAMPLE]
+            )
+            texts = (tidy(cell) for cell in cells.cast(pa.string()).to_pylist())
+            self._samples[index] = [text[:100] for text in texts if text]
+        return self._samples[index]
+
+    def mostly(self, index: int, form: re.Pattern[str]) -> bool:
+        sample = self.sample(index)[:9]
+        return 2 * sum(bool(form.fullmatch(text.strip("'#"))) for text in sample) >= len(sample) > 0
+
+    def is_text(self, index: int) -> bool:
+        """Say whether a column holds names, as opposed to numbers, modes or states."""
+        sample = self.sample(index)
+        valued = sum(
+            bool(NUMBER.match(t)) or (len(t) > 1 and word_code(t) is not None) for t in sample
+        )
+        return bool(sample) and not valued and not all(map(is_quality_word, sample))
+
+    def take(self, known: list[str], labels: bool = False) -> int | None:
+        for index in self.named(known):
+            if not labels or not any(re.fullmatch(r"-?\d+[.,]\d+", t) for t in self.sample(index)):
+                del self.free[index]
+                return index
+        return None
+
+    def named(self, known: list[str]) -> list[int]:
+        found = [index for index in self.free if self.keys[index] in known]
+        return sorted(found, key=lambda index: known.index(self.keys[index]))
+
+    def stamps(self) -> list[list[int]]:
+        """Take the columns of times, with a date and its clock as one."""
+        kinds = self.kinds = {index: kind for index in self.free if (kind := self._kind(index))}
+        stamps = []
+        for index, kind in kinds.items():
+            beside = [
+                i for i in (index + 1, index - 1) if kinds.get(i) == "clock" and i in self.free
+            ]
+            if kind == "date" and beside:
+                stamps.append([index, beside[0]])
+                del self.free[beside[0]]
+            elif kind != "clock":
+                stamps.append([index])
+        if len(stamps) == 1 and kinds[stamps[0][0]] == "date" and len(stamps[0]) == 1:
+            stamps[0] += self._distant_clock(kinds)
+        for index in [*kinds, *(stamps[0] if stamps else ())]:
+            self.free.pop(index, None)
+        return stamps
+
+    def _distant_clock(self, kinds: dict[int, str]) -> list[int]:
+        clocks = [index for index, kind in kinds.items() if kind == "clock"]
+        clock_names = ("time", "zeit", "uhrzeit", "heure", "hora", "hour")
+        if not clocks and (odd := [i for i in self.free if self.keys[i] in clock_names]):
+            raise ReadError(
+                f"The column {self.names[odd[0]]!r} does not hold times of day like 09:00:00."
+            )
+        return clocks[:1]
+
+    def _kind(self, index: int) -> str | None:
+        cells = self.grid.column(index)
+        named = bool(names.TIME.fullmatch(self.keys[index])) or index == self.header.time
+        if pa.types.is_timestamp(cells.type) and not self.mostly(index, DATE):
+            return "moment"
+        if not named and (pa.types.is_floating(cells.type) or self.mostly(index, NUMBER)):
+            sample = self.sample(index)[:3]
+            paired = names.is_time(self.names[index]) and names.is_time(
+                self.names[self.header.time]
+            )
+            own = paired and names.TIME_SUFFIX.sub("", self.names[self.header.time])
+            return "count" if own and sample and all(map(is_count, sample)) else None
+        for kind, form in ("date", DATE), ("moment", MOMENT), ("clock", CLOCK):
+            if self.mostly(index, form):
+                return kind
+        sample = self.sample(index)[:9]
+        if index == self.header.time:  # even if its first cells are unreadable
+            return "count" if self.mostly(index, NUMBER) else "moment"
+        if named and self.keys[index] not in ("t", "data") and any(map(is_count, sample)):
+            return "count"
+        return "empty" if not sample and names.TIME_SUFFIX.search(self.names[index]) else None
+
+    def main(self, stamps: list[list[int]]) -> list[int]:
+        """Choose among several times on one line: the measurement's own, and UTC before local."""
+
+        def merit(stamp: list[int]) -> tuple[bool, ...]:
+            key, kind = self.keys[stamp[0]], self.kinds[stamp[0]]
+            full = kind in ("moment", "count") or len(stamp) > 1
+            named = bool(names.TIME.fullmatch(key))
+            utc = "utc" in self.names[stamp[0]].lower()
+            return kind != "empty", named, full, utc, "server" not in key, kind != "count"
+
+        return max(stamps, key=merit)
+
+    def take_qualities(self) -> list[int]:
+        found = [index for index in self.named(names.QUALITY) if self.is_quality(index)]
+        for index in found:
+            del self.free[index]
+        return found
+
+    def is_quality(self, index: int) -> bool:
+        """Tell a quality from a flow called Q, or a pump's status."""
+        for text in self.sample(index):
+            fraction = re.fullmatch(r"-?\d+[.,]\d*[1-9]\d*", text)
+            if fraction or (
+                len(text) > 1 and word_code(text) is not None and not is_quality_word(text)
+            ):
+                return False
+        return True
+
+
+def _long(table: _Columns, stamps: list[list[int]]) -> Layout | None:
+    values = table.named(names.VALUE)
+    if not values or len({table.keys[i] for i in values}) < len(values):
+        return None
+    spoken_for = [*values, *table.named(names.QUALITY + names.UNIT + names.DESCRIPTION)]
+    texts = [i for i in table.free if i not in spoken_for and table.names[i] and table.is_text(i)]
+    named = sorted(
+        table.named(names.TAG), key=lambda i: not table.is_text(i) and table.keys[i] != "tag"
+    )
+    if named and table.keys[named[0]] == "id" and not table.is_text(named[0]):
+        sample = table.sample(named[0])
+        named = texts or (named if len(set(sample)) < len(sample) else [])
+    if not (tag := (named or texts)[:1]):
+        return None
+    if table.names[tag[0]] == "_field":  # InfluxDB names a series by all its other columns
+        tag = [i for i in table.free if i > tag[0] and i not in spoken_for and table.names[i]] + tag
+    qualities = sorted(table.named(names.QUALITY), key=lambda i: not table.sample(i))
+    flags = [i for i in qualities[1:] if table.keys[i] in ("questionable", "good", "isgood")]
+    series = Series("value", values[0], qualities[:1] + flags, values[1:])
+    return Layout([Group(table.main(stamps), [series])], tag=tag, unit=table.take(names.UNIT))
+
+
+def _pairs(table: _Columns, stamps: list[list[int]], context: Context) -> Layout | None:
+    if len(stamps) < 2:
+        return None
+    starts = [min(stamp) for stamp in stamps]
+    filled = [i for i in table.free if table.names[i] or table.sample(i)]
+    edges = [*starts, len(table.names)]
+    if filled and filled[-1] < starts[-1]:  # each value comes before its time
+        edges = [-1, *starts]
+    members = [
+        [i for i in range(a + 1, b) if i in table.free] for a, b in itertools.pairwise(edges)
+    ]
+    members = [[i for i in group if table.names[i] or table.sample(i)] for group in members]
+    alike = len(set(map(len, members))) == 1 or all(names.is_time(table.names[i]) for i in starts)
+    if not all(members) or not alike:
+        return None
+    groups = []
+    for stamp, columns in zip(stamps, members, strict=True):
+        owner = names.TIME_SUFFIX.sub("", re.sub(r"\.\d+$", "", table.names[stamp[0]]))
+        for index in columns:
+            if (
+                names.QUALITY_SUFFIX.search(table.names[index])
+                or table.keys[index] in names.QUALITY
+            ):
+                continue
+            table.names[index] = _without_value_suffix(table.names[index], owner)
+            if not table.names[index]:
+                raise ReadError(f"Column {index + 1} has times of its own, but no tag in its name.")
+        groups.append(Group(stamp, _series(table, columns, context)))
+    return Layout(groups)
+
+
+def _wide(table: _Columns, stamps: list[list[int]], context: Context) -> Layout:
+    time = table.main(stamps)
+    owner = next((i for i in table.named(names.TAG) if table.is_text(i)), None)
+    columns = [
+        index
+        for index in table.free
+        if index != owner
+        and not (names.ROW_NUMBER.fullmatch(table.keys[index]) and _counts_rows(table, index))
+    ]
+    if owner is None:
+        owner = _unnamed_owner(table, time, columns)
+    series = _series(table, [index for index in columns if index != owner], context)
+    if (
+        owner is not None
+        and len(measured := [one for one in series if not table.is_text(one.value)]) == 1
+    ):
+        return Layout([Group(time, measured)], tag=[owner], unit=table.take(names.UNIT))
+    if len(series) == 1 and series[0].name.lower() == "value" and "valve" not in table.keys:
+        series[0].name = context.name
+        context.account.assume("a lone Value column is the tag that its file is named after")
+    return Layout([Group(time, series)], valve=owner)
+
+
+def _counts_rows(table: _Columns, index: int) -> bool:
+    if all(text.isdigit() for text in table.sample(index)) or table.is_text(index):
+        return True
+    if not table.names[index] and any(table.names[index:]):
+        raise ReadError(f"Column {index + 1} holds readings, but has no name in the header.")
+    return not table.names[index]
+
+
+def _unnamed_owner(table: _Columns, time: list[int], columns: list[int]) -> int | None:
+    """Find a column of names that tells apart lines of the same time, whatever it is called."""
+    texts = [index for index in columns if table.is_text(index)]
+    if not texts or len(set(table.keys) & set(names.VALVE)):
+        return None
+    head = table.grid[:2000]
+    times = list(
+        zip(*(head.column(index).cast(pa.string()).to_pylist() for index in time), strict=True)
+    )
+    for index in texts:
+        cells = head.column(index).to_pylist()
+        if len(set(zip(times, cells, strict=True))) > 1.5 * len(set(times)):
+            return index
+    return None
+
+
+def _without_value_suffix(header: str, fallback: str = "") -> str:
+    name, unit = names.split_unit(header)
+    name = names.VALUE_SUFFIX.sub("", name) or fallback
+    return f"{name} [{unit}]" if name and unit else name
+
+
+def _series(table: _Columns, columns: list[int], context: Context) -> list[Series]:
+    """Name the tags among these columns, and give each its quality column."""
+    stems = {names.VALUE_SUFFIX.sub("", names.split_unit(table.names[i])[0]): i for i in columns}
+    bare = [i for i in columns if re.sub(r"\d+$", "", table.keys[i]) in names.QUALITY[:-1]]
+    bare = [index for index in bare if table.is_quality(index)]
+    if len(bare) == 1 and table.keys[bare[0]] in ("status", "flag", "flags") and len(columns) > 2:
+        bare = [index for index in bare if any(map(is_quality_word, table.sample(index)))]
+    qualities: dict[int, list[int]] = {index: [] for index in columns if index not in bare}
+    for index in list(qualities):
+        stem = names.QUALITY_SUFFIX.sub("", re.sub(r"[()\[\]]", "", table.names[index]))
+        if stems.get(stem, index) != index and stems[stem] in qualities and table.is_quality(index):
+            qualities[stems[stem]].append(index)
+            table.names[stems[stem]] = _without_value_suffix(table.names[stems[stem]])
+            del qualities[index]
+    for index in bare:
+        before = [other for other in qualities if other < index]
+        for other in qualities if len(bare) == 1 else before[-1:]:
+            qualities[other] = qualities[other] or [index]
+
+    series = []
+    seen = Counter(["time", "valve", "tag"])
+    for index, quality in qualities.items():
+        name, unit = names.split_unit(table.names[index])
+        seen[name] += 1
+        if seen[name] > 1:
+            context.account.assume(f"a further column called {name} is {name}#{seen[name]}")
+            name = f"{name}#{seen[name]}"
+        if unit := unit or table.header.units.get(index):
+            context.units[name] = unit
+        series.append(Series(name, index, quality))
+    return series

@@ -1,0 +1,87 @@
+"""The names that historians and spreadsheets give their columns."""
+
+import difflib
+import functools
+import re
+from collections.abc import Iterable
+
+TIME_WORD = (
+    "time|timestamp|stamp|date|ts|epoch|unix|zeit|zeitstempel|zeitpunkt|datum|uhrzeit|heure"
+    "|horodatage|fecha|hora|data|ora|tijd|tid|czas|время|дата"
+)
+_TIME_DETAIL = (
+    "t|utc|gmt|local|source|server|sample|event|log|record|reading|string|and|und|et|y|excel"
+    "|serial|s|sec|seconds|ms|us|ns"
+)
+TIME = re.compile(f"(?:{_TIME_DETAIL})?(?:{TIME_WORD})(?:{TIME_WORD}|{_TIME_DETAIL}){{0,3}}|t")
+TIME_SUFFIX = re.compile(rf"(?i)(?:^|[\s._:/-]+)(?:{TIME_WORD}|date.?time|time.stamp)$")
+VALUE_SUFFIX = re.compile(r"(?i)(?:^|[\s._:/-]+)(?:value ?y?|val|wert|valeur|valor)(?:\.?\d+)?$")
+QUALITY_SUFFIX = re.compile(
+    r"(?i)(?:[\s._:/-]+(?:q|qual|status|sts|flags?)|[\s._:/-]*(?:quality|qualität|confidence))$"
+)
+
+
+def _keys(listed: str) -> list[str]:
+    return listed.split()
+
+
+# In order of preference, where a file has several.
+VALVE = _keys("valve valveid valvename valvetag ventil vanne asset equipment loop device")
+TAG = _keys(
+    "tag tagname tagpath varname field pointname point pipoint itemname itemid item variable"
+    " variablename signal signalname sensor sensorname sensorid channel parameter metric attribute"
+    " role messstelle name displayname nodeid path tagid tagindex id"
+)
+VALUE = _keys(
+    "value varvalue val wert messwert valeur valor valore значение reading floatvalue doublevalue"
+    " numericvalue intvalue vvalue stringvalue"
+)
+QUALITY = _keys(
+    "opcquality quality qualitycode dataquality qualität qualitaet qualité calidad qualitydetail"
+    " qualitystring qualitytext qualityflag qual statuscode status confidence validity valid"
+    " isvalid good isgood questionable bad isbad dataintegrity flag flags q"
+)
+UNIT = _keys("unit units uom engunits engineeringunits unitofmeasure eu einheit unité unidad")
+MILLISECONDS = _keys("millitm msec millisecond milliseconds millis")
+DESCRIPTION = _keys("description descriptor desc beschreibung comment")
+ROW_NUMBER = re.compile(r"|unnamed\d+|index(?:level\d+)?|row|rowid|no|nr|id|table|result")
+
+_MEASURE = (
+    r"%\w{0,6}|pct|percent|[°º] ?[cfk]?|deg ?[cfk]?|[cfk]|[mk]?bar ?\(?[ag]?\)?|[hkm]?pa[ag]?"
+    r"|psi[agd]?|(?:mm|in) ?(?:h2o|hg|wc)|[mk]?[av]|[km]?w|k?hz|rpm|gpm|lpm|[sa]?cf[mh]|bpd|ppm|ph"
+    r"|[ns]?[mc]?m[23²³]?|m?l|k?g|t|k?lbs?|gal|bbl|ft3?|[µu]s|m?s|sec|min|hr?|d|1"
+)
+MEASURE = re.compile(rf"(?i)(?!1$)(?:{_MEASURE})(?: ?/ ?(?:{_MEASURE}))?")
+
+
+def key(name: str) -> str:
+    """Reduce a name to what tells it apart: no case, punctuation or bracketed remark."""
+    return re.sub(r"\s[\[(][^\[(]*[\])]\s*$|\([^(]*\)$|[\W_]+", "", name).lower()
+
+
+def is_time(name: str) -> bool:
+    return len(name) < 200 and bool(TIME.fullmatch(key(name)) or TIME_SUFFIX.search(name))
+
+
+@functools.lru_cache(50_000)
+def is_structural(name: str) -> bool:
+    """Say whether a column tells when or whose a reading is."""
+    return bool(TIME.fullmatch(plain := key(name))) or plain in VALVE or plain in TAG
+
+
+def split_unit(name: str) -> tuple[str, str | None]:
+    """Split `FT101 [m3/h]` into tag and unit. `AI[3]` and `Flow (north)` are whole names."""
+    name = " ".join(name.split())
+    if found := re.fullmatch(r"(.*?\S)( ?)(?:\[([^\[\]]*)\]|\(((?:[^()]|\(\w\))*)\))", name[:500]):
+        unit = (found[3] or found[4] or "").strip()
+        set_apart = found[2] and found[3] is not None and not unit.isdigit()
+        if set_apart or (MEASURE.fullmatch(unit) and unit.lower() not in ("a", "c", "d")):
+            return found[1], unit or None
+    return name, None
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest match, or nothing."""
+    by_key = {other.casefold(): other for other in known}
+    near = difflib.get_close_matches(name.casefold(), by_key, 1, 0.5)
+    return f" Did you mean {by_key[near[0]]!r}?" if near else ""

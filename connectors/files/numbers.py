@@ -1,0 +1,159 @@
+"""Cells to numbers, telling bad readings from values."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from connectors.errors import ReadError
+from connectors.files.grid import Integers, Mask, mask
+from connectors.files.names import MEASURE
+from connectors.files.options import Context
+from connectors.words import word_code
+
+LARGEST = 1e30  # instruments write 3.4e38 or 7e80 for no value
+REASONS = 100  # free text in a number column must not grow the account without end
+
+_POINT = r"^[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$"
+_COMMA = r"^[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:[eE][+-]?\d+)?$"
+_UNIT = MEASURE.pattern.replace("(?!1$)", "").replace("|1)", ")").removeprefix("(?i)")
+_CLEANING = (
+    (r"[\x{2212}\x{2013}]", "-"),
+    (rf"(?i)(\d)(?:[\s\x{{a0}}\x{{202f}}]+(?:{_UNIT})|%|°[cf]?)$", r"\1"),
+    (r"[ '\x{a0}\x{202f}\x{2009}\x{2019}](\d{3})", r"\1"),
+    (r"^([\d.,]+)-$|^\(([\d.,]+)\)$", r"-\1\2"),
+)
+NUMBER = re.compile(rf"{_POINT}|{_COMMA}")
+
+
+class Numbers:
+    """Reads the numbers of one file, which show between them what its decimal mark is."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._mark: str | None = None
+
+    def learn_mark(self, columns: Sequence[pa.Array]) -> None:
+        texts = [column for column in columns if pa.types.is_string(column.type)]
+        if self._mark is None and texts:
+            step = max(1, sum(map(len, texts)) // 20_000)
+            rows = np.arange(0, len(texts[0]), step)
+            sample = _cleaned(pa.concat_arrays([column.take(rows) for column in texts]))
+            self._mark = _evident(*_forms(sample))
+            if self._mark == ",":
+                self._context.account.assume("numbers have a decimal comma")
+
+    def read(self, cells: pa.Array, lines: Integers, tags: pa.Array | None = None) -> pa.Array:
+        """Return float64, with null for an empty cell and NaN for a bad reading.
+
+        `tags` says whose each cell is, where a column holds several tags.
+        """
+        if pa.types.is_string(cells.type):
+            if (plain := self._plain(cells)) is None:
+                return self._finite(self._spelled(cells, lines, tags), counted=True)
+            cells = plain
+        return self._finite(cells.cast(pa.float64(), safe=False), counted=False)
+
+    def _plain(self, cells: pa.Array) -> pa.Array | None:
+        if self._mark == ",":
+            if pc.any(pc.match_substring(cells, ".")).as_py():
+                return None
+            cells = pc.replace_substring(cells, ",", ".")
+        elif self._mark is None and self._context.separator == ";":
+            return None
+        try:
+            cells[:8].cast(pa.float64())  # a failing cast is slow, so try a few first
+            return cells.cast(pa.float64())
+        except pa.ArrowInvalid:
+            return None
+
+    def _spelled(self, cells: pa.Array, lines: Integers, tags: pa.Array | None) -> pa.Array:
+        encoded = cells.fill_null("").dictionary_encode()
+        texts, codes = _cleaned(encoded.dictionary), encoded.indices.to_numpy()
+        point, comma = _forms(texts)
+        if (both := point & comma & mask(pc.match_substring_regex(texts, "[.,]"))).any():
+            first = int(np.argmax(both))
+            mark = _evident(point, comma) or self._mark
+            if not (mark := mark or self._customary(texts, texts[first].as_py())):
+                raise ReadError(
+                    f"line {lines[np.argmax(codes == first)]}: {texts[first]} could have a decimal"
+                    " mark or a thousands separator. Export it without thousands separators, and"
+                    " with a decimal point."
+                )
+            point &= ~both | (mark == ".")
+        swapped = pc.replace_substring(pc.replace_substring(texts, ".", ""), ",", ".")
+        plain = pc.if_else(point, pc.replace_substring(texts, ",", ""), swapped)
+        numbers = pc.if_else(point | comma, plain, "nan").cast(pa.float64()).to_numpy()
+        blank = mask(pc.equal(texts, ""))
+        values, is_text = numbers[codes], (np.isnan(numbers) & ~blank)[codes]
+
+        words = np.full(len(texts), np.nan)
+        others = np.flatnonzero(np.isnan(numbers))
+        words[others] = [word_code(text) for text in texts.take(others).to_pylist()]
+        # Among measurements, Off or Manual is the instrument's state and no reading of zero.
+        coded = is_text & ~_among_measurements(values, tags)
+        values[coded] = words[codes[coded]]
+        self._count(texts.take(codes[is_text & np.isnan(values)]))
+        return pa.array(values, mask=blank[codes])
+
+    def _customary(self, texts: pa.Array, example: str) -> str | None:
+        """Return the mark where every number is like 1,234, if the file leaves no real doubt."""
+        if self._context.separator != ";":
+            return "." if "." in example else None
+        if pc.any(pc.match_substring_regex(texts, r"^-?\d{3}$")).as_py():
+            return None  # 987 and 1.234
+        mark = "." if "." in example else ","
+        self._context.account.assume(f"{mark!r} before three digits is the decimal mark")
+        return mark
+
+    def _count(self, texts: pa.Array) -> None:
+        account = self._context.account
+        for entry in pc.value_counts(texts).to_pylist():
+            reason = repr(entry["values"][:40])
+            listed = reason in account.bad_readings or len(account.bad_readings) < REASONS
+            account.bad(reason if listed else "other text", entry["counts"])
+
+    def _finite(self, values: pa.Array, counted: bool) -> pa.Array:
+        numbers = (values.fill_null(0.0) if values.null_count else values).to_numpy()
+        if not len(numbers) or -LARGEST < numbers.min() <= numbers.max() < LARGEST:
+            return values
+        if not counted:
+            self._context.account.bad("'NaN'", int(np.isnan(numbers).sum()))
+        if (huge := abs(numbers) >= LARGEST).any():
+            self._context.account.bad("impossibly large", int(huge.sum()))
+            return pc.if_else(huge, np.nan, values)
+        return values
+
+
+def _cleaned(texts: pa.Array) -> pa.Array:
+    texts = pc.utf8_trim(texts, " \t\r\n\xa0\u200b\"'=")
+    if (
+        odd := pc.match_substring_regex(texts, r"\d[^\d.,]|^[^\d+-]\d").fill_null(False)
+    ).true_count:
+        cleaned = original = texts.filter(odd)
+        for pattern, replacement in _CLEANING:
+            cleaned = pc.replace_substring_regex(cleaned, pattern, replacement)
+        number = pc.match_substring_regex(cleaned, NUMBER.pattern)
+        return pc.replace_with_mask(texts, odd, pc.if_else(number, cleaned, original))
+    return texts
+
+
+def _forms(texts: pa.Array) -> tuple[Mask, Mask]:
+    """Say which texts are numbers with a decimal point, and which with a decimal comma."""
+    point, comma = (mask(pc.match_substring_regex(texts, form)) for form in (_POINT, _COMMA))
+    return point, comma
+
+
+def _evident(point: Mask, comma: Mask) -> str | None:
+    points, commas = int((point & ~comma).sum()), int((comma & ~point).sum())
+    return None if points == commas else "." if points > commas else ","
+
+
+def _among_measurements(values: np.ndarray, tags: pa.Array | None) -> Mask:
+    measured = np.isfinite(values) & ((values != np.rint(values)) | (abs(values) > 32))
+    if tags is None:
+        return np.full(len(values), measured.any())
+    owners = tags.indices.to_numpy()
+    return np.isin(owners, owners[measured])

@@ -1,0 +1,235 @@
+"""Takes the rows below a header through the times, numbers and quality stages."""
+
+import functools
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from connectors.files import names
+from connectors.files.dates import Calendar
+from connectors.files.grid import Grid, Integers, Mask, mask, tidy
+from connectors.files.header import Header
+from connectors.files.layout import Group, Series, find_layout
+from connectors.files.numbers import NUMBER, Numbers
+from connectors.files.options import Context
+from connectors.files.quality import Quality, known_meaning
+from connectors.files.times import Clock, dates_in, zone_in
+from connectors.files.zones import NO_TIME
+from connectors.words import word_code
+
+TIME = pa.timestamp("us", "UTC")
+NO_TIME_REASON = "no readable time"
+_READING = re.compile(
+    r"(?i)^\W*\d[\d.,'\s]*(?:e.?\d+|\D{0,6}\d?\D{0,4})$"  # a number, perhaps with its unit
+    r"|bad|fail|time.?out|error|shutdown|scan off|data|created|configure|^#|^(?:n/?a|null|nan)$"
+)
+
+
+class Reader:
+    """Turns the grids below one header into readings tables.
+
+    `again` starts the file's rows afresh, for what only a later line can settle.
+    """
+
+    def __init__(
+        self,
+        header: Header,
+        first: Grid,
+        context: Context,
+        again: Callable[[], Iterable[tuple[Header, Grid]]] = tuple,
+    ) -> None:
+        self._context = context
+        self._header = header
+        self._again = again
+        self._layout = find_layout(replace(header, names=list(header.names)), first, context)
+        groups = self._layout.groups
+        calendar = Calendar(context, lambda: dates_in(self._all_times()))
+        self._clocks = [
+            Clock(context, calendar, zone_in(" ".join(self._title(i) for i in group.time)))
+            for group in groups
+        ]
+        self._numbers = Numbers(context)
+        self._series = [series for group in groups for series in group.series]
+        keys = [names.key(name) for name in header.names]
+        self._qualities = {
+            index: Quality(
+                context,
+                keys[index],
+                known_meaning(keys[index], keys),
+                functools.partial(self._whole_column, index),
+            )
+            for index in {index for series in self._series for index in series.quality}
+        }
+        used = [i for group in groups for i in group.time] + [s.value for s in self._series]
+        self._width = 1 + max(*used, *(i for i, name in enumerate(header.names) if name))
+        self._numeric: set[int] = set()  # columns known to be tags, and not remarks
+
+    def read(self, grid: Grid) -> list[pa.Table]:
+        aside: dict[str, int] = {}
+
+        def keeping(keep: Mask, reason: str) -> Grid:
+            aside[reason] = len(keep) - int(keep.sum())
+            return grid.filter(keep)
+
+        if len(grid.columns) > self._width:
+            grid = keeping(
+                ~_any_match(grid.columns[self._width :], NUMBER.pattern),
+                "more cells than the header",
+            )
+        labels = self._labels(grid)
+        if "tag" in labels and self._title(self._layout.tag[0]).lower() == "varname":
+            grid = keeping(
+                ~mask(pc.starts_with(grid.column(self._layout.tag[0]), "$RT_")),
+                "logger's own record",
+            )
+            labels = self._labels(grid)
+        tables, timed = [], np.zeros(len(grid), bool)
+        named = np.ones(len(grid), bool)
+        for column in labels.values():
+            if column.null_count:
+                named &= mask(column.is_valid())
+        self._numbers.learn_mark([grid.column(series.value) for series in self._series])
+        for group, clock in zip(self._layout.groups, self._clocks, strict=True):
+            if len(grid):
+                times = clock.read(self._time(grid, group), grid.lines, _owners(labels))
+                timed |= (keep := times != NO_TIME)
+                if (keep := keep & named).any():
+                    tables.append(self._table(grid, group, times, labels, keep))
+
+        account = self._context.account
+        account.used += int(np.count_nonzero(timed & named))
+        if not (timed & named).all():
+            filled = _any_match(grid.filter(~timed).columns, r"\S")
+            aside |= {"blank": int((~filled).sum()), NO_TIME_REASON: int(filled.sum())}
+            aside["no tag or valve"] = int((timed & ~named).sum())
+        for reason, lines in aside.items():
+            account.skip(reason, lines)
+        return [table for table in tables if table.num_columns > 1 + len(labels)]
+
+    def _table(
+        self, grid: Grid, group: Group, times: Integers, labels: dict[str, pa.Array], keep: Mask
+    ) -> pa.Table:
+        if self._layout.milliseconds is not None:
+            extra = self._numbers.read(grid.column(self._layout.milliseconds), grid.lines)
+            times = times + 1000 * np.nan_to_num(extra.to_numpy(False)).clip(0, 999).astype(
+                np.int64
+            )
+        every = keep.all()
+
+        def cells(column: pa.Array) -> pa.Array:
+            return column if every else column.filter(keep)
+
+        lines = grid.lines if every else grid.lines[keep]
+        columns = {"time": cells(pa.array(times, TIME))} | {k: cells(v) for k, v in labels.items()}
+        for series in group.series:
+            written = cells(self._values(grid, series))
+            if not self._layout.tag and self._is_remark(series, written):
+                continue
+            bad = np.zeros(len(lines) if series.quality else 0, bool)
+            for index in series.quality:
+                present = ~bad if self._layout.tag else ~bad & mask(written.is_valid())
+                bad |= self._qualities[index].bad(cells(grid.column(index)), lines, present)
+            if bad.any():
+                written = pc.if_else(bad, pa.scalar(None, written.type), written)
+            values = self._numbers.read(written, lines, columns.get("tag"))
+            name = "value" if self._layout.tag else series.name
+            columns[name] = pc.if_else(bad, np.nan, values) if bad.any() else values
+        if self._layout.unit is not None:
+            self._note_units(columns["tag"], cells(grid.column(self._layout.unit)))
+        return pa.table(columns)
+
+    def _title(self, index: int) -> str:
+        return " ".join(filter(None, [self._header.names[index], self._header.units.get(index)]))
+
+    def _time(self, grid: Grid, group: Group) -> pa.Array:
+        if len(group.time) == 1:
+            return grid.column(group.time[0])
+        day, clock = (grid.column(index).cast(pa.string()) for index in group.time)
+        days = day.dictionary_encode()  # a spreadsheet gives a date the time of midnight
+        bare = pc.replace_substring_regex(days.dictionary, r"[ T]00:00:00[.0Z]*$|\s+$", "")
+        return pc.binary_join_element_wise(bare.take(days.indices), pc.utf8_trim(clock, ' "'), " ")
+
+    def _values(self, grid: Grid, series: Series) -> pa.Array:
+        cells = grid.column(series.value)
+        for index in series.spare:
+            if cells.null_count:
+                cells = pc.coalesce(cells.cast(pa.string()), grid.column(index).cast(pa.string()))
+        return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+
+    def _is_remark(self, series: Series, cells: pa.Array) -> bool:
+        """Say whether a column is free text, in which case it is no tag with only bad readings."""
+        if series.value in self._numeric or not pa.types.is_string(cells.type):
+            return False
+        texts = [text for text in map(tidy, pc.unique(cells).to_pylist()) if text]
+        if not texts:
+            return False
+        if any(_READING.search(text[:100]) or word_code(text) is not None for text in texts):
+            self._numeric.add(series.value)
+            return False
+        self._context.account.assume(f"the column {series.name[:60]!r} is text, not a tag")
+        return True
+
+    def _labels(self, grid: Grid) -> dict[str, pa.Array]:
+        labels = {}
+        if self._layout.valve is not None:
+            labels["valve"] = self._names(grid.column(self._layout.valve), units=False)
+        if parts := [grid.column(index) for index in self._layout.tag]:
+            if len(parts) > 1:
+                texts = [part.cast(pa.string()) for part in parts]
+                parts = [pc.binary_join_element_wise(*texts, ".", null_handling="skip")]
+            labels["tag"] = self._names(parts[0], units=True)
+        return labels
+
+    def _names(self, cells: pa.Array, units: bool) -> pa.Array:
+        """Return tags or valves as a dictionary, without padding, and null where blank."""
+        if not pa.types.is_dictionary(cells.type):
+            cells = cells.cast(pa.string()).dictionary_encode()
+        if not pc.any(pc.match_substring_regex(cells.dictionary, r"^$|^\W|\W$|\s\s|\pZ")).as_py():
+            return cells
+        tidied = []
+        for text in cells.dictionary.to_pylist():
+            name = re.sub(r"^'(?=[=+@-])", "", tidy(text))
+            name, unit = names.split_unit(name) if units else (name, None)
+            if unit:
+                self._context.units[name] = unit
+            tidied.append(name or None)
+        return pa.array(tidied, pa.string()).dictionary_encode().take(cells.indices)
+
+    def _note_units(self, tags: pa.Array, units: pa.Array) -> None:
+        rows = np.flatnonzero(mask(units.is_valid()))
+        firsts = rows[np.unique(tags.indices.to_numpy()[rows], return_index=True)[1]]
+        for tag, unit in zip(
+            tags.take(firsts).to_pylist(), units.take(firsts).to_pylist(), strict=True
+        ):
+            if tidy(unit):
+                self._context.units[tag] = tidy(unit)
+
+    def _all_times(self) -> Iterator[pa.Array]:
+        for header, grid in self._again():
+            if header.time == self._header.time:
+                yield from (self._time(grid, group) for group in self._layout.groups)
+
+    def _whole_column(self, index: int) -> Iterator[pa.Array]:
+        for header, grid in self._again():
+            if header.names == self._header.names:
+                yield grid.column(index)
+
+
+def _owners(labels: dict[str, pa.Array]) -> Callable[[Integers], list[object]]:
+    def owners(rows: Integers) -> list[object]:
+        columns = [column.take(rows).dictionary_decode().to_pylist() for column in labels.values()]
+        return list(zip(*columns, strict=True)) if columns else [None] * len(rows)
+
+    return owners
+
+
+def _any_match(columns: list[pa.Array], pattern: str) -> Mask:
+    found = np.zeros(len(columns[0]), bool)
+    for column in columns:
+        if column.null_count < len(column):
+            found |= mask(pc.match_substring_regex(column.cast(pa.string()), pattern))
+    return found

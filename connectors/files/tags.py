@@ -1,0 +1,155 @@
+"""The tags file, which says what each tag means to its valve."""
+
+import csv
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from connectors.errors import ReadError
+from connectors.files import names
+from connectors.files.grid import tidy
+from connectors.files.options import NO_OPTIONS, Context, ReadOptions
+from connectors.files.records import literal, numbers_in, read_records
+from connectors.files.source import naming
+from connectors.words import CODES, to_number
+
+COLUMNS = {
+    "valve": "valve_name valve_id",
+    "role": "",
+    "tag": "tag_name",
+    "unit": "units uom",
+    "low": "min",
+    "high": "max",
+    "fill": "",
+    "max_gap": "",
+    "auto": "",
+}
+REQUIRED = ("valve", "role", "tag")
+REPEATABLE = ("context", "signal")
+FILLS = ("hold", "linear")
+MISTAKES = 10  # named at once
+SUGGESTIONS = 50  # each compares a name with every tag
+_SECONDS = {
+    "|s|secs?|seconds?": 1,
+    "m|mins?|minutes?": 60,
+    "h|hrs?|hours?": 3600,
+    "d|days?": 86_400,
+}
+
+
+def read_tags(
+    path: str | Path, roles: Collection[str], options: ReadOptions | None = NO_OPTIONS
+) -> list[dict[str, Any]]:
+    """Return a row for each use of a tag, or refuse with the line of each mistake."""
+    path, context = Path(path), Context(options or NO_OPTIONS)
+    with naming(path):
+        records = read_records(path, COLUMNS, REQUIRED, context)
+        ranges = numbers_in(records, ["low", "high"], context)
+        rows: dict[object, dict[str, Any]] = {}
+        mistakes: list[str] = []
+        for (line, cells), low, high in zip(records, ranges["low"], ranges["high"], strict=True):
+            if not cells["role"] and not (cells["valve"] and cells["tag"]):
+                continue  # a heading, a footer, or a tag that is left unused
+            try:
+                row = _use(cells, roles, low, high) | {"line": line}
+                key = (row["valve"], row["role"], row["tag"] if row["role"] in REPEATABLE else "")
+                first = rows.setdefault(key, row)
+                if first | {"line": line} != row:
+                    raise ReadError(
+                        f"{row['valve']} has its {row['role']} on line {first['line']} already."
+                    )
+            except ReadError as error:
+                mistakes.append(f"line {line}: {error}")
+                if len(mistakes) == MISTAKES:
+                    break
+        if mistakes or not rows:
+            raise ReadError("\n".join(mistakes) or "There is no tag below the header.")
+    return list(rows.values())
+
+
+def check_tags(rows: Iterable[Mapping[str, Any]], known_tags: Collection[str]) -> list[str]:
+    """Return a message for each row whose tag the data lacks."""
+    known = set(known_tags)
+    missing = [row for row in rows if row["tag"] not in known]
+    return [
+        f"line {row['line']}: the data has no tag {row['tag']!r}."
+        + (names.nearest(row["tag"], sorted(known)) if count < SUGGESTIONS else "")
+        for count, row in enumerate(missing)
+    ]
+
+
+def write_tags(path: str | Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    """Write a tags file that is safe to open in a spreadsheet."""
+    rows = list(rows)
+    columns = [c for c in COLUMNS if c in REQUIRED or any(row.get(c) is not None for row in rows)]
+    # Excel needs the byte-order mark to see UTF-8.
+    with Path(path).open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(columns)
+        writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, tuple | list):
+        return " ".join(f"{number:.15g}" for number in value)
+    if not isinstance(value, str):
+        return "" if value is None else f"{value:.15g}"
+    if value != tidy(value) or value.endswith("'"):
+        return f"'{value}'"
+    changes = value.startswith(tuple("=+-@'#")) or names.split_unit(value)[0] != value
+    return f"'{value}" if changes else value
+
+
+def _use(
+    cells: Mapping[str, str], roles: Collection[str], low: float | None, high: float | None
+) -> dict[str, Any]:
+    if empty := [name for name in REQUIRED if not cells[name]]:
+        raise ReadError(f"the {empty[0]} is empty.")
+    if low is not None and high is not None and low >= high:
+        raise ReadError(f"low ({low:g}) is not below high ({high:g}).")
+    tag, unit = names.split_unit(cells["tag"])  # as in the header that it was copied from
+    if cells["tag"].startswith("'"):
+        tag, unit = literal(cells["tag"]), None
+    return {
+        "valve": literal(cells["valve"]),
+        "role": _one_of(cells["role"], roles, "role"),
+        "tag": tag,
+        "unit": literal(cells["unit"]) or unit,
+        "low": low,
+        "high": high,
+        "fill": _one_of(cells["fill"], FILLS, "fill") if cells["fill"] else None,
+        "max_gap": _seconds(cells["max_gap"]) if cells["max_gap"] else None,
+        "auto": _modes(cells["auto"]) if cells["auto"] else None,
+    }
+
+
+def _one_of(text: str, choices: Collection[str], what: str) -> str:
+    for choice in choices:
+        if names.key(choice) == names.key(text):
+            return choice
+    hint = names.nearest(text, choices) or f" Use one of {', '.join(choices)}."
+    raise ReadError(f"{text!r} is not a {what}.{hint}")
+
+
+def _seconds(text: str) -> float:
+    seconds = 0.0
+    if clock := re.fullmatch(r"(\d{1,4}):(\d\d):(\d\d)", text):
+        seconds = int(clock[1]) * 3600 + int(clock[2]) * 60 + int(clock[3])
+    elif found := re.fullmatch(r"(\d{1,12}(?:\.\d+|,\d\d?)?)\s*([a-z]*)", text.lower()):
+        size = next((size for unit, size in _SECONDS.items() if re.fullmatch(unit, found[2])), 0)
+        seconds = float(found[1].replace(",", ".")) * size
+    if not seconds:
+        raise ReadError(f"max_gap is {text!r}. Write it like 90, 10min or 8h.")
+    return float(seconds)
+
+
+def _modes(text: str) -> tuple[float, ...]:
+    codes = []
+    for part in re.split(r"[,;|/]", text.strip("'[]()")):
+        for word in part.split() if math.isnan(to_number(part)) else [part]:
+            if not math.isfinite(code := to_number(word)):
+                raise ReadError(f"{word!r} is not a mode or a number.{names.nearest(word, CODES)}")
+            codes.append(code)
+    return tuple(dict.fromkeys(codes))

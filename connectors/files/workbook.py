@@ -1,0 +1,61 @@
+"""The sheets of an xlsx workbook as grids."""
+
+import re
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from connectors.errors import ReadError
+from connectors.files import limits
+from connectors.files.grid import Grid, from_rows
+
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, SyntaxError, TypeError, ValueError)
+
+
+def sheets(path: Path) -> Iterator[Iterator[Grid]]:
+    """Yield each sheet's grids, with cells as the text of a clean CSV file."""
+    import openpyxl
+
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                size = sum(part.file_size for part in archive.infolist())
+            if size > limits.WORKBOOK_BYTES:
+                raise ValueError(
+                    f"unpacked, it passes the limit of {limits.WORKBOOK_BYTES >> 30} GiB"
+                )
+            with warnings.catch_warnings(action="ignore"):  # about styles that it cannot keep
+                book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        except (*DAMAGE, OSError) as error:
+            raise ReadError(f"This cannot be read as an xlsx workbook: {error}.") from error
+        for sheet in book.worksheets:
+            yield from_rows(_rows(sheet))
+
+
+def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
+    sheet.reset_dimensions()  # some programs write a wrong size, which would cut the sheet short
+    try:
+        for line, cells in enumerate(sheet.iter_rows(), 1):
+            row = [_text(cell) for cell in cells]
+            while row and not row[-1]:
+                row.pop()
+            yield line, row
+    except DAMAGE as error:
+        raise ReadError(f"Sheet {sheet.title!r} is damaged: {error}.") from error
+
+
+def _text(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, timedelta):
+        value = (datetime.min + value % timedelta(days=1)).time()
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return "" if value is None else str(value)
+    if "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format):
+        value = round(value * 100, 10)
+    text = repr(value).removesuffix(".0")
+    # A fourth decimal keeps 1.234 from looking like a grouped 1234.
+    return f"{text}0" if re.fullmatch(r"-?\d{1,3}\.\d{3}", text) else text
