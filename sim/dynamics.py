@@ -17,8 +17,8 @@ STATE = np.dtype(
     [
         (name, float)
         for name in (
-            *("command", "integral", "operator_step", "diaphragm", "linkage", "stem"),
-            *("pump", "metered", "inventory", "temperature"),
+            *("command", "integral", "handed_over", "operator_step"),
+            *("diaphragm", "linkage", "stem", "pump", "metered", "inventory", "temperature"),
         )
     ]
 )
@@ -78,14 +78,17 @@ def stick_slip(stem: float, demand: float, breakaway: float, jump: float) -> flo
 def _control(valve: Record, state: Record, now: Record, pv: float, step: float) -> None:
     push = valve["gain"] * (now["setpoint"] - pv - now["pv_noise"])
     if now["closed"]:
-        state["command"] = state["integral"] = valve["reverse"]
+        state["command"] = state["integral"] = state["handed_over"] = valve["reverse"]
     elif now["automatic"]:
         state["integral"] = min(max(state["integral"] + push * step / valve["reset"], 0.0), 1.0)
-        state["command"] = min(max(state["integral"] + push, 0.0), 1.0)
-    elif now["operator_step"] != state["operator_step"]:
-        # The operator also leans against the error, as one who watches the trend would.
-        state["operator_step"] = now["operator_step"]
-        state["command"] = min(max(state["integral"] + now["operator_step"] + 0.3 * push, 0.0), 1.0)
+        state["command"] = state["handed_over"] = min(max(state["integral"] + push, 0.0), 1.0)
+    else:
+        if now["operator_step"] != state["operator_step"]:
+            # The operator also leans against the error, as one who watches the trend would.
+            state["operator_step"] = now["operator_step"]
+            typed = state["handed_over"] + now["operator_step"] + 0.3 * push
+            state["command"] = min(max(typed, 0.0), 1.0)
+        state["integral"] = state["command"] - push  # for a bumpless return to automatic
 
 
 @compilable
@@ -172,7 +175,7 @@ def advance(
 def at_rest(valves: Array) -> Array:
     """The states of loops at their normal operating point."""
     states = np.zeros(len(valves), STATE)
-    for name in ("command", "integral", "diaphragm", "linkage", "stem"):
+    for name in ("command", "integral", "handed_over", "diaphragm", "linkage", "stem"):
         states[name] = abs(valves["reverse"] - valves["normal_opening"])
     states["pump"] = states["metered"] = 1
     states["inventory"] = valves["setpoint"]

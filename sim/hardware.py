@@ -148,7 +148,7 @@ def _instruments(random: np.random.Generator, valve: Design) -> Design:
         "counts": counts,
         "fitted": np.array([position, 1, pressures, pressures, temperature, 1, 1, 1, 1, 1]),
         "compressed": random.random() < 0.2,
-        "deviation": span * random.uniform(0.001, 0.004),
+        "deviation": np.maximum(span * random.uniform(0.001, 0.004), 3 * np.array(noise)),
     }
 
 

@@ -5,8 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from sim.errors import ScenarioError
 
-Duration = str | float | timedelta  # a bare number is seconds
-Moment = str | datetime | timedelta  # a duration counts from the start of the run
+Duration = str | float | timedelta  # a number is seconds; text needs a unit
 
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d*)?|\.\d+)\s*(s|min|m|h|d|w)", re.IGNORECASE)
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -19,14 +18,18 @@ def duration(value: Duration) -> timedelta:
         seconds = value.total_seconds()
     elif isinstance(value, str) and (match := _DURATION.fullmatch(value.strip())):
         seconds = float(match[1]) * _SECONDS[match[2].lower()]
+    elif isinstance(value, str) and value.strip() != "0":
+        raise ScenarioError(f"{value!r} is not a duration with a unit, such as 90s, 6h or 10d")
     else:
-        try:
-            seconds = float(value)
-        except ValueError:
-            raise ScenarioError(f"{value!r} is not a duration such as 90s, 6h or 10d") from None
+        seconds = float(value)
     if not 0 <= seconds <= _LONGEST.total_seconds():
         raise ScenarioError(f"A duration must be between zero and 100 years, not {seconds:g} s")
     return timedelta(seconds=seconds)
+
+
+def period(value: Duration) -> timedelta:
+    """Read a sample period, where a bare number can only mean seconds."""
+    return duration(f"{value}s" if isinstance(value, str) and value[-1:].isdigit() else value)
 
 
 def instant(value: str | datetime) -> datetime:
@@ -42,11 +45,9 @@ def instant(value: str | datetime) -> datetime:
     return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-def moment(value: Moment, start: datetime) -> datetime:
+def moment(value: str, start: datetime) -> datetime:
     """Read a time, or a duration after `start`."""
-    if isinstance(value, timedelta):
-        return start + value
-    if isinstance(value, datetime) or re.match(r"\s*\d{4}-", value):
+    if re.match(r"\s*\d{4}-", value):
         return instant(value)
     if value.strip() != "0" and not _DURATION.fullmatch(value.strip()):
         raise ScenarioError(

@@ -1,6 +1,5 @@
 """Writes readings tables as Parquet or JSON Lines, flat out or paced."""
 
-import itertools
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,13 +11,20 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 SHORTEST_WAIT = 0.01  # seconds
+ROW_GROUP_BYTES = 2**25  # small groups would bloat the footer of a wide file
 
 
 def write_parquet(tables: Iterator[pa.Table], path: Path) -> None:
     first = next(tables)
     with pq.ParquetWriter(path, first.schema) as writer:
-        for table in itertools.chain([first], tables):
-            writer.write_table(table)
+        group, size = [first], first.nbytes
+        for table in tables:
+            if size >= ROW_GROUP_BYTES:
+                writer.write_table(pa.concat_tables(group))
+                group, size = [], 0
+            group.append(table)
+            size += table.nbytes
+        writer.write_table(pa.concat_tables(group))
 
 
 def write_json_lines(tables: Iterable[pa.Table], stream: BinaryIO) -> None:

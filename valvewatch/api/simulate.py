@@ -106,7 +106,7 @@ def simulate(
         valves=valves,
         start=first,
         length=times.duration(duration),
-        period=times.duration(period),
+        period=times.period(period),
         seed=seed,
         faults=tuple(parse_fault(text, first) for text in _each(faults)),
         random_faults=random_faults,
