@@ -1,4 +1,11 @@
 from .api.convert import ReadOptions as ReadOptions
 from .api.convert import convert as convert
+from .api.fit import fit as fit
 from .api.inspect import inspect as inspect
+from .api.models import ValveInfo as ValveInfo
+from .api.models import list_models as list_models
+from .api.models import set_false_alarms as set_false_alarms
+from .api.models import show_model as show_model
+from .api.replay import Event as Event
+from .api.replay import replay as replay
 from .api.simulate import simulate as simulate

@@ -18,6 +18,9 @@ files = click.argument(
 )
 store = click.option("--store", default=DEFAULT_STORE, help="Folder or database URL of the store.")
 tags = click.option("--tags", type=INPUT_FILE, help="Table of valve, role, tag.")
+scores = click.option(
+    "--scores", type=OUTPUT_FILE, help="Write every sample's score to a .parquet, .csv or .jsonl."
+)
 output_format = click.option(
     "--format",
     "output_format",

@@ -11,7 +11,10 @@ from typing import Any
 import click
 from tabulate import tabulate
 
+import valvewatch
+
 Row = Mapping[str, Any]
+EVENT_COLUMNS = {"time": 20, "valve": 12, "event": 7, "kind": 7, "causes": 30, "message": 0}
 
 
 def print_rows(rows: Iterable[Row], output_format: str, columns: Sequence[str] = ()) -> None:
@@ -40,6 +43,10 @@ def stream_rows(rows: Iterable[Row], output_format: str, widths: Mapping[str, in
     click.echo("  ".join(name.ljust(width) for name, width in widths.items()))
     for row in rows:
         click.echo("  ".join(_for_people(row[name]).ljust(width) for name, width in widths.items()))
+
+
+def relation_names(valve: "valvewatch.ValveInfo") -> list[str]:
+    return [f"{relation.signal} ({relation.family})" for relation in valve.relations]
 
 
 def _plain(value: Any) -> Any:

@@ -1,0 +1,1 @@
+"""From verdicts on relations to one alarm for each fault, and its events."""

@@ -1,0 +1,187 @@
+"""Sends the cells of a readings table to the channels that use them.
+
+A channel is one tag of one valve, numbered across the fleet.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.compiled import Array, compiled
+from pipeline.roles import REPEATABLE, SOLE_VALVE, TagUse, role_named
+
+Column = tuple[str | None, str]  # the valve, if the table names one, and the tag or role
+MOST_REMEMBERED = 100_000  # names; a feed of ever new ones must not fill the memory
+
+
+class Readings(NamedTuple):
+    channel: Array
+    time: Array
+    value: Array  # NaN is a bad reading
+
+    def take(self, rows: Array | slice) -> "Readings":
+        return Readings(*(column[rows] for column in self))
+
+    @staticmethod
+    def join(parts: Iterable["Readings"]) -> "Readings":
+        return Readings(*map(np.concatenate, zip(NO_READINGS, *parts, strict=True)))
+
+
+NO_READINGS = Readings(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0))
+
+
+class Cells(NamedTuple):
+    """A table of any shape as a grid of values, each row of one kind."""
+
+    kinds: list[Column]  # each kind's valve and, in a long table, its tag
+    kind: Array
+    names: list[str]  # of the grid's columns; a long table has one, with no name
+    values: Array  # [column, row]
+    present: Array
+
+    def columns(self) -> list[Column]:
+        """List the columns that hold a good reading."""
+        good = self.present & np.isfinite(self.values)
+        return [
+            (self.kinds[kind][0], self.kinds[kind][1] or name)
+            for name, rows in zip(self.names, good, strict=True)
+            for kind in np.flatnonzero(np.bincount(self.kind[rows]))
+        ]
+
+
+def cells_of(table: pa.Table) -> Cells:
+    valves, kind = _codes(table, "valve")
+    kinds: list[Column] = [(valve, "") for valve in valves]
+    names = columns = [name for name in table.column_names if name not in ("time", "valve")]
+    if sorted(columns) == ["tag", "value"]:
+        tags, tag = _codes(table, "tag")
+        pairs, kind = np.unique(kind * len(tags) + tag, return_inverse=True)
+        kinds = [(valves[pair // len(tags)], tags[pair % len(tags)] or "") for pair in pairs]
+        names, columns = [""], ["value"]
+    values = np.empty((len(columns), len(table)))
+    present = np.ones(values.shape, bool)
+    for index, name in enumerate(columns):
+        values[index] = table[name].to_numpy()
+        if table[name].null_count:
+            present[index] = table[name].is_valid().to_numpy()
+    return Cells(kinds, kind, names, values, present)
+
+
+def columns_of(tables: Iterable[pa.Table]) -> list[Column]:
+    """List the columns that hold a good reading, in order of first appearance."""
+    found = (column for table in tables if len(table) for column in cells_of(table).columns())
+    return list(dict.fromkeys(found))
+
+
+def _codes(table: pa.Table, name: str) -> tuple[list[str | None], Array]:
+    if name not in table.column_names:
+        return [None], np.zeros(len(table), np.int64)
+    coded = pc.dictionary_encode(table[name].combine_chunks())
+    return coded.dictionary.to_pylist(), coded.indices.to_numpy().astype(np.int64)
+
+
+class Router:
+    """Knows each way in which a feed may name a channel."""
+
+    def __init__(self, uses: Sequence[TagUse]) -> None:
+        self.unknown: Counter[str] = Counter()  # rows that no channel wanted, by valve or tag
+        self._channels: dict[Column, list[int]] = defaultdict(list)
+        self._routes: dict[tuple[str, ...], _Routes] = {}
+        for channel, use in enumerate(uses):
+            names = {use.tag} if use.role in REPEATABLE else {use.tag, use.role}
+            keys: set[Column] = {(use.valve, name) for name in names}
+            keys |= {(None, f"{use.valve}.{name}") for name in names}
+            # A bare role cannot say which of several valves it belongs to.
+            alone = use.valve == SOLE_VALVE or uses[0].valve == uses[-1].valve
+            if alone or not role_named(use.tag):
+                keys |= {(None, name) for name in (names if alone else {use.tag})}
+            for key in {_folded(*key) for key in keys}:
+                self._channels[key].append(channel)
+
+    def channels(self, valve: str | None, name: str) -> list[int]:
+        spellings = (_folded(valve, name), _folded(valve, role_named(name) or name))
+        return next((self._channels[key] for key in spellings if key in self._channels), [])
+
+    def route(self, table: pa.Table) -> Readings:
+        """Flatten a table row by row, so that readings keep their order of arrival."""
+        if not len(table):
+            return NO_READINGS
+        cells = cells_of(table)
+        column, channel, start, count = self._plan(cells)
+        rows = np.bincount(cells.kind, minlength=len(count))
+        for kind in np.flatnonzero((count == 0) & (rows > 0)):
+            valve, tag = cells.kinds[kind]
+            name = tag or valve or "(no known column)"
+            known = name in self.unknown or len(self.unknown) < 100
+            self.unknown[name if known else "(others)"] += int(rows[kind])
+        size = int(rows @ count)
+        out = Readings(np.empty(size, np.int32), np.empty(size, np.int64), np.empty(size))
+        time = np.array(table["time"].cast(pa.int64()).to_numpy())
+        used = _flatten(
+            time, cells.kind, cells.values, cells.present, column, channel, start, count, *out
+        )
+        return out.take(slice(used))
+
+    def _plan(self, cells: Cells) -> tuple[Array, Array, Array, Array]:
+        if sum(len(routes.spans) for routes in self._routes.values()) > MOST_REMEMBERED + len(
+            self._channels
+        ):
+            self._routes.clear()
+        routes = self._routes.setdefault(tuple(cells.names), _Routes())
+        for valve, tag in set(cells.kinds).difference(routes.spans):
+            routes.add((valve, tag), [self.channels(valve, tag or name) for name in cells.names])
+        start, count = np.array([routes.spans[kind] for kind in cells.kinds]).T.copy()
+        return (*routes.arrays(), start, count)
+
+
+class _Routes:
+    """For tables with given columns: the (column, channel) pairs of each kind of row."""
+
+    def __init__(self) -> None:
+        self.spans: dict[Column, tuple[int, int]] = {}
+        self._pairs: list[tuple[int, int]] = []
+        self._packed = np.empty((2, 0), np.int64)
+
+    def add(self, kind: Column, channels: list[list[int]]) -> None:
+        pairs = [(column, channel) for column, some in enumerate(channels) for channel in some]
+        self.spans[kind] = len(self._pairs), len(pairs)
+        self._pairs += pairs
+
+    def arrays(self) -> tuple[Array, Array]:
+        if self._packed.shape[1] < len(self._pairs):
+            self._packed = np.array(self._pairs).T.copy()
+        return self._packed[0], self._packed[1]
+
+
+def _folded(valve: str | None, name: str) -> Column:
+    return valve and valve.strip().casefold(), name.strip().casefold()
+
+
+@compiled
+def _flatten(
+    time: Array,
+    kind: Array,
+    values: Array,
+    present: Array,
+    column: Array,
+    channel: Array,
+    start: Array,
+    count: Array,
+    out_channel: Array,
+    out_time: Array,
+    out_value: Array,
+) -> int:
+    used = 0
+    for row in range(len(time)):
+        for pair in range(start[kind[row]], start[kind[row]] + count[kind[row]]):
+            if present[column[pair], row]:
+                value = values[column[pair], row]
+                out_channel[used] = channel[pair]
+                out_time[used] = time[row]
+                out_value[used] = value if np.isfinite(value) else np.nan
+                used += 1
+    return used

@@ -1,0 +1,218 @@
+"""Decides whether a sample can be judged at all: is the unit running, and are the tags alive?"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pipeline.align.grid import FROZEN, SILENT, Samples
+from pipeline.align.layout import ABSENT, STEPPED, Layout, Tag
+from pipeline.clock import MINUTE
+from pipeline.compiled import Array, Record, compiled, fields, offsets, records
+from pipeline.status import HEALTHY, OFF, WARMING_UP
+
+MOST_MODES = 8
+NO_FLOW = 0.05  # of the typical flow
+NO_HEAD = 0.15  # of the typical pressure drop
+OVER_RANGE = 0.1  # of an instrument's span; transmitters read a little past their ends
+STIRRED = 6.0  # usual steps: a move that is not noise
+WHOLE_VALVE = -2  # in place of a tag's slot: all of them were silent
+_ROLES = ("command", "position", "flow", "inlet_pressure", "outlet_pressure", "setpoint")
+
+VALVE = fields(
+    **dict.fromkeys((*_ROLES, "mode", "running"), int),
+    first_tag=int,
+    tags=int,
+    period=int,
+    patience=int,
+    warm_up=int,
+    opens=int,
+    winds_up=bool,
+    travel=float,
+    shut=float,
+    auto=(float, MOST_MODES),
+)
+VALVE_STATE = fields(
+    started=bool, time=int, warming=int, flowing=bool, flowing_command=float, fighting=bool
+)
+TAG = fields(
+    stepped=bool,
+    floor=float,
+    ceiling=float,
+    least=float,
+    most=float,
+    typical=float,
+    noise=float,
+    longest_flat=int,
+    witness=int,
+)
+TAG_STATE = fields(value=float, flat=int, witness=float, stirred=bool, missing=int)
+
+
+class Screened(NamedTuple):
+    status: Array  # OFF, WARMING_UP, or HEALTHY where nothing stands in the way
+    trouble: Array  # the slot of a tag that has been missing for too long, or ABSENT
+    since: Array  # when it went missing
+
+
+class Screen:
+    def __init__(self, layouts: Sequence[Layout]) -> None:
+        first_tag = offsets(len(layout.tags) for layout in layouts)
+        self.valves = records(VALVE, map(_valve, layouts, first_tag))
+        self.tags = records(TAG, (_tag(layout, tag) for layout in layouts for tag in layout.tags))
+        self.valve_state = np.zeros(len(self.valves), VALVE_STATE)
+        self.tag_state = np.zeros(len(self.tags), TAG_STATE)
+
+    def screen(self, samples: Samples) -> Screened:
+        """Mark frozen and impossible values as missing, in place."""
+        out = Screened(*np.empty((3, len(samples.time)), np.int64))
+        _screen(self.valves, self.tags, self.valve_state, self.tag_state, samples, out)
+        return out
+
+
+def _valve(layout: Layout, first_tag: int) -> dict[str, Any]:
+    opening = layout.tags[layout.slot("command", "position")]
+    low, high = opening.travel
+    return {
+        **{role: layout.slot(role) for role in (*_ROLES, "mode", "running")},
+        "first_tag": first_tag,
+        "tags": len(layout.tags),
+        "period": layout.period,
+        "patience": max(5 * MINUTE // layout.period, 5),
+        "warm_up": max(10 * MINUTE // layout.period, 5),
+        "opens": layout.shutdown.opens,
+        "winds_up": layout.shutdown.winds_up,
+        "travel": high - low,
+        "shut": low + 0.02 * (high - low) if opening.typical > low + 0.1 * (high - low) else SILENT,
+        "auto": np.resize(layout.auto or np.nan, MOST_MODES),
+    }
+
+
+def _tag(layout: Layout, tag: Tag) -> dict[str, Any]:
+    low = -np.inf if tag.low is None else tag.low
+    high = np.inf if tag.high is None else tag.high
+    margin = OVER_RANGE * (high - low)
+    # A command or position may rest. Its witness is the tag that shows whether it really does.
+    witness = {"command": layout.slot("position", "flow"), "position": layout.slot("command")}
+    least, most = tag.travel if tag.role in witness else (tag.least, tag.most)
+    return {
+        **vars(tag),
+        "stepped": tag.role in STEPPED,
+        "floor": low - margin,
+        "ceiling": high + margin,
+        "least": least + 0.01 * (most - least) if tag.role in witness else least,
+        "most": most - 0.01 * (most - least) if tag.role in witness else most,
+        "witness": witness.get(tag.role, ABSENT),
+    }
+
+
+@compiled
+def _screen(
+    valves: Array,
+    all_tags: Array,
+    valve_states: Array,
+    tag_states: Array,
+    samples: Samples,
+    out: Screened,
+) -> None:
+    for index in range(len(samples.time)):
+        valve, state = valves[samples.valve[index]], valve_states[samples.valve[index]]
+        first, cell, time = valve["first_tag"], samples.cell[index], samples.time[index]
+        off = _stopped(valve, state, all_tags, samples.values, cell)
+
+        trouble, since = ABSENT, time
+        for slot in range(valve["tags"]):
+            tag, seen = all_tags[first + slot], tag_states[first + slot]
+            if tag["stepped"]:
+                continue
+            value = samples.values[cell + slot]
+            if value != SILENT and not tag["floor"] <= value <= tag["ceiling"]:
+                value = np.nan
+            witness = samples.values[cell + max(tag["witness"], 0)]
+            if off or value != seen["value"]:
+                seen["value"], seen["flat"] = value, 0
+                seen["witness"], seen["stirred"] = witness, False
+            else:
+                seen["flat"] += 1
+                noise = all_tags[first + max(tag["witness"], 0)]["noise"]
+                seen["stirred"] |= STIRRED * noise < abs(witness - seen["witness"]) < np.inf
+                if _frozen(tag, seen, slot == valve["command"]):
+                    value = FROZEN
+            samples.values[cell + slot] = value
+            seen["missing"] = 0 if off or np.isfinite(value) else seen["missing"] + 1
+            if seen["missing"] > valve["patience"] and trouble == ABSENT:
+                samples_ago = seen["flat"] if value == FROZEN else seen["missing"]
+                trouble, since = slot, time - samples_ago * valve["period"]
+
+        # A silence that began while the unit was down is part of the shutdown.
+        silence = time - state["time"] if state["started"] else 0
+        if silence > valve["patience"] * valve["period"] and state["warming"] == 0:
+            trouble, since = WHOLE_VALVE, state["time"]
+        state["started"], state["time"] = True, time
+
+        # The plant needs as long to settle as it was stopped, up to a limit.
+        status = OFF if off else WARMING_UP if state["warming"] else HEALTHY
+        state["warming"] = min(max(state["warming"] + (1 if off else -1), 0), valve["warm_up"])
+        out.status[index], out.trouble[index], out.since[index] = status, trouble, since
+
+
+@compiled
+def _frozen(tag: Record, seen: Record, is_command: bool) -> bool:
+    if not 0 < tag["longest_flat"] < seen["flat"]:
+        return False
+    if not tag["least"] < seen["value"] < tag["most"]:
+        return False  # pegged at the end of its range, which is evidence
+    if tag["witness"] == ABSENT:
+        return not is_command
+    # A flat command is frozen if the valve moves. A flat position under a moving command is stuck.
+    return bool(seen["stirred"] == is_command)
+
+
+@compiled
+def _stopped(valve: Record, state: Record, tags: Array, values: Array, cell: int) -> bool:
+    """Say whether the loop is in manual or the unit is down."""
+    if valve["mode"] != ABSENT and np.isfinite(values[cell + valve["mode"]]):
+        automatic = False
+        for mode in range(MOST_MODES):
+            automatic |= values[cell + valve["mode"]] == valve["auto"][mode]
+        if not automatic:
+            return True
+    if valve["running"] != ABSENT and np.isfinite(values[cell + valve["running"]]):
+        return bool(values[cell + valve["running"]] == 0)
+    if valve["opens"] == 0:
+        # With no flow to go by, a valve that is told to shut, and does, is out of use.
+        shut = valve["command"] != ABSENT
+        for slot in (valve["command"], valve["position"]):
+            shut &= slot == ABSENT or SILENT < values[cell + slot] <= valve["shut"]
+        return bool(shut)
+
+    first = valve["first_tag"]
+    flow = values[cell + valve["flow"]]
+    command = values[cell + valve["command"]] if valve["command"] != ABSENT else 0.0
+    if flow > NO_FLOW * tags[first + valve["flow"]]["typical"]:
+        usual = tags[first + valve["command"]]["typical"] if valve["command"] != ABSENT else 0.0
+        if np.isfinite(command):
+            state["flowing_command"] = command
+            state["fighting"] = valve["opens"] * (command - usual) > 0.25 * valve["travel"]
+        state["flowing"] = True
+        return False
+    if not np.isfinite(flow):
+        return not state["flowing"] and state["warming"] > 0
+    state["flowing"] = False
+
+    # No flow. That is a fault only if the loop calls for flow and the plant could give it.
+    if valve["inlet_pressure"] != ABSENT and valve["outlet_pressure"] != ABSENT:
+        inlet, outlet = valve["inlet_pressure"], valve["outlet_pressure"]
+        usual = tags[first + inlet]["typical"] - tags[first + outlet]["typical"]
+        if abs(values[cell + inlet] - values[cell + outlet]) < NO_HEAD * usual:
+            return True
+    if valve["setpoint"] != ABSENT:
+        usual = tags[first + valve["setpoint"]]["typical"]
+        if abs(values[cell + valve["setpoint"]]) < NO_FLOW * usual:
+            return True
+    if valve["command"] == ABSENT or valve["winds_up"]:
+        return True
+    usual = tags[first + valve["command"]]["typical"]
+    opened = valve["opens"] * (command - state["flowing_command"]) > 0.03 * valve["travel"]
+    beyond_usual = valve["opens"] * (command - usual) > 0.03 * valve["travel"]
+    return not (beyond_usual and (opened or state["fighting"]))

@@ -1,0 +1,62 @@
+"""How large each statistic may grow on a healthy valve, at any rate of false alarms."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d
+
+from pipeline.compiled import Array
+
+PEAKS = 15  # the highest, from which the tail is extrapolated
+MOST_CLUSTERS = 60
+
+
+@dataclass(frozen=True)
+class Tail:
+    """An exponential tail: peaks above `level` come once a `spacing` and exceed it by `excess`."""
+
+    level: float
+    excess: float
+    spacing: float
+    floor: float = 0.0  # nothing smaller can be told from the instrument's resolution
+    drift: float = 0.0  # how far the residual's slow part strayed within the history
+    span: float = 1.0  # of the history
+
+    def bound(self, interval: float) -> float:
+        """The level that is passed once in each `interval`."""
+        rarity = max(math.log(interval / self.spacing), 0.0)
+        unseen = max(math.log(interval / self.span), 0.0)
+        return max(self.level + self.excess * rarity + self.drift * unseen, self.floor)
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """All that is learned from a relation's out-of-fold residuals."""
+
+    centre: float = 0.0
+    width: float = 0.0
+    cap: float = 1e300  # a lone sample counts for no more than this
+    usual_spread: float = 0.0
+    usual_activity: float = 0.0
+    follow: float = 0.0  # samples over which the expected value follows a tag that wanders
+    span: int = 0  # the time that the residuals cover
+    tails: tuple[Tail | None, ...] = ()  # for each statistic; None where it is not used
+
+
+def declustered(values: Array, memory: float) -> Array:
+    """Return the places of the peaks, one for each excursion, highest first."""
+    reach = int(max(2 * memory, len(values) / MOST_CLUSTERS / 2))
+    ranked = np.nan_to_num(values, nan=-np.inf) + np.linspace(0, 1e-12, len(values))
+    peaks = np.flatnonzero((ranked == maximum_filter1d(ranked, 2 * reach + 1)) & (ranked > -np.inf))
+    peaks = peaks[np.diff(peaks, prepend=-reach - 1) > reach]
+    return peaks[np.argsort(-ranked[peaks])]
+
+
+def fit_tail(values: Array, memory: float, span: float) -> Tail:
+    """Fit the highest peaks of a statistic, erring wide where they are few."""
+    peaks = np.maximum(values[declustered(values, memory)], 0)
+    count = max(min(PEAKS, len(peaks) - 1), 1)
+    level = float(peaks[min(count, len(peaks) - 1)])
+    excess = float(np.mean(peaks[:count]) - level)
+    return Tail(level, excess * (1 + 0.5 / math.sqrt(count)), span / count, span=span)

@@ -1,0 +1,73 @@
+"""Everything that is learned about one valve."""
+
+import math
+from dataclasses import dataclass, field
+
+from pipeline.align.layout import ABSENT, Layout
+from pipeline.detection import rate
+from pipeline.detection.bounds import Bounds
+from pipeline.detection.detector import Watched
+from pipeline.models.relation import Relation
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Mean absolute errors, in the target's units."""
+
+    errors: dict[str, float] = field(default_factory=dict)  # cross-validated, by family
+    chosen: str = "trend"
+    final_error: float = 0.0  # on the last block, which took no part in the choice
+    pruned: tuple[str, ...] = ()
+    histogram: tuple[tuple[float, int], ...] = ()  # of the out-of-fold residuals: centre, count
+
+
+@dataclass(frozen=True)
+class Watch:
+    """A relation with the bounds on its residual."""
+
+    relation: Relation
+    bounds: Bounds
+    validation: Validation = Validation()
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    start: int
+    end: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class ValveModel:
+    layout: Layout
+    watches: tuple[Watch, ...]
+    start: int  # of the history
+    end: int
+    samples: int  # that were learned from
+    left_out: tuple[LeftOut, ...] = ()
+    family: str | None = None  # if the user forced one
+    false_alarms: str = rate.DEFAULT
+
+    @property
+    def valve(self) -> str:
+        return self.layout.valve
+
+    @property
+    def supported_rate(self) -> str:
+        """The lowest rate of false alarms that the history can show without extrapolation."""
+        return rate.rate_of(min(watch.bounds.span for watch in self.watches))
+
+    def watched(self) -> list[Watched]:
+        """Share the valve's false alarms equally among the statistics of all its relations."""
+        used = sum(tail is not None for watch in self.watches for tail in watch.bounds.tails)
+        interval = rate.interval_of(self.false_alarms) * used
+        return [
+            Watched(
+                watch.bounds,
+                [tail.bound(interval) if tail else math.inf for tail in watch.bounds.tails],
+                self.layout.period,
+                driven=watch.relation.trend.driver != ABSENT,
+                falls_only=watch.relation.kind == "supply",
+            )
+            for watch in self.watches
+        ]

@@ -1,0 +1,1 @@
+"""Runs logs through the engine, and measures the result."""

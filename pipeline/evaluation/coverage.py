@@ -1,0 +1,65 @@
+"""How much of the time each valve was judged."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+
+from pipeline import status
+from pipeline.clock import as_datetime
+from pipeline.compiled import Array, compiled, fields
+from pipeline.engine.engine import Engine, Step
+
+SEEN = fields(counts=(int, len(status.NAMES)), first=int, last=int, status=int, samples=int)
+
+
+@dataclass(frozen=True)
+class Coverage:
+    valve: str
+    status: str  # at the end of the readings
+    first: datetime | None
+    last: datetime | None
+    shares: dict[str, float]  # of the time in each status; a gap counts as bad data
+
+    @property
+    def judged(self) -> float:
+        return self.shares.get("healthy", 0.0) + self.shares.get("alarm", 0.0)
+
+
+class Tally:
+    def __init__(self, engine: Engine) -> None:
+        self._models = engine.models
+        self.seen = np.zeros(len(engine.models), SEEN)
+
+    def add(self, step: Step) -> None:
+        _count(self.seen, step.samples.valve, step.samples.time, step.status)
+
+    def coverage(self) -> list[Coverage]:
+        covered = []
+        end = self.seen["last"].max()
+        for model, seen in zip(self._models, self.seen, strict=True):
+            if not seen["samples"]:
+                covered.append(Coverage(model.valve, "no readings", None, None, {}))
+                continue
+            counts, layout = seen["counts"].copy(), model.layout
+            counts[status.BAD_DATA] += max(
+                (seen["last"] - seen["first"]) // layout.period + 1 - seen["samples"], 0
+            )
+            # A valve whose readings stop before the others' is not known to be healthy.
+            stopped = end - seen["last"] > 2 * layout.max_gap
+            last = max(seen["status"], status.BAD_DATA if stopped else status.HEALTHY)
+            shares = dict(zip(status.NAMES, (counts / counts.sum()).tolist(), strict=True))
+            span = as_datetime(seen["first"]), as_datetime(seen["last"])
+            covered.append(Coverage(model.valve, status.NAMES[last], *span, shares))
+        return covered
+
+
+@compiled
+def _count(seen: Array, valves: Array, times: Array, statuses: Array) -> None:
+    for index in range(len(times)):
+        valve = seen[valves[index]]
+        if valve["samples"] == 0:
+            valve["first"] = times[index]
+        valve["last"], valve["status"] = times[index], statuses[index]
+        valve["counts"][statuses[index]] += 1
+        valve["samples"] += 1

@@ -1,0 +1,258 @@
+"""Predicts every relation of every sample, and says how far each prediction can be trusted."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pipeline.align.grid import Samples
+from pipeline.align.layout import ABSENT, Layout
+from pipeline.compiled import Array, Record, compiled, fields, offsets, records
+from pipeline.models.relation import HEAD, LONGEST_DELAY, OPENING, POWERS, RADIAL, Relation
+
+# Past the history's range, a healthy valve gives between these shares of the change that its
+# trend predicts. The near side matters: a failing valve answers its command with too little.
+RESPONSE = {"position": (0.8, 1.2), "flow": (0.3, 3.0), "pv": (0.0, 3.0)}
+HEAD_DOUBT = 0.25  # share of the change due to a pressure drop that the history did not cover
+INPUT_DOUBT = 1.5  # times the change that an input's slope suggests, past its range
+
+RELATION = fields(
+    **dict.fromkeys(("target", "driver", "inlet", "outlet", "settling", "form"), int),
+    **dict.fromkeys(("first_input", "inputs", "first_number", "features"), int),
+    **dict.fromkeys(("level", "slope", "bend", "middle", "delay", "gain", "fade"), float),
+    **dict.fromkeys(("usual_motion", "choke", "typical", "intercept", "variance"), float),
+    **dict.fromkeys(("driver_range", "travel", "head_range", "limits", "response"), (float, 2)),
+    has_variance=bool,
+    period=int,
+)
+RELATION_STATE = fields(
+    time=int, run=int, opening=float, motion=float, recent=(float, LONGEST_DELAY + 2)
+)
+INPUT = fields(slot=int, low=float, high=float, mean=float, scale=float, sensitivity=float)
+PREDICTION = fields(
+    measured=float,
+    expected=float,  # NaN where a tag is missing
+    below=float,  # how much lower a healthy valve could read, for want of history here
+    above=float,
+    transient=float,  # the same, either way, while a quick move settles
+    scale=float,  # of the error here, against that at the typical value
+    opening=float,  # the driver after its delay and lag
+    settled=bool,
+)
+
+
+class Predictions(NamedTuple):
+    first: Array  # where each sample's rows start: one for each relation of its valve
+    rows: Array
+
+
+def fading(lag: float, delay: float) -> float:
+    """The share of the driver's recent motion that is remembered from one sample to the next."""
+    return math.exp(-1 / (1.5 * (lag + delay) + 2))
+
+
+class Predictor:
+    def __init__(self, valves: Sequence[tuple[Layout, Sequence[Relation]]]) -> None:
+        self.first_relation = offsets(len(relations) for _, relations in valves)
+        relations = [(layout.period, one) for layout, some in valves for one in some]
+        remainders = [relation.remainder for _, relation in relations]
+        numbers = [
+            np.concatenate([r.weights, r.bias, r.basis.T.ravel(), r.covariance.ravel()])
+            for r in remainders
+        ]
+        places = offsets(len(r.inputs) for r in remainders), offsets(map(len, numbers))
+        self.relations = records(RELATION, map(_relation, relations, *places))
+        self.numbers = np.concatenate(numbers)
+        self.inputs = np.array(
+            [
+                row
+                for r in remainders
+                for row in zip(r.inputs, r.low, r.high, r.mean, r.scale, r.sensitivity, strict=True)
+            ],
+            INPUT,
+        )
+        self.state = np.zeros(len(self.relations), RELATION_STATE)
+        self._counts = np.diff(self.first_relation)
+        self._features = np.empty(self.relations["features"].max())
+
+    def predict(self, samples: Samples) -> Predictions:
+        counts = self._counts[samples.valve]
+        first = np.cumsum(counts) - counts
+        out = Predictions(first, np.empty(counts.sum(), PREDICTION))
+        settings = self.first_relation, self.relations, self.inputs, self.numbers
+        _predict(*settings, self.state, self._features, samples, out)
+        return out
+
+
+def _relation(timed: tuple[int, Relation], first_input: int, first_number: int) -> dict[str, Any]:
+    period, relation = timed
+    trend, remainder = relation.trend, relation.remainder
+    return {
+        **vars(trend),
+        **vars(remainder),
+        **vars(relation),
+        "period": period,
+        "gain": 1 / (1 + trend.lag),
+        "fade": fading(trend.lag, trend.delay),
+        "settling": math.ceil(trend.delay + 3 * trend.lag),
+        "response": RESPONSE.get(relation.kind, (1.0, 1.0)),
+        "first_input": first_input,
+        "inputs": len(remainder.inputs),
+        "first_number": first_number,
+        "features": len(remainder.weights),
+        "has_variance": remainder.covariance.size > 0,
+    }
+
+
+@compiled
+def _predict(
+    first_relation: Array,
+    relations: Array,
+    inputs: Array,
+    numbers: Array,
+    states: Array,
+    features: Array,
+    samples: Samples,
+    out: Predictions,
+) -> None:
+    values = samples.values
+    for index in range(len(samples.time)):
+        first, cell = first_relation[samples.valve[index]], samples.cell[index]
+        for number in range(first, first_relation[samples.valve[index] + 1]):
+            relation, state = relations[number], states[number]
+            row = out.rows[out.first[index] + number - first]
+            row["measured"], row["scale"] = values[cell + relation["target"]], 1.0
+            row["expected"], row["settled"] = relation["level"], True
+            row["below"] = row["above"] = row["transient"] = row["opening"] = 0.0
+            if relation["driver"] != ABSENT:
+                _follow(relation, state, samples.time[index], values[cell + relation["driver"]])
+                _along_curve(relation, state, row)
+            head = 1.0
+            if relation["inlet"] != ABSENT:
+                inlet, outlet = values[cell + relation["inlet"]], values[cell + relation["outlet"]]
+                head = _under_head(relation, inlet, outlet, row)
+            if relation["features"]:
+                _add_remainder(relation, inputs, numbers, features, values, cell, head, row)
+            if np.isfinite(row["expected"]) and np.isfinite(row["measured"]):
+                low, high = relation["limits"][0], relation["limits"][1]
+                row["expected"] = min(max(row["expected"], low), high)
+                if relation["typical"] > 0:
+                    row["scale"] = max(1.0, row["expected"] / relation["typical"])
+            else:
+                row["expected"] = np.nan
+
+
+@compiled
+def _follow(relation: Record, state: Record, time: int, driver: float) -> None:
+    """Pass the driver through the delay and the lag, starting afresh after any gap."""
+    recent = state["recent"]
+    if time - state["time"] != relation["period"]:
+        state["run"] = 0
+    state["time"] = time
+    if not np.isfinite(driver):
+        state["run"], state["opening"] = 0, np.nan
+        return
+    driver = min(max(driver, relation["travel"][0]), relation["travel"][1])
+    if state["run"] == 0:
+        state["opening"], state["motion"] = driver, 0.0
+    else:
+        state["motion"] = relation["fade"] * state["motion"] + abs(driver - recent[0])
+    for age in range(LONGEST_DELAY + 1, 0, -1):
+        recent[age] = recent[age - 1] if state["run"] else driver
+    recent[0] = driver
+    whole = int(relation["delay"])
+    delayed = recent[whole] + (relation["delay"] - whole) * (recent[whole + 1] - recent[whole])
+    state["opening"] += relation["gain"] * (delayed - state["opening"])
+    state["run"] += 1
+
+
+@compiled
+def _along_curve(relation: Record, state: Record, row: Record) -> None:
+    opening, bend, slope = state["opening"], relation["bend"], relation["slope"]
+    inside = min(max(opening, relation["driver_range"][0]), relation["driver_range"][1])
+    rise, past = inside - relation["middle"], opening - inside
+    straight = curved = slope * past
+    if bend != 0:
+        growth = math.exp(bend * rise)
+        rise, slope = (growth - 1) / bend, slope * growth
+        straight = slope * past
+        curved = slope * math.expm1(bend * past) / bend if past != 0 else 0.0
+    row["expected"] += relation["slope"] * rise + curved
+    row["opening"], row["settled"] = opening, state["run"] > relation["settling"]
+    row["transient"] = abs(slope) * max(state["motion"] - relation["usual_motion"], 0.0)
+
+    near = abs(curved) - relation["response"][0] * min(abs(straight), abs(curved))
+    far = relation["response"][1] * max(abs(straight), abs(curved)) - abs(curved)
+    row["below"], row["above"] = (near, far) if curved > 0 else (far, near)
+
+
+@compiled
+def _under_head(relation: Record, inlet: float, outlet: float, row: Record) -> float:
+    head = np.nan
+    if np.isfinite(inlet) and np.isfinite(outlet):
+        head = math.sqrt(max(min(inlet - outlet, relation["choke"] * abs(inlet)), 0.0))
+    low, high = relation["head_range"][0], relation["head_range"][1]
+    doubt = HEAD_DOUBT * abs(row["expected"]) * max(low - head, 0.0)
+    # A greater drop than any seen may choke the valve, and then adds no flow at all.
+    choking = abs(row["expected"]) * max(head - high, 0.0)
+    row["below"] = row["below"] * head + doubt + choking
+    row["above"] = row["above"] * head + doubt + HEAD_DOUBT * choking
+    row["expected"] *= head
+    row["transient"] *= head
+    return head
+
+
+@compiled
+def _add_remainder(
+    relation: Record,
+    inputs: Array,
+    numbers: Array,
+    features: Array,
+    values: Array,
+    cell: int,
+    head: float,
+    row: Record,
+) -> None:
+    count, form = relation["features"], relation["form"]
+    weights = relation["first_number"]
+    bias, basis = weights + count, weights + 2 * count
+    doubt = 0.0
+    for feature in range(count):
+        features[feature] = numbers[bias + feature] if form != RADIAL else 0.0
+    for number in range(relation["inputs"]):
+        source = inputs[relation["first_input"] + number]
+        slot = source["slot"]
+        value = row["opening"] if slot == OPENING else head if slot == HEAD else values[cell + slot]
+        if not np.isfinite(value):
+            row["expected"] = np.nan
+            return
+        inside = min(max(value, source["low"]), source["high"])
+        doubt += INPUT_DOUBT * source["sensitivity"] * abs(value - inside)
+        x = (inside - source["mean"]) / source["scale"]
+        for feature in range(count):
+            term = numbers[basis + number * count + feature]
+            if form == POWERS:
+                for _ in range(int(term)):
+                    features[feature] *= x
+            else:
+                features[feature] += (x - term) ** 2 if form == RADIAL else x * term
+
+    total = relation["intercept"]
+    for feature in range(count):
+        if form == RADIAL:
+            features[feature] = math.exp(-numbers[bias + feature] * features[feature])
+        elif form != POWERS:
+            features[feature] = max(features[feature], 0.0)
+        total += numbers[weights + feature] * features[feature]
+    if relation["has_variance"]:
+        variance, covariance = relation["variance"], basis + relation["inputs"] * count
+        for one in range(count):
+            paired = 0.0
+            for other in range(count):
+                paired += numbers[covariance + one * count + other] * features[other]
+            variance += paired * features[one]
+        doubt += 2 * math.sqrt(max(variance, 0.0))
+    row["expected"] += total
+    row["below"] += doubt
+    row["above"] += doubt

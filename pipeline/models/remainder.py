@@ -1,0 +1,80 @@
+"""Fits one family to what the trend leaves, and prunes the inputs that explain nothing."""
+
+import warnings
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import lasso_path
+
+from pipeline.compiled import Array
+from pipeline.models.families import FAMILIES
+from pipeline.models.relation import Remainder
+
+MOST_INPUTS = 6
+TAILS = 0.002  # the share of the history, at each end of an input, that does not count as seen
+
+
+def seen_range(values: Array) -> tuple[Array, Array]:
+    low, high = np.quantile(values, [TAILS, 1 - TAILS], axis=0)
+    return low, high
+
+
+def fit_remainder(family: str, inputs: tuple[int, ...], x: Array, left: Array) -> Remainder:
+    """Fit the columns of `x`, which hold `inputs`, to what the trend has `left`."""
+    if family == "trend" or not inputs:
+        return Remainder()
+    low, high = seen_range(x)
+    x, y = np.clip(x, low, high), np.clip(left, *seen_range(left))
+    varies = high > low
+    if not varies.any() or np.ptp(y) == 0:
+        return Remainder()
+    x, low, high = x[:, varies], low[varies], high[varies]
+    mean, scale, width = x.mean(axis=0), x.std(axis=0), float(y.std())
+    x = (x - mean) / scale
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # cross-validation is the judge
+        _, exported = FAMILIES[family](x, (y - y.mean()) / width)
+    slopes = np.linalg.solve(x.T @ x + 0.01 * len(x) * np.eye(len(mean)), x.T @ y) / scale
+    kept = tuple(slot for slot, keep in zip(inputs, varies, strict=True) if keep)
+    return Remainder(
+        family,
+        kept,
+        low,
+        high,
+        mean,
+        scale,
+        # The trend has its own doubts about the inputs that it derives.
+        sensitivity=np.where(np.array(kept) >= 0, np.abs(slopes), 0.0),
+        form=exported["form"],
+        basis=exported["basis"],
+        bias=exported["bias"],
+        weights=exported["weights"] * width,
+        intercept=float(exported["intercept"] * width + y.mean()),
+        variance=float(exported.get("variance", 0.0) * width**2),
+        covariance=exported.get("covariance", np.empty(0)) * width**2,
+    )
+
+
+def useful_inputs(x: Array, left: Array, folds: list[tuple[Array, Array]]) -> Array:
+    """Mark the columns that Lasso keeps, at the strongest penalty that costs no accuracy."""
+    x, y = np.clip(x, *seen_range(x)), np.clip(left, *seen_range(left))
+    x = (x - x.mean(axis=0)) / np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
+    y = (y - y.mean()) / (y.std() or 1)
+    penalties = np.geomspace(1, 0.01, 15)
+
+    def path(rows: Array | slice) -> Array:
+        centred = x[rows] - x[rows].mean(axis=0), y[rows] - y[rows].mean()
+        weights: Array = lasso_path(*centred, alphas=penalties, tol=1e-3)[1]
+        return weights
+
+    def error(train: Array, test: Array) -> Array:
+        predicted = (x[test] - x[train].mean(axis=0)) @ path(train) + y[train].mean()
+        errors: Array = np.abs(y[test, None] - predicted).mean(axis=0)
+        return errors
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        errors = np.mean([error(*fold) for fold in folds], axis=0)
+        weights = np.abs(path(slice(None))[:, np.argmax(errors <= 1.05 * errors.min())])
+    useful: Array = (weights > 0) & (np.argsort(np.argsort(-weights)) < MOST_INPUTS)
+    return useful

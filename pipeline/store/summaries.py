@@ -1,0 +1,37 @@
+"""Keeps an hourly summary of each relation."""
+
+from typing import Any
+
+import pyarrow as pa
+import sqlalchemy as sql
+
+from pipeline.engine.summaries import COUNTS, MEANS
+from pipeline.store.database import metadata, upsert
+
+summaries = sql.Table(
+    "summaries",
+    metadata,
+    sql.Column("valve", sql.Text, primary_key=True),
+    sql.Column("signal", sql.Text, primary_key=True),
+    sql.Column("start", sql.BigInteger, primary_key=True, autoincrement=False),
+    sql.Column("end", sql.BigInteger, nullable=False),
+    *(sql.Column(name, sql.Integer, nullable=False) for name in (*COUNTS, "compared")),
+    *(sql.Column(name, sql.Double) for name in (*MEANS, "spread", "least", "most", "score")),
+)
+_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64()}
+_STORED = pa.schema({column.name: _TYPES[column.type.python_type] for column in summaries.c})
+_LOADED = pa.schema(
+    field.with_type(pa.timestamp("us", "UTC")) if field.name in ("start", "end") else field
+    for field in _STORED
+)
+
+
+def save_summaries(connection: sql.Connection, table: pa.Table) -> None:
+    """Store the rows of `Summaries`, over any for the same hours."""
+    upsert(connection, summaries, table.select(_STORED.names).cast(_STORED).to_pylist())
+
+
+def load_summaries(connection: sql.Connection, *conditions: Any) -> pa.Table:
+    query = sql.select(summaries).where(*conditions).order_by(*summaries.primary_key)
+    rows = [dict(row) for row in connection.execute(query).mappings()]
+    return pa.Table.from_pylist(rows, _STORED).cast(_LOADED)

@@ -1,0 +1,39 @@
+"""Finds faults that nobody labelled in the history, so that they do not widen the bounds."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d
+
+from pipeline.compiled import Array
+from pipeline.detection.bounds import Bounds, declustered
+from pipeline.detection.detector import FAST_MEAN, FAST_SPREAD, MEMORY
+from pipeline.training.history import spells
+
+MOST_EPISODES = 4  # what happens more often is how this valve behaves
+MOST_SHARE = 0.08
+STANDS_OUT = 2.5  # times the height of the ordinary peaks
+
+
+def odd_episodes(traces: Sequence[tuple[Bounds, Array]], usable: Array) -> Array:
+    """Mark the few excursions of any relation that dwarf all of its others."""
+    odd = np.zeros(len(usable), bool)
+    for bounds, trace in traces:
+        for statistic in (FAST_MEAN, FAST_SPREAD):
+            if tail := bounds.tails[statistic]:
+                more = odd | _episodes(trace[:, statistic], MEMORY[statistic], tail.floor)
+                if np.sum(more & usable) <= MOST_SHARE * usable.sum():
+                    odd = more
+    return odd & usable
+
+
+def _episodes(values: Array, memory: int, floor: float) -> Array:
+    odd = np.zeros(len(values), bool)
+    peaks = declustered(values, memory)
+    if len(peaks) < 2 * MOST_EPISODES:
+        return odd
+    ordinary = max(values[peaks[MOST_EPISODES + 1]], floor)
+    raised = maximum_filter1d(values > ordinary, 4 * memory + len(values) // 200)
+    for start, stop in spells(raised):
+        odd[start:stop] = np.nanmax(values[start:stop]) > STANDS_OUT * ordinary
+    return odd

@@ -1,0 +1,64 @@
+"""Fits every valve of a history, in parallel and with only a few in memory at once."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import joblib
+import numpy as np
+import pyarrow as pa
+from threadpoolctl import threadpool_limits
+
+from pipeline.align.routing import Readings, Router
+from pipeline.align.spill import by_valve
+from pipeline.engine.model import ValveModel
+from pipeline.errors import InputError
+from pipeline.roles import ROLES, TagUse
+from pipeline.training.valve import Period, fit_valve
+
+FEW_VALVES = 3  # starting other processes would take longer than fitting these
+
+
+@dataclass(frozen=True)
+class Unfitted:
+    valve: str
+    reason: str
+
+
+def histories(
+    tables: Iterable[pa.Table], uses: Sequence[TagUse]
+) -> Iterator[tuple[list[TagUse], Readings]]:
+    """Yield each valve's tags and its readings, in order of time and numbered by those tags."""
+    uses = sorted(uses, key=lambda use: (use.valve, ROLES.index(use.role), use.tag))
+    valves = [list(group) for _, group in groupby(uses, lambda use: use.valve)]
+    valve_of = np.repeat(np.arange(len(valves)), [len(own) for own in valves])
+    first = 0
+    for own, readings in zip(
+        valves, by_valve(map(Router(uses).route, tables), valve_of), strict=True
+    ):
+        yield own, readings._replace(channel=readings.channel - first)
+        first += len(own)
+
+
+def fit_fleet(
+    tables: Iterable[pa.Table],
+    uses: Sequence[TagUse],
+    excluded: Mapping[str, Sequence[Period]],
+    family: str | None,
+) -> Iterator[ValveModel | Unfitted]:
+    jobs = (
+        joblib.delayed(_fit)(own, readings, excluded.get(own[0].valve, ()), family)
+        for own, readings in histories(tables, uses)
+    )
+    workers = -1 if len({use.valve for use in uses}) > FEW_VALVES else 1
+    yield from joblib.Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None)(jobs)
+
+
+def _fit(
+    uses: Sequence[TagUse], readings: Readings, excluded: Sequence[Period], family: str | None
+) -> ValveModel | Unfitted:
+    try:
+        with threadpool_limits(1):  # the matrices are small, and threads only get in the way
+            return fit_valve(uses, readings, excluded, family)
+    except InputError as error:
+        return Unfitted(uses[0].valve, str(error))

@@ -1,0 +1,50 @@
+"""One valve's history on its grid, aligned and screened by the engine's own steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.align.grid import Grid, Samples
+from pipeline.align.layout import Layout
+from pipeline.align.routing import Readings
+from pipeline.align.screen import Screen
+from pipeline.compiled import Array
+from pipeline.models.predictor import Predictor
+from pipeline.models.relation import Relation
+
+
+@dataclass(frozen=True)
+class History:
+    layout: Layout
+    time: Array
+    values: Array  # [sample, slot]; not finite where missing
+    status: Array
+
+    def samples(self, rows: slice = slice(None)) -> Samples:
+        return samples_of(self.time[rows], self.values[rows])
+
+    def predict(self, relation: Relation, rows: slice = slice(None)) -> Array:
+        return Predictor([(self.layout, [relation])]).predict(self.samples(rows)).rows
+
+
+def samples_of(time: Array, values: Array) -> Samples:
+    cell = np.arange(len(time)) * values.shape[1]
+    return Samples(np.zeros(len(time), np.int64), time, time, cell, values.ravel())
+
+
+def aligned(layout: Layout, readings: Readings) -> tuple[Array, Array]:
+    batches: Sequence[Samples] = list(Grid([layout]).align(readings))
+    time = np.concatenate([np.empty(0, np.int64), *(batch.time for batch in batches)])
+    values = np.concatenate([np.empty(0), *(batch.values for batch in batches)])
+    return time, values.reshape(len(time), len(layout.tags))
+
+
+def screened(layout: Layout, time: Array, values: Array) -> History:
+    values = values.copy()
+    return History(layout, time, values, Screen([layout]).screen(samples_of(time, values)).status)
+
+
+def spells(mask: Array) -> Array:
+    """Return the [start, stop) of each run of true values."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)

@@ -1,0 +1,123 @@
+"""Gives a plan its physical form, and fits that form to any rows of the history."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from pipeline.align.layout import ABSENT, Layout
+from pipeline.compiled import Array
+from pipeline.models import trend as trends
+from pipeline.models.relation import HEAD, OPENING, Relation, Trend
+from pipeline.models.remainder import seen_range
+from pipeline.training.history import History
+from pipeline.training.plans import Plan
+
+
+@dataclass(frozen=True)
+class Physics:
+    """A relation's form (pressures, choke, delay, lag), and the series that follow from it."""
+
+    history: History
+    plan: Plan
+    form: Trend
+    opening: Array
+    head: Array
+
+    @property
+    def target(self) -> Array:
+        return self.history.values[:, self.plan.target]
+
+    def inputs(self, slots: tuple[int, ...], rows: Array) -> Array:
+        derived = {OPENING: self.opening, HEAD: self.head}
+        columns = [derived[s][rows] if s < 0 else self.history.values[rows, s] for s in slots]
+        return np.column_stack([np.empty((len(rows), 0)), *columns])
+
+    def left_by(self, trend: Trend, rows: Array) -> Array:
+        left: Array = (
+            self.target[rows] - trends.curve_of(trend, self.opening[rows]) * self.head[rows]
+        )
+        return left
+
+    def fit(self, rows: Array) -> Trend:
+        if self.form.driver == ABSENT:
+            return replace(self.form, level=float(np.mean(_clipped(self.target[rows]))))
+        rows = rows[self.head[rows] > 0.2 * np.median(self.head[rows])]
+        opening, target = self.opening[rows], self.target[rows] / self.head[rows]
+        trend = trends.fit_curve(self.form, opening, target, self._priors(opening, target))
+        low, high = seen_range(np.column_stack([opening, self.head[rows]]))
+        return replace(
+            trend,
+            driver_range=(float(low[0]), float(high[0])),
+            head_range=(float(low[1]), float(high[1])),
+        )
+
+    def relation(self, trend: Trend) -> Relation:
+        tag = self.history.layout.tags[self.plan.target]
+        is_flow = self.plan.kind == "flow"
+        lowest = min(tag.least, 0.0) if is_flow else -1e300
+        highest = tag.high if tag.saturates is None else tag.saturates
+        limits = lowest if tag.low is None else tag.low, 1e300 if highest is None else highest
+        typical = tag.typical if is_flow else 0.0
+        return Relation(self.plan.kind, self.plan.target, trend, limits=limits, typical=typical)
+
+    def _priors(self, opening: Array, target: Array) -> tuple[float, float]:
+        tags = self.history.layout.tags
+        shut, full = tags[self.form.driver].travel
+        if self.plan.kind == "position":
+            low, high = tags[self.plan.target].travel
+            return (high - low) / (full - shut), (low - high) / (full - shut)
+        if self.plan.kind == "flow":
+            middle, level, least = np.median(opening), np.median(target), 0.05 * (full - shut)
+            return level / max(middle - shut, least), -level / max(full - middle, least)
+        return 0.0, 0.0
+
+
+def physics_of(history: History, plan: Plan, rows: Array) -> Physics:
+    """Choose the form from `rows`."""
+    layout, values = history.layout, history.values
+    with np.errstate(invalid="ignore"):
+        form = _with_pressures(layout, values, rows) if plan.kind == "flow" else Trend(0.0)
+    constant = Physics(history, plan, Trend(0.0), np.zeros(len(values)), np.ones(len(values)))
+    if plan.driver == ABSENT:
+        return constant
+
+    tag = layout.tags[plan.driver]
+    shut, full = tag.travel
+    margin = 0.1 * (full - shut)
+    within = shut - margin <= tag.least and tag.most <= full + margin
+    travel = (
+        (shut, full) if within else (2 * tag.least - tag.most - 1, 2 * tag.most - tag.least + 1)
+    )
+    form = replace(form, driver=plan.driver, travel=travel)
+    driver = np.clip(_filled(values[:, plan.driver]), *travel)
+    if form.inlet != ABSENT:
+        form = trends.fit_choke(form, values[rows], driver[rows], values[rows, plan.target])
+    with np.errstate(invalid="ignore"):
+        physics = Physics(history, plan, form, driver, trends.head_of(form, values))
+    curve = physics.fit(rows)
+    if plan.kind == "pv" and not curve.measured:
+        return constant  # a level, say, which its controller holds whatever the opening
+
+    rows = rows[physics.head[rows] > 0.2 * np.median(physics.head[rows])]
+    moving = trends.fit_dynamics(curve, driver[rows], physics.target[rows] / physics.head[rows])
+    form = replace(form, delay=moving.delay, lag=moving.lag, usual_motion=moving.usual_motion)
+    return replace(physics, form=form, opening=trends.lagged(driver, form.delay, form.lag))
+
+
+def _with_pressures(layout: Layout, values: Array, rows: Array) -> Trend:
+    inlet, outlet = layout.slot("inlet_pressure"), layout.slot("outlet_pressure")
+    if ABSENT in (inlet, outlet) or np.mean(values[rows, inlet] > values[rows, outlet]) < 0.9:
+        return Trend(0.0)  # they are in different units, or not on either side of this valve
+    return Trend(0.0, inlet=inlet, outlet=outlet)
+
+
+def _filled(series: Array) -> Array:
+    filled: Array = pd.Series(series).where(np.isfinite(series)).ffill().bfill().to_numpy()
+    return filled
+
+
+def _clipped(series: Array) -> Array:
+    low, high = np.quantile(series, [0.025, 0.975])
+    clipped: Array = np.clip(series, low, high)
+    return clipped

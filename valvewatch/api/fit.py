@@ -1,0 +1,88 @@
+"""Learns models and bounds from a history."""
+
+import logging
+from collections import defaultdict
+from dataclasses import asdict, replace
+
+from tqdm import tqdm
+
+from connectors.files import Files, ReadOptions
+from pipeline.detection import rate
+from pipeline.engine.model import ValveModel
+from pipeline.errors import InputError
+from pipeline.roles import TagUse
+from pipeline.store import models
+from pipeline.store.database import Store
+from pipeline.store.settings import save_setting
+from pipeline.training.fleet import Unfitted, fit_fleet
+from pipeline.training.selection import CHOICES
+from valvewatch.api import inputs
+from valvewatch.api.inputs import DEFAULT_STORE, Location, Paths
+from valvewatch.api.models import ValveInfo, describe
+
+log = logging.getLogger(__name__)
+
+
+def fit(
+    files: Paths,
+    store: Location = DEFAULT_STORE,
+    *,
+    tags: Location | None = None,
+    exclude: Location | None = None,
+    false_alarms: str | None = None,
+    model: str | None = None,
+    reading: ReadOptions | None = None,
+) -> list[ValveInfo]:
+    """Fit each valve of a healthy history, and put the new models in use.
+
+    A valve that cannot be fitted comes back with the reason, and keeps any model that it had.
+    """
+    rate.interval_of(false_alarms or rate.DEFAULT)
+    if model not in (None, *CHOICES):
+        raise InputError(f"--model must be one of {', '.join(CHOICES)}")
+    options = reading or ReadOptions()
+    with Store(store, create=True) as opened:
+        saved = inputs.saved_options(opened)
+        readings = Files(files, options, saved)
+        uses = inputs.tag_uses(readings, tags, inputs.merged(options, saved))
+        inputs.log_account(readings)
+        valves: dict[str, list[TagUse]] = defaultdict(list)
+        for use in uses:
+            valves[use.valve].append(use)
+        periods = inputs.periods_by_valve(exclude, valves, options, saved) if exclude else {}
+        excluded = {name: [(p["start"], p["end"]) for p in own] for name, own in periods.items()}
+
+        with opened.writing() as connection:
+            save_setting(connection, "reading", asdict(inputs.merged(options, saved)))
+            known = models.list_valves(connection)
+        fits = fit_fleet(inputs.Shown(readings, "Sorting"), uses, excluded, model)
+        results = []
+        for found in tqdm(fits, "Fitting", len(valves), unit=" valves", disable=None, leave=False):
+            valve = known.get(found.valve) or models.Valve(found.valve, (), rate.DEFAULT)
+            valve = replace(valve, false_alarms=false_alarms or valve.false_alarms)
+            results.append(_keep(opened, valve, tuple(valves[found.valve]), found))
+
+    if refitted := sum(result.version != result.baseline for result in results):
+        log.warning(
+            "%d valves keep the baseline of their first fit. After an overhaul, move it with "
+            "`valvewatch retrain --rebaseline VALVE --since TIME`.",
+            refitted,
+        )
+    if not any(result.version for result in results):
+        reasons = (f"{result.valve}: {result.note}" for result in results[:10])
+        raise InputError("\n".join(["no valve could be fitted", *reasons]))
+    return results
+
+
+def _keep(
+    store: Store, valve: models.Valve, tags: tuple[TagUse, ...], found: ValveModel | Unfitted
+) -> ValveInfo:
+    with store.writing() as connection:
+        if isinstance(found, ValveModel):
+            valve = models.add_version(connection, replace(valve, tags=tags), found, "fit")
+        elif valve.version:
+            valve = replace(valve, note=f"kept version {valve.version}: {found.reason}")
+        else:
+            valve = replace(valve, tags=tags, note=found.reason)
+            models.save_valves(connection, [valve])
+        return describe(connection, valve)

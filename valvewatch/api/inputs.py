@@ -1,0 +1,100 @@
+"""Reads what the jobs share: readings, the tags file, periods and a store's reading options."""
+
+import logging
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from tqdm import tqdm
+
+from connectors.files import Files, ReadOptions, check_tags, read_periods, read_tags
+from pipeline.align.routing import Router, columns_of
+from pipeline.clock import as_time
+from pipeline.errors import InputError, no_such_valve
+from pipeline.roles import ROLES, TagUse, implied_uses
+from pipeline.store.database import Store
+from pipeline.store.settings import load_setting
+
+Location = str | Path
+Paths = Location | Sequence[Location]
+DEFAULT_STORE = "valvewatch-store"
+NO_END = 2**62
+log = logging.getLogger(__name__)
+
+
+def saved_options(store: Store) -> ReadOptions:
+    with store.reading() as connection:
+        return ReadOptions(**load_setting(connection, "reading") or {})
+
+
+def merged(options: ReadOptions, saved: ReadOptions) -> ReadOptions:
+    return replace(saved, **{name: value for name, value in asdict(options).items() if value})
+
+
+@dataclass(frozen=True)
+class Shown:
+    """Files that show a progress bar on a terminal each time they are read."""
+
+    files: Files
+    title: str
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        with tqdm(desc=self.title, unit=" rows", unit_scale=True, disable=None, leave=False) as bar:
+            for table in self.files:
+                yield table
+                bar.update(len(table))
+
+
+def log_account(files: Files) -> None:
+    for line in files.account.lines():
+        log.info("%s", line)
+
+
+def tag_uses(files: Files, tags: Location | None, options: ReadOptions) -> list[TagUse]:
+    """Take the uses from the tags file or, without one, from the names of the columns."""
+    rows = read_tags(tags, ROLES, options) if tags else []
+    columns = columns_of(Shown(files, "Reading"))
+    if not columns:
+        raise InputError("there are no readings: " + " ".join(files.account.lines()))
+    uses = [_use(row) for row in rows] if tags else implied_uses(columns)
+    router = Router(uses)
+    found = {channel for column in columns for channel in router.channels(*column)}
+    absent = [row for channel, row in enumerate(rows) if channel not in found]
+    problems = check_tags(absent, {name for _, name in columns})
+    if not found:
+        raise InputError(
+            "\n".join([f"the readings have none of the tags in {tags}", *problems[:5]])
+        )
+    for problem in problems:
+        log.warning("%s", problem)
+    return [replace(use, unit=use.unit or files.units.get(use.tag)) for use in uses]
+
+
+def periods_by_valve(
+    path: Location, valves: Collection[str], options: ReadOptions, saved: ReadOptions
+) -> dict[str, list[dict[str, Any]]]:
+    """Read a truth or exclusion file, with times as numbers. The valve `*` is every valve."""
+    names = {valve.casefold(): [valve] for valve in valves} | {"*": list(valves)}
+    periods: dict[str, list[dict[str, Any]]] = {valve: [] for valve in valves}
+    for row in read_periods(path, options, saved):
+        if row["valve"].casefold() not in names:
+            raise InputError(f"{path}, line {row['line']}: {no_such_valve(row['valve'], valves)}")
+        span = {
+            "start": as_time(row["start"]),
+            "end": as_time(row["end"]) if row["end"] else NO_END,
+        }
+        for valve in names[row["valve"].casefold()]:
+            periods[valve].append(row | span)
+    return periods
+
+
+def log_unknown(unknown: Iterable[tuple[str, int]]) -> None:
+    if listed := [f"{name!r} ({rows:,})" for name, rows in unknown]:
+        more = f" and {len(listed) - 8} more" if len(listed) > 8 else ""
+        log.warning("Rows of unknown valves or tags: %s%s.", ", ".join(listed[:8]), more)
+
+
+def _use(row: dict[str, Any]) -> TagUse:
+    return TagUse(**{name: value for name, value in row.items() if name != "line"})

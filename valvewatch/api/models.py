@@ -1,0 +1,138 @@
+"""What the store holds for each valve, in plant terms."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import sqlalchemy as sql
+
+from pipeline.clock import SECOND, as_datetime
+from pipeline.detection import rate
+from pipeline.detection.detector import STATISTICS
+from pipeline.engine.model import ValveModel, Watch
+from pipeline.errors import InputError
+from pipeline.store import models
+from pipeline.store.database import Store
+from valvewatch.api.inputs import DEFAULT_STORE, Location
+
+
+@dataclass(frozen=True)
+class RelationInfo:
+    """Errors, widths and bounds are in the unit of the signal."""
+
+    signal: str
+    unit: str | None
+    inputs: tuple[str, ...]
+    pruned: tuple[str, ...]
+    family: str
+    errors: dict[str, float]  # mean absolute, cross-validated, by family
+    final_error: float
+    centre: float
+    width: float
+    bounds: dict[str, float]  # by statistic
+
+
+@dataclass(frozen=True)
+class LeftOutInfo:
+    start: datetime
+    end: datetime
+    reason: str
+
+
+@dataclass(frozen=True)
+class ValveInfo:
+    valve: str
+    status: str  # monitored or unmonitored
+    false_alarms: str
+    note: str | None
+    baseline: int | None
+    version: int | None = None
+    created: datetime | None = None
+    reason: str | None = None
+    start: datetime | None = None
+    end: datetime | None = None
+    period: float | None = None  # seconds
+    samples: int = 0
+    supported_rate: str | None = None
+    relations: tuple[RelationInfo, ...] = ()
+    left_out: tuple[LeftOutInfo, ...] = ()
+
+
+def list_models(store: Location = DEFAULT_STORE) -> list[ValveInfo]:
+    """Describe the model in use for each valve."""
+    with Store(store) as opened, opened.reading() as connection:
+        return [describe(connection, valve) for valve in models.list_valves(connection).values()]
+
+
+def show_model(
+    valve: str, store: Location = DEFAULT_STORE, version: int | None = None
+) -> ValveInfo:
+    """Describe a version of a valve's model; by default, the one in use."""
+    with Store(store) as opened, opened.reading() as connection:
+        return describe(
+            connection, models.find_valve(models.list_valves(connection), valve), version
+        )
+
+
+def set_false_alarms(
+    false_alarms: str, valves: Sequence[str] = (), store: Location = DEFAULT_STORE
+) -> list[ValveInfo]:
+    """Move the bounds of some valves, or of all, without refitting."""
+    rate.interval_of(false_alarms)
+    with Store(store) as opened, opened.writing() as connection:
+        known = models.list_valves(connection)
+        chosen = [models.find_valve(known, name) for name in valves] or known.values()
+        changed = [replace(valve, false_alarms=false_alarms) for valve in chosen]
+        models.save_valves(connection, changed)
+        return [describe(connection, valve) for valve in changed]
+
+
+def describe(
+    connection: sql.Connection, valve: models.Valve, number: int | None = None
+) -> ValveInfo:
+    status = "monitored" if valve.version else "unmonitored"
+    info = ValveInfo(valve.valve, status, valve.false_alarms, valve.note, valve.baseline)
+    number = valve.version if number is None else number
+    if number is None:
+        return info
+    version = models.load_version(connection, valve.valve, number)
+    if version is None:
+        raise InputError(f"{valve.valve} has no version {number}")
+    model = version.model
+    return replace(
+        info,
+        version=version.number,
+        created=version.created.replace(microsecond=0),
+        reason=version.reason,
+        start=as_datetime(model.start),
+        end=as_datetime(model.end),
+        period=model.layout.period / SECOND,
+        samples=model.samples,
+        supported_rate=model.supported_rate,
+        relations=tuple(
+            _relation(model, watch, watched.limits)
+            for watch, watched in zip(model.watches, model.watched(), strict=True)
+        ),
+        left_out=tuple(
+            LeftOutInfo(as_datetime(period.start), as_datetime(period.end), period.reason)
+            for period in model.left_out
+        ),
+    )
+
+
+def _relation(model: ValveModel, watch: Watch, limits: Sequence[float]) -> RelationInfo:
+    tags, relation, trend = model.layout.tags, watch.relation, watch.relation.trend
+    slots = (trend.driver, trend.inlet, trend.outlet, *relation.remainder.inputs)
+    return RelationInfo(
+        signal=tags[relation.target].label,
+        unit=tags[relation.target].unit,
+        inputs=tuple(tags[slot].label for slot in slots if slot >= 0),
+        pruned=watch.validation.pruned,
+        family=watch.validation.chosen,
+        errors=watch.validation.errors,
+        final_error=watch.validation.final_error,
+        centre=watch.bounds.centre,
+        width=watch.bounds.width,
+        bounds={n: limit for n, limit in zip(STATISTICS, limits, strict=True) if limit < math.inf},
+    )

@@ -1,0 +1,61 @@
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+import valvewatch
+from pipeline.clock import SECOND, spoken
+from valvewatch import options
+from valvewatch.output import print_rows, relation_names
+
+
+@click.command("fit")
+@options.files
+@options.tags
+@click.option("--exclude", type=options.INPUT_FILE, help="Table of valve, start, end to leave out.")
+@click.option("--false-alarms", help="Rate for each valve, as N/hour|day|week|month|year. [4/year]")
+@click.option(
+    "--model",
+    type=click.Choice(["trend", "ridge", "polynomial", "pls", "pca", "gp", "mlp"], False),
+    help="Force a family; by default, cross-validation chooses.",
+)
+@options.store
+@options.output_format
+@options.reading
+def command(output_format: str, **arguments: Any) -> None:
+    """Learn models and bounds from a healthy history."""
+    valves = valvewatch.fit(**arguments)
+    if output_format != "table":
+        print_rows(map(asdict, valves), output_format)
+        return
+    rows = (
+        {
+            "valve": valve.valve,
+            "status": valve.status,
+            "models": relation_names(valve),
+            "samples": valve.samples or None,
+            "false alarms": valve.false_alarms,
+            "history supports": valve.supported_rate,
+            "left out": _left_out(valve),
+            "note": valve.note,
+        }
+        for valve in valves
+    )
+    print_rows(rows, "table")
+    suspect = [
+        {"valve": valve.valve, **asdict(period)}
+        for valve in valves
+        for period in valve.left_out
+        if "fault" in period.reason
+    ]
+    if suspect:
+        click.echo("\nLeft out, and worth a look:")
+        print_rows(suspect, "table")
+
+
+def _left_out(valve: "valvewatch.ValveInfo") -> list[str]:
+    durations: Counter[str] = Counter()
+    for period in valve.left_out:
+        durations[period.reason] += int((period.end - period.start).total_seconds() * SECOND)
+    return [f"{spoken(duration)} {reason}" for reason, duration in durations.most_common()]

@@ -1,0 +1,79 @@
+from dataclasses import asdict
+
+import click
+
+import valvewatch
+from valvewatch import options
+from valvewatch.output import print_rows, relation_names
+
+
+@click.group("models")
+def command() -> None:
+    """Show and adjust the fitted models."""
+
+
+@command.command("list")
+@options.store
+@options.output_format
+def list_(store: str, output_format: str) -> None:
+    """List each valve's model in use."""
+    _print_valves(valvewatch.list_models(store), output_format)
+
+
+@command.command("set")
+@click.argument("valves", nargs=-1)
+@click.option("--false-alarms", required=True, help="Rate, as N/hour|day|week|month|year.")
+@options.store
+@options.output_format
+def set_(valves: tuple[str, ...], false_alarms: str, store: str, output_format: str) -> None:
+    """Change the false-alarm rate of VALVES, or of all, without refitting."""
+    _print_valves(valvewatch.set_false_alarms(false_alarms, valves, store), output_format)
+
+
+@command.command("show")
+@click.argument("valve", required=False)
+@click.option("--version", type=click.IntRange(1, 10**9), help="Another than the one in use.")
+@options.store
+@options.output_format
+def show(valve: str | None, version: int | None, store: str, output_format: str) -> None:
+    """Show how a valve's models were chosen, and their bounds; by default, of every valve."""
+    if version and not valve:
+        raise click.UsageError("--version needs a VALVE")
+    found = (
+        [valvewatch.show_model(valve, store, version)] if valve else valvewatch.list_models(store)
+    )
+    if output_format != "table":
+        print_rows(map(asdict, found), output_format)
+        return
+    for info in found:
+        _show(info)
+
+
+def _print_valves(valves: list["valvewatch.ValveInfo"], output_format: str) -> None:
+    columns = ["valve", "status", "version", "baseline", "models", "end", "false_alarms", "note"]
+    rows = ({**asdict(valve), "models": relation_names(valve)} for valve in valves)
+    print_rows(rows, output_format, columns)
+
+
+def _show(info: "valvewatch.ValveInfo") -> None:
+    facts = {
+        name: value for name, value in vars(info).items() if value and not isinstance(value, tuple)
+    }
+    print_rows(({"": name.replace("_", " "), " ": value} for name, value in facts.items()), "table")
+    for relation in info.relations:
+        inputs = ", ".join(relation.inputs) or "its own usual value"
+        pruned = f" (not {', '.join(relation.pruned)})" if relation.pruned else ""
+        unit = f", in {relation.unit}" if relation.unit else ""
+        click.echo(f"\n{relation.signal} from {inputs}{pruned}{unit}\n")
+        chosen = {relation.family: f"chosen; {relation.final_error:.4g} on the final block"}
+        errors = relation.errors.items()
+        print_rows(
+            ({"family": f, "cross-validated error": e, "": chosen.get(f)} for f, e in errors),
+            "table",
+        )
+        click.echo(f"\nResiduals: centre {relation.centre:.3g}, width {relation.width:.3g}\n")
+        print_rows(({"statistic": s, "bound": b} for s, b in relation.bounds.items()), "table")
+    if info.left_out:
+        click.echo("\nLeft out\n")
+        print_rows(map(asdict, info.left_out), "table")
+    click.echo()

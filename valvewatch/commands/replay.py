@@ -1,0 +1,44 @@
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+import valvewatch
+from valvewatch import options
+from valvewatch.output import EVENT_COLUMNS, print_rows
+
+
+@click.command("replay")
+@options.files
+@options.scores
+@options.store
+@options.output_format
+@options.reading
+def command(output_format: str, **arguments: Any) -> None:
+    """Run logs through the models and list the alarms."""
+    result = valvewatch.replay(**arguments)
+    print_rows(map(asdict, result.events), output_format, list(EVENT_COLUMNS))
+    if output_format != "table":
+        unjudged = [valve.valve for valve in result.valves if valve.judged < 0.5]
+        if unjudged:
+            click.echo(f"Not judged for most of the time: {unjudged[:20]}", err=True)
+        return
+    raised = Counter((e.valve, e.kind) for e in result.events if e.event == "raised")
+    click.echo("" if raised else "No alarms.\n")
+    rows = (
+        {
+            "valve": valve.valve,
+            "status at end": valve.status,
+            "failure alarms": raised[valve.valve, "failure"],
+            "data alarms": raised[valve.valve, "data"],
+            "judged": f"{valve.judged:.1%}",
+            "not judged": [
+                f"{share:.1%} {status}"
+                for status, share in valve.shares.items()
+                if share >= 0.0005 and status not in ("healthy", "alarm")
+            ],
+        }
+        for valve in result.valves
+    )
+    print_rows(rows, "table")
