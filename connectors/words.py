@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,7 +30,7 @@ CODES = {word: float(code) for code, words in _SPELLINGS.items() for word in wor
 
 def word_code(text: str) -> float | None:
     """Return the number of a mode or on/off word, however it is cased or spaced."""
-    return CODES.get(re.sub(r"[\s_-]+", "", text).lower())
+    return CODES.get(re.sub(r"[\s_-]+|\.$", "", unicodedata.normalize("NFKC", text)).lower())
 
 
 def to_number(text: str) -> float:

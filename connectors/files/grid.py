@@ -2,6 +2,7 @@
 
 import csv
 import io
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -62,7 +63,8 @@ EMPTY = Grid([], np.empty(0, np.int64))
 
 def tidy(cell: object) -> str:
     """Return a cell's text without padding, or the quotes that padding kept from being read."""
-    text = "" if cell is None else str(cell).replace("\u200b", "").strip()
+    text = "" if cell is None else str(cell)
+    text = unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\0", "").strip()
     if len(text) > 1 and text.endswith('"') and text.startswith(('"', '="')):
         return text.removeprefix("=")[1:-1].strip()
     return text

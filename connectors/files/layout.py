@@ -206,8 +206,10 @@ def _long(table: _Columns, stamps: list[list[int]]) -> Layout | None:
         named = texts or (named if len(set(sample)) < len(sample) else [])
     if not (tag := (named or texts)[:1]):
         return None
-    if table.names[tag[0]] == "_field":  # InfluxDB names a series by all its other columns
-        tag = [i for i in table.free if i > tag[0] and i not in spoken_for and table.names[i]] + tag
+    if table.keys[tag[0]] == "field":  # InfluxDB names a series by all its other columns
+        others = [i for i in table.free if i not in spoken_for + tag and table.sample(i)]
+        others = [i for i in others if not names.ROW_NUMBER.fullmatch(table.keys[i])]
+        tag = sorted(others, key=lambda i: (table.keys[i] != "measurement", table.keys[i])) + tag
     qualities = sorted(table.named(names.QUALITY), key=lambda i: not table.sample(i))
     flags = [i for i in qualities[1:] if table.keys[i] in ("questionable", "good", "isgood")]
     series = Series("value", values[0], qualities[:1] + flags, values[1:])

@@ -21,8 +21,8 @@ _COMMA = r"^[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:[eE][+-]?\
 _UNIT = MEASURE.pattern.replace("(?!1$)", "").replace("|1)", ")").removeprefix("(?i)")
 _CLEANING = (
     (r"[\x{2212}\x{2013}]", "-"),
-    (rf"(?i)(\d)(?:[\s\x{{a0}}\x{{202f}}]+(?:{_UNIT})|%|°[cf]?)$", r"\1"),
-    (r"[ '\x{a0}\x{202f}\x{2009}\x{2019}](\d{3})", r"\1"),
+    (rf"(?i)(\d)(?:\s+(?:{_UNIT})|%|°[cf]?)$", r"\1"),
+    (r"[ '\x{2019}](\d{3})", r"\1"),
     (r"^([\d.,]+)-$|^\(([\d.,]+)\)$", r"-\1\2"),
 )
 NUMBER = re.compile(rf"{_POINT}|{_COMMA}")
@@ -128,7 +128,9 @@ class Numbers:
 
 
 def _cleaned(texts: pa.Array) -> pa.Array:
-    texts = pc.utf8_trim(texts, " \t\r\n\xa0\u200b\"'=")
+    if not pc.all(pc.string_is_ascii(texts)).as_py():
+        texts = pc.utf8_normalize(texts, "NFKC")  # full-width digits and narrow spaces
+    texts = pc.utf8_trim(texts, " \t\r\n\0\u200b\"'=")
     if (
         odd := pc.match_substring_regex(texts, r"\d[^\d.,]|^[^\d+-]\d").fill_null(False)
     ).true_count:

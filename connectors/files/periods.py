@@ -1,5 +1,6 @@
 """Lists of periods: known faults, and times to leave out of a history."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ COLUMNS = {
     "cause": "fault",
     "size": "",
 }
-OPEN_ENDS = ("", "-", "open", "ongoing", "n/a", "na", "nat", "null", "none")
+OPEN_ENDS = ("", "open", "ongoing", "nat")
 
 
 def read_periods(
@@ -62,7 +63,7 @@ def read_periods(
 
 def _is_remark(row: dict[str, str]) -> bool:
     """Tell a heading or a footer from a valve whose period was forgotten."""
-    return not row["start"] and not row["end"] and (" " in row["valve"] or not row["valve"])
+    return not row["start"] and not row["end"] and not re.fullmatch(r"\S*\d\S*", row["valve"])
 
 
 def _times(texts: pa.Array, records: list[Record], clock: Clock) -> list[datetime | None]:

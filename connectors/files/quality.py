@@ -99,7 +99,7 @@ class Quality:
         if not code:
             return True
         if not is_quality_word(code):
-            return None
+            return False if self._meaning else None
         good = bool(_GOOD.match(code))
         yes_or_no = re.fullmatch("true|false|wahr|falsch|vrai|faux|yes|no", code)
         return good != bool(yes_or_no and self._name in _FLAGS_TROUBLE)
@@ -136,5 +136,6 @@ def _code(cell: str | None) -> int | str:
     text = tidy(cell).lower()
     if re.fullmatch(r"0x[\da-f]{1,16}", text):
         return int(text, 16)
-    whole = re.fullmatch(r"([+-]?\d{1,20})(?:[.,]0*)?", text)
+    signed = re.sub(r"^\((\d+)\)$|^(\d+)-$", r"-\1\2", text.replace("−", "-"))
+    whole = re.fullmatch(r"([+-]?\d{1,20})(?:[.,]0*)?", signed)
     return int(whole[1]) if whole else "" if text in ("null", "nan") else text

@@ -81,7 +81,7 @@ class Reader:
                 "more cells than the header",
             )
         labels = self._labels(grid)
-        if "tag" in labels and self._title(self._layout.tag[0]).lower() == "varname":
+        if "tag" in labels and names.key(self._title(self._layout.tag[0])) == "varname":
             grid = keeping(
                 ~mask(pc.starts_with(grid.column(self._layout.tag[0]), "$RT_")),
                 "logger's own record",
@@ -179,8 +179,9 @@ class Reader:
             labels["valve"] = self._names(grid.column(self._layout.valve), units=False)
         if parts := [grid.column(index) for index in self._layout.tag]:
             if len(parts) > 1:
-                texts = [part.cast(pa.string()) for part in parts]
-                parts = [pc.binary_join_element_wise(*texts, ".", null_handling="skip")]
+                texts = [pc.utf8_trim_whitespace(part.cast(pa.string())) for part in parts]
+                owner = [text.fill_null("") for text in texts[:-1]]
+                parts = [pc.utf8_ltrim(pc.binary_join_element_wise(*owner, texts[-1], "."), ".")]
             labels["tag"] = self._names(parts[0], units=True)
         return labels
 
@@ -188,7 +189,9 @@ class Reader:
         """Return tags or valves as a dictionary, without padding, and null where blank."""
         if not pa.types.is_dictionary(cells.type):
             cells = cells.cast(pa.string()).dictionary_encode()
-        if not pc.any(pc.match_substring_regex(cells.dictionary, r"^$|^\W|\W$|\s\s|\pZ")).as_py():
+        if not pc.any(
+            pc.match_substring_regex(cells.dictionary, r"^$|^\W|\W$|\s\s|[^ -~]")
+        ).as_py():
             return cells
         tidied = []
         for text in cells.dictionary.to_pylist():

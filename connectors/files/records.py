@@ -16,6 +16,9 @@ from connectors.files.source import tables_of
 
 Record = tuple[int, dict[str, str]]  # a line, and its cells by column
 
+NOTHING = ("-", "–", "n/a", "na", "nan", "null", "none")
+_NAMES = {"valve", "tag", "unit"}
+
 
 def read_records(
     path: Path, columns: Mapping[str, str], required: Collection[str], context: Context
@@ -45,6 +48,8 @@ def read_records(
                     if any(re.fullmatch(r"[\d.]+", cell) for cell in row[width:]):
                         raise ReadError(f"line {line}: there are more cells than the header has.")
                     cells = {name: row[i] if i < len(row) else "" for name, i in header.items()}
+                    for name in cells.keys() - _NAMES:
+                        cells[name] = "" if cells[name].lower() in NOTHING else cells[name]
                     records.append((line, dict.fromkeys(columns, "") | cells))
             if len(records) > limits.RECORDS:
                 raise ReadError(f"There are more rows than the limit of {limits.RECORDS:,}.")

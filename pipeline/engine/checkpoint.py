@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.lib.recfunctions import assign_fields_by_name
@@ -21,7 +20,7 @@ class Checkpoints:
 
     def save(self) -> bytes:
         arrays = {"valves": self._valves, "shapes": self._shapes}
-        for name, state, first in self._parts():
+        for name, state, first in self._engine.state():
             arrays |= {name: state, f"{name}.first": first}
         file = io.BytesIO()
         np.savez(file, allow_pickle=False, **arrays)
@@ -35,7 +34,7 @@ class Checkpoints:
         arrays = dict(np.load(io.BytesIO(saved), allow_pickle=False))
         _, new, old = np.intersect1d(self._valves, arrays["valves"], return_indices=True)
         same = self._shapes[new] == arrays["shapes"][old]
-        for name, state, first in self._parts():
+        for name, state, first in self._engine.state():
             kept = slice(None) if name in ("clocks", "alarms") else same
             if name in arrays:
                 source = arrays[name][_rows(arrays[f"{name}.first"], old[kept])]
@@ -55,20 +54,6 @@ class Checkpoints:
             # The alarm stands until every new relation has been seen to hold.
             own = slice(*engine.detector.first_relation[valve : valve + 2])
             engine.detector.state["broken"][own] = True
-
-    def _parts(self) -> Iterator[tuple[str, Array, Array]]:
-        """Name each array of state, with where each valve's rows start in it."""
-        engine = self._engine
-        valves = np.arange(len(engine.models) + 1)
-        tags, relations = engine.grid.first_tag, engine.detector.first_relation
-        yield "clocks", engine.grid.valve_state, valves
-        yield "readings", engine.grid.tag_state, tags
-        yield "waiting", engine.grid.waiting, engine.grid.first_cell
-        yield "running", engine.screen.valve_state, valves
-        yield "flats", engine.screen.tag_state, tags
-        yield "lags", engine.predictor.state, relations
-        yield "statistics", engine.detector.state, relations
-        yield "alarms", engine.annunciator.state, valves
 
 
 def _shape(model: ValveModel) -> bytes:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from pipeline.alarms import events
@@ -57,6 +58,19 @@ class Engine:
         ]
         columns = [pa.array(column).dictionary_encode() for column in zip(*names, strict=True)]
         return pa.table(columns, names=["valve", "signal"])
+
+    def state(self) -> Iterator[tuple[str, Array, Array]]:
+        """Name each array of state, with where each valve's rows start in it."""
+        valves = np.arange(len(self.models) + 1)
+        tags, relations = self.grid.first_tag, self.detector.first_relation
+        yield "clocks", self.grid.valve_state, valves
+        yield "readings", self.grid.tag_state, tags
+        yield "waiting", self.grid.waiting, self.grid.first_cell
+        yield "running", self.screen.valve_state, valves
+        yield "flats", self.screen.tag_state, tags
+        yield "lags", self.predictor.state, relations
+        yield "statistics", self.detector.state, relations
+        yield "alarms", self.annunciator.state, valves
 
     def feed(self, table: pa.Table) -> Iterator[Step]:
         return self.process(self.router.route(table))

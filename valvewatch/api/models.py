@@ -55,6 +55,7 @@ class ValveInfo:
     period: float | None = None  # seconds
     samples: int = 0
     supported_rate: str | None = None
+    stiction: str | None = None  # in its history: yes, no or unknown
     relations: tuple[RelationInfo, ...] = ()
     left_out: tuple[LeftOutInfo, ...] = ()
 
@@ -110,6 +111,7 @@ def describe(
         period=model.layout.period / SECOND,
         samples=model.samples,
         supported_rate=model.supported_rate,
+        stiction=model.stiction,
         relations=tuple(
             _relation(model, watch, watched.limits)
             for watch, watched in zip(model.watches, model.watched(), strict=True)
