@@ -8,6 +8,9 @@ from pipeline.align.grid import FROZEN, SILENT
 from pipeline.align.layout import Tag
 from pipeline.detection.detector import FAST_SPREAD
 
+DATA_CATEGORY = "failure"  # NE 107 gives it to any signal that is invalid
+DATA_CHECK = "Check the transmitter, its wiring and the link that carries its readings"
+
 
 @dataclass(frozen=True)
 class Event:
@@ -23,6 +26,14 @@ class Event:
     expected: float | None = None
     causes: tuple[str, ...] = ()
     message: str = ""
+    confidence: str = ""  # high, medium or low: that the first cause, or its group, is right
+    size: str = ""  # in plant terms
+    check: str = ""  # the next one to make
+    category: str = ""  # of NAMUR NE 107: failure, out-of-specification or maintenance-required
+    outlook: str = ""  # when a stated limit will be reached, or that there is no trend
+    limit_at: datetime | None = None
+    limit_earliest: datetime | None = None
+    limit_latest: datetime | None = None
 
 
 def alarm_id(valve: str | None, kind: str, raised: int) -> str:

@@ -121,6 +121,8 @@ class Engine:
             measured=_rounded(measured),
             expected=_rounded(expected),
             message=message if change["standing"] else events.cleared_message(kind),
+            check=events.DATA_CHECK if kind == "data" and change["standing"] else "",
+            category=events.DATA_CATEGORY if kind == "data" and change["standing"] else "",
         )
 
 
