@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -92,6 +93,21 @@ def split(
         else:
             yield from from_rows(_rows(block, context.separator, line, context))
         line += count
+
+
+def whole_lines(blocks: Iterable[bytes], context: Context) -> Iterator[bytes]:
+    """Set aside a last line that has no end and too few cells: its 11 may have been 118.5."""
+    previous = b""
+    for block in blocks:
+        if previous and context.separator and not block.endswith(b"\n"):
+            above = previous[previous.rfind(b"\n", 0, -1) + 1 :]
+            separator = context.separator.encode()
+            usual = re.sub(rb'"[^"]*"', b"_", above).rstrip(separator + b" \r\n").count(separator)
+            if 0 < block.count(separator) < usual:
+                context.account.skip("cut short")
+                return
+        yield block
+        previous = block
 
 
 def from_rows(rows: Iterable[tuple[int, Sequence[str]]]) -> Iterator[Grid]:

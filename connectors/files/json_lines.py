@@ -186,8 +186,8 @@ def _row_sections(rows: Iterable[Row], account: Account) -> Iterator[Section]:
 
 
 def _shape(keys: Iterable[str]) -> frozenset[str]:
-    """Return the keys that set a line's layout, as opposed to those of its tags."""
-    return frozenset(filter(names.is_structural, keys))
+    """Return the keys that set a line's layout: not its tags, unless padding disguises one."""
+    return frozenset(key for key in keys if names.is_structural(key) or key != key.strip())
 
 
 def _flat(row: Mapping[str, Any]) -> Mapping[str, Any]:

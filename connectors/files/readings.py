@@ -24,7 +24,7 @@ from connectors.words import word_code
 TIME = pa.timestamp("us", "UTC")
 NO_TIME_REASON = "no readable time"
 _READING = re.compile(
-    r"(?i)^\W*\d[\d.,'\s]*(?:e.?\d+|\D{0,6}\d?\D{0,4})$"  # a number, perhaps with its unit
+    r"(?i)^\W*\d[\d.,'\s]*(?:e.?\d+|\S{0,10})$"  # a number, perhaps with its unit
     r"|bad|fail|time.?out|error|shutdown|scan off|data|created|configure|^#|^(?:n/?a|null|nan)$"
 )
 

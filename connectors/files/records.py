@@ -34,7 +34,7 @@ def read_records(
     def named(row: list[str]) -> set[str]:
         return {known[key] for cell in row if (key := names.key(cell)) in known}
 
-    for grids in tables_of(path, context, lambda cell: names.key(cell) in known):
+    for grids in tables_of(path, context, lambda cell: names.key(cell) in known, typed=True):
         header: dict[str, int] = {}
         width = 0
         for grid in grids:

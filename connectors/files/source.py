@@ -13,7 +13,7 @@ import pyarrow as pa
 from connectors.account import Account
 from connectors.errors import ReadError
 from connectors.files import limits, names
-from connectors.files.grid import Grid, split
+from connectors.files.grid import Grid, split, whole_lines
 from connectors.files.header import NOT_A_TABLE, Header, NoReadingsError, recognised, sections
 from connectors.files.json_lines import Readers, Section, json_sections
 from connectors.files.options import Context
@@ -40,13 +40,17 @@ def format_of(path: Path, context: Context) -> str:
 
 
 def tables_of(
-    path: Path, context: Context, known: Callable[[str], object]
+    path: Path, context: Context, known: Callable[[str], object], typed: bool = False
 ) -> Iterator[Iterator[Grid]]:
-    """Yield the grids of a text file, or those of each sheet of a workbook."""
+    """Yield the grids of a text file, or those of each sheet of a workbook.
+
+    In a table that a person `typed`, a short last line is no sign of damage.
+    """
     if format_of(path, context) == "xlsx":
         yield from sheets(path)
     else:
-        yield split(text_blocks(path, context), known, context)
+        blocks = text_blocks(path, context)
+        yield split(blocks if typed else whole_lines(blocks, context), known, context)
 
 
 @contextlib.contextmanager

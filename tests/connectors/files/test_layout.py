@@ -31,7 +31,7 @@ LAYOUTS = {
     "footer": "Time,FT1,ZT1\n" + WIDE + "\nAverage,2,4\nExport time: 3 s\n",
     "row numbers": f",time,FT1,ZT1\n0,{T0},1.5,3.5\n1,{T1},2.5,4.5\n",
     "remarks": f'time,FT1,Note,ZT1\n{T0},1.5,"a, b\nc",3.5\n{T1},2.5,3" valve,4.5\n',
-    "stray quote": f'time,FT1,ZT1,Note\n{T0},1.5,3.5,"open\n{T1},2.5,4.5,\n',
+    "stray quote": f'time,FT1,ZT1,Note\n{T0},1.5,3.5,"see log\n{T1},2.5,4.5,\n',
     "note beside the table": f"time,FT1,ZT1\n{T0},1.5,3.5,,check this\n{T1},2.5,4.5\n",
     "local time too": f"Local,Time UTC,FT1,ZT1\n2024-03-04 10:00,{T0},1.5,3.5\n"
     f"2024-03-04 10:00,{T1},2.5,4.5",
