@@ -1,5 +1,9 @@
+from .api.alarms import Action as Action
 from .api.alarms import Alarm as Alarm
 from .api.alarms import acknowledge as acknowledge
+from .api.alarms import add_note as add_note
+from .api.alarms import fleet_status as fleet_status
+from .api.alarms import list_actions as list_actions
 from .api.alarms import list_alarms as list_alarms
 from .api.alarms import restore as restore
 from .api.alarms import shelve as shelve

@@ -1,0 +1,95 @@
+"""Keeps which monitor watches which valves, and what it last knew of them.
+
+A share is the valves whose state is saved as one: all of a monitor's, or those of one partition.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import msgspec
+import sqlalchemy as sql
+
+from pipeline.clock import MINUTE, as_datetime
+from pipeline.store.database import Store, metadata
+
+STALE = MINUTE  # without a heartbeat, after which a monitor counts as hung
+
+monitors = sql.Table(
+    "monitors",
+    metadata,
+    sql.Column("monitor", sql.BigInteger, primary_key=True, autoincrement=False),  # and its lock
+    sql.Column("source", sql.Text, nullable=False),
+    sql.Column("host", sql.Text, nullable=False),
+    sql.Column("process", sql.BigInteger, nullable=False),
+    sql.Column("started", sql.BigInteger, nullable=False),
+    sql.Column("heartbeat", sql.BigInteger, nullable=False),
+)
+shares = sql.Table(
+    "shares",
+    metadata,
+    sql.Column("share", sql.Text, primary_key=True),
+    sql.Column("monitor", sql.BigInteger, nullable=False),  # the only one that may write it
+    sql.Column("position", sql.BigInteger),  # of the partition's next message
+    sql.Column("statuses", sql.LargeBinary),  # MessagePack: a list of (valve, status, time)
+    sql.Column("state", sql.LargeBinary),
+)
+watched = sql.Table(
+    "watched",
+    metadata,
+    sql.Column("valve", sql.Text, primary_key=True),
+    sql.Column("share", sql.Text, nullable=False),
+)
+
+
+@dataclass(frozen=True)
+class MonitorInfo:
+    monitor: int
+    source: str
+    host: str
+    process: int
+    started: datetime
+    heartbeat: datetime
+    running: bool
+
+
+@dataclass(frozen=True)
+class ValveStatus:
+    valve: str
+    status: str  # as last saved; a valve that is silent or has sent nothing yet has bad-data
+    time: datetime | None  # of its newest scored sample
+    watched: bool  # whether its monitor runs; if not, the status says nothing about the present
+
+
+def list_monitors(store: Store, connection: sql.Connection, now: int) -> list[MonitorInfo]:
+    """List the running monitors, and the last to have watched each valve. Newest first."""
+    return [
+        MonitorInfo(
+            row.monitor,
+            row.source,
+            row.host,
+            row.process,
+            as_datetime(row.started),
+            as_datetime(row.heartbeat),
+            now - row.heartbeat < STALE and store.is_held(connection, row.monitor),
+        )
+        for row in connection.execute(monitors.select().order_by(monitors.c.heartbeat.desc())).all()
+    ]
+
+
+def valve_statuses(store: Store, connection: sql.Connection, now: int) -> dict[str, ValveStatus]:
+    """Give the status of each valve that a monitor has ever watched."""
+    running = {one.monitor for one in list_monitors(store, connection, now) if one.running}
+    share_of = valve_shares(connection)
+    query = sql.select(shares.c.share, shares.c.monitor, shares.c.statuses)
+    return {
+        valve: ValveStatus(
+            valve, status, None if time is None else as_datetime(time), row.monitor in running
+        )
+        for row in connection.execute(query.where(shares.c.statuses.is_not(None)))
+        for valve, status, time in msgspec.msgpack.decode(row.statuses)
+        if share_of.get(valve) == row.share
+    }
+
+
+def valve_shares(connection: sql.Connection) -> dict[str, str]:
+    return {row.valve: row.share for row in connection.execute(watched.select())}
