@@ -1,0 +1,140 @@
+"""Learns a valve's norms by gathering the same evidence over its healthy history."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pipeline.align.grid import Samples
+from pipeline.align.layout import ABSENT, Layout
+from pipeline.clock import HOUR
+from pipeline.compiled import Array
+from pipeline.detection.detector import VERDICT
+from pipeline.diagnosis.anatomy import Anatomy
+from pipeline.diagnosis.evidence import (
+    FALLING,
+    FALLS,
+    JUMPED,
+    RISES,
+    RISING,
+    STEMS,
+    SUMS,
+    Evidence,
+    Judged,
+)
+from pipeline.diagnosis.norms import (
+    EXCESS,
+    INLET,
+    LAG,
+    OFFSET,
+    OUTLET,
+    QUICK,
+    SPREAD,
+    Line,
+    Norms,
+    Scatter,
+)
+from pipeline.diagnosis.symptoms import symptoms_of
+from pipeline.models.predictor import Predictor
+from pipeline.models.relation import Relation
+from pipeline.models.trend import block_means
+
+TREMOR = 4.0  # standard deviations of the stem's reading
+UNSEEN = 1.5  # the future strays further than the history that the model was fitted to
+FEWEST = 16
+
+
+def learn_norms(
+    layout: Layout, relations: Sequence[Relation], samples: Samples, healthy: Array
+) -> Norms:
+    """`samples` are one valve's, and `healthy` marks those to learn from."""
+    anatomy = Anatomy(layout, relations)
+    if anatomy.stem == anatomy.flow == ABSENT:
+        return Norms()
+    predictions = Predictor([(layout, relations)]).predict(samples)
+    rows = predictions.rows
+    good = np.repeat(healthy, len(relations)) & np.isfinite(rows["expected"]) & rows["settled"]
+    verdicts = np.zeros(len(rows), VERDICT)
+    verdicts["score"][~good] = np.nan
+    judged = Judged(samples, np.zeros(len(healthy), np.int8), predictions, verdicts)
+
+    def trace(norms: Norms) -> Array:
+        sums = np.zeros((len(healthy), SUMS), np.float32)
+        list(Evidence([(anatomy, norms)]).gather(judged, 0, len(healthy), sums))
+        return sums.astype(float)
+
+    values = samples.values.reshape(len(healthy), -1)[healthy]
+    norms = Norms(
+        inlet=_line(anatomy, values, layout.slot("inlet_pressure")),
+        outlet=_line(anatomy, values, layout.slot("outlet_pressure")),
+    )
+    if anatomy.stem != ABSENT:
+        sums = trace(norms)
+        norms = replace(norms, tremor=_tremor(anatomy, sums[sums[:, STEMS] > 0, OFFSET]))
+    return replace(norms, scatters=_scatters(anatomy, norms, trace(norms)))
+
+
+def _line(anatomy: Anatomy, values: Array, slot: int) -> Line:
+    """Fit the loss to changes over minutes, in which the supply has no time to wander."""
+    if ABSENT in (anatomy.flow, slot):
+        return Line()
+    pairs = values[:, [anatomy.relations[anatomy.flow].target, slot]]
+    flow, pressure = pairs[np.isfinite(pairs).all(axis=1)].T
+    if len(flow) < FEWEST:
+        return Line()
+    load = (flow / (abs(anatomy.tag(anatomy.flow).typical) or 1.0)) ** 2
+    length = int(np.clip(len(load) // 100, 1, QUICK))
+    x, y = (_clipped(np.diff(block_means(series, length))) for series in (load, pressure))
+    # More flow can only lower the inlet pressure and raise the outlet's.
+    sign = -1 if anatomy.layout.tags[slot].role == "inlet_pressure" else 1
+    loss = sign * max(sign * float(x @ y / (x @ x or 1.0)), 0.0)
+    return Line(float(np.median(pressure - loss * load)), loss)
+
+
+def _tremor(anatomy: Anatomy, offsets: Array) -> float:
+    steps = np.abs(np.diff(offsets, prepend=offsets[:1]))
+    noise = float(np.quantile(steps, 0.68)) / np.sqrt(2) if len(steps) else 0.0
+    resolution = anatomy.tag(anatomy.stem).resolution * anatomy.percent_of_travel(anatomy.stem)
+    return float(max(TREMOR * noise, 1.5 * abs(resolution), 0.1))
+
+
+def _scatters(anatomy: Anatomy, norms: Norms, sums: Array) -> tuple[Scatter | None, ...]:
+    means, counts = symptoms_of(sums)
+    series = [means[counts[:, symptom] > 0, symptom] for symptom in range(LAG)]
+    hour = HOUR // anatomy.layout.period
+    # The least slow scatter to allow for, however steady a short history was.
+    floors = {OFFSET: 0.03, EXCESS: 0.5, SPREAD: 0.01}
+    floors |= {INLET: 0.005 * abs(norms.inlet.level), OUTLET: 0.005 * abs(norms.outlet.level)}
+    found = [
+        _scatter(series[symptom], hour, floors[symptom])
+        if len(series[symptom]) >= FEWEST and floors[symptom]
+        else None
+        for symptom in range(LAG)
+    ]
+    moves = sums[sums[:, RISES] + sums[:, FALLS] > 0]
+    for each in (moves[:, FALLING] - moves[:, RISING], moves[:, JUMPED]):
+        if found[OFFSET] is None:
+            found.append(None)
+        elif len(each) < FEWEST:
+            found.append(Scatter(0.0, norms.tremor**2, 0.0, norms.tremor**2))
+        else:
+            each = _clipped(each)
+            found.append(Scatter(each.mean(), each.var() + 1e-4, 0.0, 0.1 * each.var() + 1e-4))
+    return tuple(found)
+
+
+def _scatter(series: Array, hour: int, floor: float) -> Scatter:
+    series = _clipped(series)
+    lengths = np.clip([1, QUICK // 4, max(hour, QUICK)], 1, len(series) // 8)
+    whole, lasting, slow = (float(np.var(block_means(series, length))) for length in lengths)
+    return Scatter(
+        float(series.mean()),
+        white=max(whole - lasting, floor**2),
+        quick=max(lasting - slow, 0.0),
+        slow=max(UNSEEN * slow, floor**2),
+    )
+
+
+def _clipped(series: Array) -> Array:
+    clipped: Array = np.clip(series, *np.quantile(series, [0.002, 0.998]))
+    return clipped
