@@ -6,7 +6,7 @@ from datetime import datetime
 
 from pipeline.align.grid import FROZEN, SILENT
 from pipeline.align.layout import Tag
-from pipeline.detection.detector import FAST_SPREAD
+from pipeline.detection.detector import ROUGHNESS
 
 DATA_CATEGORY = "failure"  # NE 107 gives it to any signal that is invalid
 DATA_CHECK = "Check the transmitter, its wiring and the link that carries its readings"
@@ -43,7 +43,7 @@ def alarm_id(valve: str | None, kind: str, raised: int) -> str:
 
 def failure_message(kind: str, tag: Tag, statistic: int, residual: float) -> str:
     name = _name(tag)
-    if statistic >= FAST_SPREAD:
+    if statistic >= ROUGHNESS:
         return f"{name} swings about its expected value more than it did when healthy"
     unit = tag.unit or ("points" if kind == "position" else "")
     size = (

@@ -7,13 +7,14 @@ import numpy as np
 
 from pipeline.align.grid import FROZEN, SILENT, Samples
 from pipeline.align.layout import ABSENT, STEPPED, Layout, Tag
-from pipeline.clock import MINUTE
+from pipeline.clock import MINUTE, SECOND
 from pipeline.compiled import Array, Record, compiled, fields, offsets, records
 from pipeline.status import HEALTHY, OFF, WARMING_UP
 
 MOST_MODES = 8
 NO_FLOW = 0.05  # of the typical flow
 NO_HEAD = 0.15  # of the typical pressure drop
+COLLAPSE = 4 * SECOND  # no pump runs down this fast
 OVER_RANGE = 0.1  # of an instrument's span; transmitters read a little past their ends
 STIRRED = 6.0  # usual steps: a move that is not noise
 WHOLE_VALVE = -2  # in place of a tag's slot: all of them were silent
@@ -33,7 +34,11 @@ VALVE = fields(
     auto=(float, MOST_MODES),
 )
 VALVE_STATE = fields(
-    started=bool, time=int, warming=int, flowing=bool, flowing_command=float, fighting=bool
+    **dict.fromkeys(("started", "flowing", "fighting", "collapsed"), bool),
+    time=int,
+    warming=int,
+    flowing_command=float,
+    pressed=int,  # when the pressure drop was last near its usual value
 )
 TAG = fields(
     stepped=bool,
@@ -118,7 +123,7 @@ def _screen(
     for index in range(len(samples.time)):
         valve, state = valves[samples.valve[index]], valve_states[samples.valve[index]]
         first, cell, time = valve["first_tag"], samples.cell[index], samples.time[index]
-        off = _stopped(valve, state, all_tags, samples.values, cell)
+        off = _stopped(valve, state, all_tags, samples.values, cell, time)
 
         trouble, since = ABSENT, time
         for slot in range(valve["tags"]):
@@ -169,7 +174,7 @@ def _frozen(tag: Record, seen: Record, is_command: bool) -> bool:
 
 
 @compiled
-def _stopped(valve: Record, state: Record, tags: Array, values: Array, cell: int) -> bool:
+def _stopped(valve: Record, state: Record, tags: Array, values: Array, cell: int, time: int) -> bool:
     """Say whether the loop is in manual or the unit is down."""
     if valve["mode"] != ABSENT and np.isfinite(values[cell + valve["mode"]]):
         automatic = False
@@ -189,6 +194,9 @@ def _stopped(valve: Record, state: Record, tags: Array, values: Array, cell: int
     first = valve["first_tag"]
     flow = values[cell + valve["flow"]]
     command = values[cell + valve["command"]] if valve["command"] != ABSENT else 0.0
+    if _unpressed(valve, state, tags, values, cell, time):
+        state["flowing"] = False
+        return True
     if flow > NO_FLOW * tags[first + valve["flow"]]["typical"]:
         usual = tags[first + valve["command"]]["typical"] if valve["command"] != ABSENT else 0.0
         if np.isfinite(command):
@@ -200,19 +208,39 @@ def _stopped(valve: Record, state: Record, tags: Array, values: Array, cell: int
         return not state["flowing"] and state["warming"] > 0
     state["flowing"] = False
 
-    # No flow. That is a fault only if the loop calls for flow and the plant could give it.
-    if valve["inlet_pressure"] != ABSENT and valve["outlet_pressure"] != ABSENT:
-        inlet, outlet = valve["inlet_pressure"], valve["outlet_pressure"]
-        usual = tags[first + inlet]["typical"] - tags[first + outlet]["typical"]
-        if abs(values[cell + inlet] - values[cell + outlet]) < NO_HEAD * usual:
-            return True
+    # No flow. That is a fault only if the loop calls for flow.
     if valve["setpoint"] != ABSENT:
         usual = tags[first + valve["setpoint"]]["typical"]
         if abs(values[cell + valve["setpoint"]]) < NO_FLOW * usual:
             return True
+    if state["collapsed"] and valve["opens"] * (command - state["flowing_command"]) >= 0:
+        return False
     if valve["command"] == ABSENT or valve["winds_up"]:
         return True
     usual = tags[first + valve["command"]]["typical"]
     opened = valve["opens"] * (command - state["flowing_command"]) > 0.03 * valve["travel"]
     beyond_usual = valve["opens"] * (command - usual) > 0.03 * valve["travel"]
     return not (beyond_usual and (opened or state["fighting"]))
+
+
+@compiled
+def _unpressed(
+    valve: Record, state: Record, tags: Array, values: Array, cell: int, time: int
+) -> bool:
+    """Say whether the pumps have stopped, as opposed to the supply collapsing in a live plant."""
+    inlet, outlet, first = valve["inlet_pressure"], valve["outlet_pressure"], valve["first_tag"]
+    if inlet == ABSENT or outlet == ABSENT:
+        return False
+    usual = tags[first + inlet]["typical"] - tags[first + outlet]["typical"]
+    drop = values[cell + inlet] - values[cell + outlet]
+    if usual <= 0 or not np.isfinite(drop):
+        return False
+    if drop > NO_HEAD * usual:
+        state["collapsed"] = False
+        if drop > 0.7 * usual:
+            state["pressed"] = time
+        return False
+    sudden = state["collapsed"] or time - state["pressed"] <= COLLAPSE
+    state["collapsed"] = sudden and values[cell + outlet] > 0.7 * tags[first + outlet]["typical"]
+    slack = values[cell + valve["flow"]] < 0.5 * tags[first + valve["flow"]]["typical"]
+    return bool(slack and not state["collapsed"])

@@ -14,12 +14,13 @@ MOST_CLUSTERS = 60
 
 @dataclass(frozen=True)
 class Tail:
-    """An exponential tail: peaks above `level` come once a `spacing` and exceed it by `excess`."""
+    """Peaks above `level` come once a `spacing`. Raised to `power`, they pass it exponentially."""
 
     level: float
     excess: float
     spacing: float
-    floor: float = 0.0  # nothing smaller can be told from the instrument's resolution
+    power: float = 1.0
+    floor: float = 0.0  # nothing smaller is beyond the instrument's resolution and accuracy
     drift: float = 0.0  # how far the residual's slow part strayed within the history
     span: float = 1.0  # of the history
 
@@ -27,7 +28,8 @@ class Tail:
         """The level that is passed once in each `interval`."""
         rarity = max(math.log(interval / self.spacing), 0.0)
         unseen = max(math.log(interval / self.span), 0.0)
-        return max(self.level + self.excess * rarity + self.drift * unseen, self.floor)
+        peak = math.pow(self.level**self.power + self.excess * rarity, 1 / self.power)
+        return max(peak + self.drift * unseen, self.floor)
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,9 @@ class Bounds:
     width: float = 0.0
     cap: float = 1e300  # a lone sample counts for no more than this
     usual_spread: float = 0.0
-    usual_activity: float = 0.0
+    usual_roughness: float = 0.0
+    usual_activity: float = 0.0  # of the expected value: about its average, and sample to sample
+    usual_step: float = 0.0
     follow: float = 0.0  # samples over which the expected value follows a tag that wanders
     span: int = 0  # the time that the residuals cover
     tails: tuple[Tail | None, ...] = ()  # for each statistic; None where it is not used
@@ -53,10 +57,10 @@ def declustered(values: Array, memory: float) -> Array:
     return peaks[np.argsort(-ranked[peaks])]
 
 
-def fit_tail(values: Array, memory: float, span: float) -> Tail:
+def fit_tail(values: Array, memory: float, span: float, power: float) -> Tail:
     """Fit the highest peaks of a statistic, erring wide where they are few."""
     peaks = np.maximum(values[declustered(values, memory)], 0)
     count = max(min(PEAKS, len(peaks) - 1), 1)
     level = float(peaks[min(count, len(peaks) - 1)])
-    excess = float(np.mean(peaks[:count]) - level)
-    return Tail(level, excess * (1 + 0.5 / math.sqrt(count)), span / count, span=span)
+    excess = max(float(np.mean(peaks[:count] ** power) - level**power), 0.0)
+    return Tail(level, excess * (1 + 0.5 / math.sqrt(count)), span / count, power, span=span)

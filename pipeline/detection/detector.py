@@ -13,21 +13,30 @@ from pipeline.models.predictor import Predictions
 from pipeline.status import BAD_DATA, HEALTHY, OUT_OF_RANGE, WARMING_UP
 
 # The statistics, and the samples that each remembers. The jump is the least of its samples, so
-# that no spike passes it; means see an offset; spreads see stick-slip.
-STATISTICS = ("jump", "fast mean", "medium mean", "slow mean", "fast spread", "slow spread")
-MEMORY = (4, 16, 128, 1024, 32, 512)
-JUMP, FAST_MEAN, MEDIUM_MEAN, SLOW_MEAN, FAST_SPREAD, SLOW_SPREAD = range(6)
+# that no spike passes it; means see an offset; roughness and spreads see stick-slip.
+MEMORIES = {
+    "jump": 4,
+    "fast mean": 16,
+    "medium mean": 128,
+    "slow mean": 1024,
+    "roughness": 32,
+    "fast spread": 32,
+    "slow spread": 512,
+}
+STATISTICS, MEMORY = tuple(MEMORIES), tuple(MEMORIES.values())
+JUMP, FAST_MEAN, MEDIUM_MEAN, SLOW_MEAN, ROUGHNESS, FAST_SPREAD, SLOW_SPREAD = range(7)
 COUNT = len(STATISTICS)
 PERSISTENCE = MEMORY[JUMP]
 
 RELEASE = 0.6  # the share of its bound under which a statistic counts as quiet
 LOUD = 2.0  # the multiple of its bound that makes a fault plain
-PLAIN_END = 100  # samples within which a plain fault falls quiet, if it has really ended
-ACTIVITY_DOUBT = 0.25  # the share of unusual movement that a healthy valve may fail to follow
+SUDDEN = 100  # samples within which a sudden fault comes, and a plain one ends
+ACTIVITY_DOUBT = 0.35  # the share of unusual movement that a healthy valve may fail to follow
 
 RELATION = fields(
     bounds=(float, COUNT),
     **dict.fromkeys(("cap", "usual_spread", "usual_activity", "follow", "sign"), float),
+    **dict.fromkeys(("usual_roughness", "usual_step"), float),
     **dict.fromkeys(("period", "short_wait", "long_wait"), int),
     driven=bool,
 )
@@ -38,18 +47,20 @@ STATE = fields(
     reference=float,  # how far a wandering tag has wandered
     expected=float,  # averages of the prediction and of its doubt
     doubt=float,
+    last_expected=float,
     recent=(float, PERSISTENCE),  # residuals, and what they exceed their doubt by
     beyond=(float, PERSISTENCE),
     mean=(float, COUNT),
     below=(float, COUNT),
     above=(float, COUNT),
-    weight=(float, COUNT),  # of the samples in each average: 0 when emptied, tending to 1
     broken=bool,
     calm=int,  # the last time at which every statistic was quiet
-    age=int,  # samples since it broke
-    quiet=int,
-    loud=int,  # the age at which the fault was last plain
+    mended=int,  # when it last stopped being broken
+    sudden=bool,
+    relapse=int,  # samples for which it held before it broke again
+    loud=int,  # samples left within which falling quiet is a plain end
     plain=bool,
+    quiet=int,
     stuck_at=float,  # the measurement when the residual was last too large
     moved=bool,
 )
@@ -106,7 +117,7 @@ def _relation(watched: Watched) -> dict[str, Any]:
         "sign": -1.0 if watched.falls_only else 0.0,
         "period": period,
         "driven": watched.driven,
-        "short_wait": max(span // 1000 // period, 8),
+        "short_wait": np.clip(span // 200 // period, 8, 120),
         "long_wait": max(span // 14 // period, 16),
     }
 
@@ -138,14 +149,14 @@ def _judge(
             verdict["score"], verdict["statistic"] = np.nan, JUMP
             if status == HEALTHY:
                 _update(relation, state, row, time)
-                _measure(state, values, 1.0, False)
+                _measure(state, values, 1.0)
                 verdict["statistic"] = worst = _worst(relation, values)
                 verdict["score"] = values[worst] / relation["bounds"][worst]
                 for statistic in range(COUNT if len(trace) else 0):
                     trace[place, statistic] = values[statistic]
                 _decide(relation, state, row, values, verdict["score"], time)
                 doubt = min(row["below"], row["above"]) / row["scale"]
-                if state["run"] < PERSISTENCE:
+                if state["run"] < PERSISTENCE or _finding_level(relation, state):
                     status = WARMING_UP
                 elif doubt > 2 * relation["bounds"][JUMP]:
                     status = OUT_OF_RANGE
@@ -171,10 +182,10 @@ def _update(relation: Record, state: Record, row: Record, time: int) -> None:
         # A fault must not be followed, but a lasting move of a wandering tag must be in the end.
         memory = relation["follow"] * (10 if state["broken"] else 1)
         left = row["measured"] - row["expected"] - state["reference"]
-        state["reference"] += left / min(memory, state["count"])
+        state["reference"] += left / (memory if state["broken"] else min(memory, state["count"]))
 
     residual = (row["measured"] - row["expected"] - state["reference"]) / scale
-    if residual * relation["sign"] < 0:
+    if residual * relation["sign"] < 0 or _finding_level(relation, state):
         residual = 0.0
     transient = row["transient"] / scale
     below, above = row["below"] / scale + transient, row["above"] / scale + transient
@@ -190,25 +201,39 @@ def _update(relation: Record, state: Record, row: Record, time: int) -> None:
     mean = state["mean"]
     low, high = mean[FAST_MEAN] - relation["cap"], mean[FAST_MEAN] + relation["cap"]
     calmed = min(max(residual, min(low, most)), max(high, least))
-    deviation = min(abs(residual - mean[MEDIUM_MEAN]), relation["cap"]) - relation["usual_spread"]
     gain = 1 / min(MEMORY[MEDIUM_MEAN], state["count"])
     doubt = min(row["below"], row["above"])
     state["expected"] += gain * (row["expected"] - state["expected"])
     state["doubt"] += gain * (doubt - state["doubt"])
     activity = abs(row["expected"] - state["expected"]) / scale - relation["usual_activity"]
-    excused = transient + ACTIVITY_DOUBT * max(activity, 0.0) + abs(doubt - state["doubt"]) / scale
+    step = abs(row["expected"] - state["last_expected"]) / scale - relation["usual_step"]
+    state["last_expected"] = row["expected"]
 
     for statistic in range(FAST_MEAN, COUNT):
-        gain, spread = 1 / MEMORY[statistic], statistic >= FAST_SPREAD
-        mean[statistic] += gain * ((deviation if spread else calmed) - mean[statistic])
+        value, excused = calmed, above
+        if statistic == ROUGHNESS:
+            if state["run"] == 1:
+                continue
+            value = min(abs(residual - recent[1]), relation["cap"]) - relation["usual_roughness"]
+            excused = min(ACTIVITY_DOUBT * max(step, 0.0), relation["cap"])
+        elif statistic > ROUGHNESS:
+            value = min(abs(residual - mean[MEDIUM_MEAN]), relation["cap"])
+            value -= relation["usual_spread"]
+            excused = ACTIVITY_DOUBT * max(activity, 0.0) + abs(doubt - state["doubt"]) / scale
+            excused = min(transient + excused, relation["cap"])
+        gain = 1 / MEMORY[statistic]
+        mean[statistic] += gain * (value - mean[statistic])
         state["below"][statistic] += gain * (below - state["below"][statistic])
-        doubted = min(excused, relation["cap"]) if spread else above
-        state["above"][statistic] += gain * (doubted - state["above"][statistic])
-        state["weight"][statistic] += gain * (1 - state["weight"][statistic])
+        state["above"][statistic] += gain * (excused - state["above"][statistic])
 
 
 @compiled
-def _measure(state: Record, values: Array, credit: float, unbiased: bool) -> None:
+def _finding_level(relation: Record, state: Record) -> bool:
+    return bool(state["count"] < relation["follow"] / 4 and not state["broken"])
+
+
+@compiled
+def _measure(state: Record, values: Array, credit: float) -> None:
     """Put into `values` how far each statistic lies past `credit` times its doubt."""
     least = most = state["beyond"][0]
     for age in range(1, PERSISTENCE):
@@ -217,9 +242,9 @@ def _measure(state: Record, values: Array, credit: float, unbiased: bool) -> Non
     for statistic in range(FAST_MEAN, COUNT):
         mean = state["mean"][statistic]
         value = max(mean - credit * state["above"][statistic], 0.0)
-        if statistic < FAST_SPREAD:
+        if statistic < ROUGHNESS:
             value = max(value, -mean - credit * state["below"][statistic])
-        values[statistic] = value / state["weight"][statistic] if unbiased else value
+        values[statistic] = value
 
 
 @compiled
@@ -238,39 +263,39 @@ def _decide(
     relation: Record, state: Record, row: Record, values: Array, score: float, time: int
 ) -> None:
     """Break at the first statistic past its bound; mend only on evidence that the fault is over."""
+    bounds, period = relation["bounds"], relation["period"]
+    jump = values[JUMP] / bounds[JUMP]
     if not state["broken"]:
         if score < RELEASE:
             state["calm"] = time
         if score <= 1:
             return
-        state["broken"], state["age"], state["loud"], state["plain"] = True, 0, -PLAIN_END, False
-    state["age"] += 1
+        state["broken"], state["plain"], state["moved"], state["loud"] = True, False, True, 0
+        state["sudden"] = time - state["calm"] < SUDDEN * period
+        held = (time - state["mended"]) // period
+        state["relapse"] = held if held < relation["long_wait"] else 0
 
-    jump = values[JUMP] / relation["bounds"][JUMP]
-    quick = max(jump, values[FAST_MEAN] / relation["bounds"][FAST_MEAN])
-    if jump > 1 or state["age"] == 1:
-        state["stuck_at"], state["moved"] = row["measured"], not relation["driven"]
     # A command that sweeps past a stuck stem agrees with it for a while, and proves nothing.
-    step = abs(row["measured"] - state["stuck_at"])
-    state["moved"] |= step > 0.5 * relation["bounds"][JUMP] or state["loud"] < 0
-    if quick > LOUD:
-        state["loud"] = state["age"]
-    lately = max(abs(state["beyond"][0]), abs(state["beyond"][1])) / relation["bounds"][JUMP]
-    if state["loud"] > max(state["age"] - PLAIN_END, 0) and max(jump, lately) < RELEASE:
+    if jump > 1:
+        state["stuck_at"], state["moved"] = row["measured"], not relation["driven"]
+    state["moved"] |= abs(row["measured"] - state["stuck_at"]) > 0.25 * bounds[JUMP]
+
+    quick = max(jump, values[FAST_MEAN] / bounds[FAST_MEAN])
+    loud = quick > (1 if state["sudden"] or state["loud"] > 0 else LOUD)
+    state["loud"] = SUDDEN if loud else state["loud"] - 1
+    lately = 0.0
+    for age in range(PERSISTENCE):
+        lately += abs(state["recent"][age]) / PERSISTENCE
+    if state["loud"] > 0 and lately < RELEASE * min(bounds[JUMP], 2 * bounds[FAST_MEAN]):
         # What the averages hold is the fault that has just ended: start them again.
         state["loud"], state["plain"], state["quiet"] = 0, True, 0
-        for statistic in range(COUNT):
-            state["mean"][statistic] = state["weight"][statistic] = 0.0
-            state["below"][statistic] = state["above"][statistic] = 0.0
+        for statistic in (FAST_MEAN, MEDIUM_MEAN, SLOW_MEAN, FAST_SPREAD, SLOW_SPREAD):
+            state["mean"][statistic] = state["below"][statistic] = state["above"][statistic] = 0.0
         return
 
-    _measure(state, values, 0.5, True)
+    _measure(state, values, 0.5)
     worst = _worst(relation, values)
-    state["quiet"] = (
-        state["quiet"] + 1 if values[worst] < RELEASE * relation["bounds"][worst] else 0
-    )
-    if score > 1 and state["loud"] <= 0:
-        state["plain"] = False
-    wait = relation["short_wait"] if state["plain"] else relation["long_wait"]
-    if state["quiet"] >= wait and state["moved"]:
-        state["broken"], state["calm"] = False, time
+    state["quiet"] = state["quiet"] + 1 if values[worst] < RELEASE * bounds[worst] else 0
+    wait = max(relation["short_wait"], min(3 * state["relapse"] // 2, relation["long_wait"]))
+    if state["quiet"] >= (wait if state["plain"] else relation["long_wait"]) and state["moved"]:
+        state["broken"], state["calm"], state["mended"] = False, time, time

@@ -7,6 +7,7 @@ from pipeline.align.layout import ABSENT, Layout
 from pipeline.detection import rate
 from pipeline.detection.bounds import Bounds
 from pipeline.detection.detector import Watched
+from pipeline.diagnosis.norms import Norms
 from pipeline.models.relation import Relation
 
 
@@ -48,6 +49,7 @@ class ValveModel:
     family: str | None = None  # if the user forced one
     false_alarms: str = rate.DEFAULT
     stiction: str = "unknown"  # whether it already stuck in its history: yes, no or unknown
+    norms: Norms = Norms()
 
     @property
     def valve(self) -> str:

@@ -19,7 +19,7 @@ INPUT_DOUBT = 1.5  # times the change that an input's slope suggests, past its r
 
 RELATION = fields(
     **dict.fromkeys(("target", "driver", "inlet", "outlet", "settling", "form"), int),
-    **dict.fromkeys(("first_input", "inputs", "first_number", "features"), int),
+    **dict.fromkeys(("first_input", "inputs", "cautions", "first_number", "features"), int),
     **dict.fromkeys(("level", "slope", "bend", "middle", "delay", "gain", "fade"), float),
     **dict.fromkeys(("usual_motion", "choke", "typical", "intercept", "variance"), float),
     **dict.fromkeys(("driver_range", "travel", "head_range", "limits", "response"), (float, 2)),
@@ -61,17 +61,11 @@ class Predictor:
             np.concatenate([r.weights, r.bias, r.basis.T.ravel(), r.covariance.ravel()])
             for r in remainders
         ]
-        places = offsets(len(r.inputs) for r in remainders), offsets(map(len, numbers))
+        inputs = [_inputs(relation) for _, relation in relations]
+        places = offsets(map(len, inputs)), offsets(map(len, numbers))
         self.relations = records(RELATION, map(_relation, relations, *places))
         self.numbers = np.concatenate(numbers)
-        self.inputs = np.array(
-            [
-                row
-                for r in remainders
-                for row in zip(r.inputs, r.low, r.high, r.mean, r.scale, r.sensitivity, strict=True)
-            ],
-            INPUT,
-        )
+        self.inputs = np.array([row for rows in inputs for row in rows], INPUT)
         self.state = np.zeros(len(self.relations), RELATION_STATE)
         self._counts = np.diff(self.first_relation)
         self._features = np.empty(self.relations["features"].max())
@@ -83,6 +77,12 @@ class Predictor:
         settings = self.first_relation, self.relations, self.inputs, self.numbers
         _predict(*settings, self.state, self._features, samples, out)
         return out
+
+
+def _inputs(relation: Relation) -> list[tuple[float, ...]]:
+    r = relation.remainder
+    used = zip(r.inputs, r.low, r.high, r.mean, r.scale, r.sensitivity, strict=True)
+    return [*used, *((c.slot, c.low, c.high, 0, 1, c.sensitivity) for c in relation.cautions)]
 
 
 def _relation(timed: tuple[int, Relation], first_input: int, first_number: int) -> dict[str, Any]:
@@ -99,6 +99,7 @@ def _relation(timed: tuple[int, Relation], first_input: int, first_number: int) 
         "response": RESPONSE.get(relation.kind, (1.0, 1.0)),
         "first_input": first_input,
         "inputs": len(remainder.inputs),
+        "cautions": len(relation.cautions),
         "first_number": first_number,
         "features": len(remainder.weights),
         "has_variance": remainder.covariance.size > 0,
@@ -134,6 +135,13 @@ def _predict(
                 head = _under_head(relation, inlet, outlet, row)
             if relation["features"]:
                 _add_remainder(relation, inputs, numbers, features, values, cell, head, row)
+            for caution in range(relation["inputs"], relation["inputs"] + relation["cautions"]):
+                source = inputs[relation["first_input"] + caution]
+                value = values[cell + source["slot"]]
+                past = max(source["low"] - value, value - source["high"])
+                if 0 < past < np.inf:
+                    row["below"] += source["sensitivity"] * past
+                    row["above"] += source["sensitivity"] * past
             if np.isfinite(row["expected"]) and np.isfinite(row["measured"]):
                 low, high = relation["limits"][0], relation["limits"][1]
                 row["expected"] = min(max(row["expected"], low), high)

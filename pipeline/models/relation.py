@@ -70,6 +70,16 @@ class Remainder:
 
 
 @dataclass(frozen=True)
+class Caution:
+    """A context tag that explained nothing within its range, but might beyond it."""
+
+    slot: int
+    low: float
+    high: float
+    sensitivity: float  # the steepest slope that the history could have hidden
+
+
+@dataclass(frozen=True)
 class Relation:
     kind: str  # position, flow, pv, supply or signal
     target: int
@@ -77,3 +87,4 @@ class Relation:
     remainder: Remainder = field(default_factory=Remainder)
     limits: tuple[float, float] = (-1e300, 1e300)  # what the target's instrument can read
     typical: float = 0.0  # above this, errors grow in proportion; 0 if they do not
+    cautions: tuple[Caution, ...] = ()

@@ -100,7 +100,7 @@ def fit_choke(trend: Trend, values: Array, opening: Array, flow: Array) -> Trend
     return choked if error(choked) < 0.9 * error(trend) else trend
 
 
-def fit_dynamics(trend: Trend, driver: Array, target: Array) -> Trend:
+def fit_dynamics(trend: Trend, driver: Array, target: Array, longest_lag: float) -> Trend:
     """Choose the delay and lag, and note how much the driver usually moves."""
     pieces = np.array_split(np.arange(len(driver)), 8)
     rows = np.concatenate([piece[: DYNAMICS_ROWS // 8] for piece in pieces])
@@ -109,9 +109,9 @@ def fit_dynamics(trend: Trend, driver: Array, target: Array) -> Trend:
         opening = np.concatenate([lagged(part, *pair) for part in np.array_split(driver[rows], 8)])
         left = target[rows] - curve_of(trend, opening)
         # Drift would drown the quick errors that tell one lag from another.
-        return float(np.mean(np.abs(left - lagged(left, 0, 4 * LAGS[-1]))))
+        return float(np.sqrt(np.mean((left - lagged(left, 0, 4 * LAGS[-1])) ** 2)))
 
-    lags = [lag for lag in LAGS if lag <= len(driver) / 50]
+    lags = [lag for lag in LAGS if lag <= min(len(driver) / 50, longest_lag)]
     errors = {pair: error(pair) for pair in product(DELAYS, lags)}
     good = [pair for pair, value in errors.items() if value <= 1.01 * min(errors.values())]
     delay, lag = min(good, key=sum)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.align.layout import ABSENT, Tag
+from pipeline.align.layout import ABSENT, Layout, Tag
 from pipeline.clock import DAY, HOUR
 from pipeline.compiled import Array
 from pipeline.detection import detector
@@ -19,6 +19,10 @@ from pipeline.training.history import History
 
 MEMORIES_NEEDED = 12  # a statistic is used only if the history is this many times its memory
 SUPPLY_LOST = 0.3  # the share of the inlet pressure; less is the plant's own business
+SLIGHT_POSITION = 0.005  # of the travel
+SLIGHT_FLOW = 0.01  # of the typical flow
+# Long averages are nearly Gaussian, so it is the squares of their peaks that are exponential.
+POWERS = (1.0, 1.0, 1.5, 2.0, 1.0, 1.0, 1.5)
 WANDERS = 0.3
 DRIFT = 0.3
 
@@ -37,13 +41,16 @@ def calibrate(
     if follow:
         residual = residual - lagged(residual, 0, follow)
     deviation = np.abs(residual - _averaged(residual))
-    cap = max(5 * float(deviation.mean()), 2 * resolution)
+    roughness = np.abs(np.diff(residual))
+    cap = max(8 * float(max(deviation.mean(), roughness.mean())), 2 * resolution)
     activity = np.abs(unseen["expected"][rows] - _averaged(unseen["expected"][rows])) / scale
     bounds = Bounds(
         centre=float(np.median(residual)),
         width=robust_width(residual) or float(residual.std()),
         cap=cap,
         usual_spread=float(np.minimum(deviation, cap).mean()),
+        usual_roughness=float(np.minimum(roughness, cap).mean()),
+        usual_step=float(np.quantile(np.abs(np.diff(unseen["expected"][rows])) / scale[1:], 0.75)),
         usual_activity=float(np.quantile(activity, 0.9)),
         follow=follow,
         span=len(rows) * period,
@@ -56,13 +63,19 @@ def calibrate(
     predictions = Predictions(np.arange(len(unseen)), unseen)
     Detector([[watched]]).judge(history.samples(), status, predictions, trace)
 
-    drift = float(np.std(block_means(residual, max(len(rows) // 8, 1))))
+    slight = _slight(relation, tag)
+    drift = math.hypot(np.std(block_means(residual, max(len(rows) // 8, 1))), 0.3 * slight)
     drift *= DRIFT * max(0.0, math.log10(14 * DAY / bounds.span))
     tails = tuple(
-        _tail(statistic, np.nan_to_num(trace[rows, statistic]), bounds, resolution, drift)
+        _tail(statistic, np.nan_to_num(trace[rows, statistic]), bounds, resolution, slight, drift)
         for statistic in range(COUNT)
     )
-    return replace(bounds, tails=_for_supply(tails, tag) if watched.falls_only else tails), trace
+    if relation.kind == "pv" and history.layout.slot("position") != ABSENT:
+        # The position shows stick-slip directly, so a swinging pv adds only the plant's upsets.
+        tails = tails[: detector.ROUGHNESS] + (None,) * (COUNT - detector.ROUGHNESS)
+    if watched.falls_only:
+        tails = _for_supply(tails, history.layout)
+    return replace(bounds, tails=tails), trace
 
 
 def _averaged(series: Array) -> Array:
@@ -71,30 +84,50 @@ def _averaged(series: Array) -> Array:
 
 def _follow(relation: Relation, residual: Array, period: int) -> float:
     """Return the samples over which to follow a tag that has no level of its own, or 0."""
-    if relation.kind == "pv" and relation.trend.driver == ABSENT:
+    if relation.kind == "pv" and not relation.trend.measured:
         return max(HOUR / period, 64.0)
     slow = np.var(block_means(residual, max(len(residual) // 10, 1)))
     return 8.0 if relation.kind == "signal" and slow > WANDERS * np.var(residual) else 0.0
 
 
+def _slight(relation: Relation, tag: Tag) -> float:
+    """Return the offset that is within any such instrument's accuracy."""
+    if relation.kind == "position":
+        return SLIGHT_POSITION * (tag.travel[1] - tag.travel[0])
+    return SLIGHT_FLOW * abs(tag.typical) if relation.kind == "flow" else 0.0
+
+
 def _tail(
-    statistic: int, values: Array, bounds: Bounds, resolution: float, drift: float
+    statistic: int, values: Array, bounds: Bounds, resolution: float, slight: float, drift: float
 ) -> Tail | None:
     if len(values) < MEMORIES_NEEDED * MEMORY[statistic] and statistic != JUMP:
         return None
-    tail = fit_tail(values, MEMORY[statistic], bounds.span)
-    if statistic >= detector.FAST_SPREAD:
-        return replace(tail, floor=max(0.5 * bounds.usual_spread, 0.5 * resolution))
-    return replace(tail, floor=resolution * (1.5 if statistic == JUMP else 0.5), drift=drift)
+    if statistic == detector.SLOW_MEAN and bounds.follow:
+        return None
+    tail = fit_tail(values, MEMORY[statistic], bounds.span, POWERS[statistic])
+    if statistic >= detector.ROUGHNESS:
+        # Noise changes with the load. Where no command explains a tag, all of it is the plant's.
+        rough = statistic == detector.ROUGHNESS
+        usual = 2 * bounds.usual_roughness if rough else 0.75 * bounds.usual_spread
+        floor = max(usual * (0.7 if slight else 1.5), 0.5 * resolution, 0.15 * slight)
+        return replace(tail, floor=floor)
+    floor = max(1.5 * resolution, 2 * slight) if statistic == JUMP else max(resolution / 2, slight)
+    return replace(tail, floor=floor, drift=drift)
 
 
-def _for_supply(tails: tuple[Tail | None, ...], tag: Tag) -> tuple[Tail | None, ...]:
-    """Keep only the medium mean, so that a pump that is running down is a shutdown first."""
-    floor = SUPPLY_LOST * abs(tag.typical)
-    medium = tails[detector.MEDIUM_MEAN] or tails[JUMP]
+def _for_supply(tails: tuple[Tail | None, ...], layout: Layout) -> tuple[Tail | None, ...]:
+    """Wait for the medium mean, so that a pump that is running down is a shutdown first.
+
+    A jump counts only if it takes the whole pressure drop, and the screen has not seen a stop.
+    """
+    inlet, outlet = (layout.slot(role) for role in ("inlet_pressure", "outlet_pressure"))
+    lost = SUPPLY_LOST * abs(layout.tags[inlet].typical)
+    floors = {detector.MEDIUM_MEAN: lost}
+    if outlet != ABSENT:
+        floors[JUMP] = max(layout.tags[inlet].typical - layout.tags[outlet].typical, lost)
     return tuple(
-        replace(medium, floor=max(floor, medium.floor))
-        if medium and statistic == detector.MEDIUM_MEAN
+        replace(tail, floor=max(floors[statistic], tail.floor))
+        if statistic in floors and (tail := tails[statistic] or tails[JUMP])
         else None
         for statistic in range(COUNT)
     )

@@ -7,7 +7,7 @@ from scipy.ndimage import maximum_filter1d
 
 from pipeline.compiled import Array
 from pipeline.detection.bounds import Bounds, declustered
-from pipeline.detection.detector import FAST_MEAN, FAST_SPREAD, MEMORY
+from pipeline.detection.detector import FAST_MEAN, ROUGHNESS, MEMORY
 from pipeline.training.history import spells
 
 MOST_EPISODES = 4  # what happens more often is how this valve behaves
@@ -19,7 +19,7 @@ def odd_episodes(traces: Sequence[tuple[Bounds, Array]], usable: Array) -> Array
     """Mark the few excursions of any relation that dwarf all of its others."""
     odd = np.zeros(len(usable), bool)
     for bounds, trace in traces:
-        for statistic in (FAST_MEAN, FAST_SPREAD):
+        for statistic in (FAST_MEAN, ROUGHNESS):
             if tail := bounds.tails[statistic]:
                 more = odd | _episodes(trace[:, statistic], MEMORY[statistic], tail.floor)
                 if np.sum(more & usable) <= MOST_SHARE * usable.sum():

@@ -6,12 +6,17 @@ import numpy as np
 import pandas as pd
 
 from pipeline.align.layout import ABSENT, Layout
+from pipeline.clock import MINUTE, SECOND
 from pipeline.compiled import Array
 from pipeline.models import trend as trends
-from pipeline.models.relation import HEAD, OPENING, Relation, Trend
+from pipeline.models.relation import HEAD, OPENING, Caution, Relation, Trend
 from pipeline.models.remainder import seen_range
 from pipeline.training.history import History
 from pipeline.training.plans import Plan
+
+HIDDEN_SLOPE = 0.5  # residual widths for each standard deviation of a context tag
+SETTLING = 10 * MINUTE  # the time constant with which a slow loop reaches a new setpoint
+SLOWEST_VALVE = 30 * SECOND  # as a time constant, with its transmitter's damping
 
 
 @dataclass(frozen=True)
@@ -40,8 +45,9 @@ class Physics:
         return left
 
     def fit(self, rows: Array) -> Trend:
-        if self.form.driver == ABSENT:
-            return replace(self.form, level=float(np.mean(_clipped(self.target[rows]))))
+        if self.form.driver != self.plan.driver or self.form.driver == ABSENT:
+            offset = self.target[rows] - self.opening[rows]
+            return replace(self.form, level=float(np.mean(_clipped(offset))))
         rows = rows[self.head[rows] > 0.2 * np.median(self.head[rows])]
         opening, target = self.opening[rows], self.target[rows] / self.head[rows]
         trend = trends.fit_curve(self.form, opening, target, self._priors(opening, target))
@@ -60,6 +66,25 @@ class Physics:
         limits = lowest if tag.low is None else tag.low, 1e300 if highest is None else highest
         typical = tag.typical if is_flow else 0.0
         return Relation(self.plan.kind, self.plan.target, trend, limits=limits, typical=typical)
+
+    def cautions(self, trend: Trend, used: tuple[int, ...], rows: Array) -> tuple[Caution, ...]:
+        """Describe the context that the model does not use."""
+        taken = (*used, trend.inlet, trend.outlet)
+        slots = [slot for slot in self.plan.context if slot not in taken]
+        if self.plan.kind == "signal":
+            return ()  # nobody has said that the other tags act on it
+        left, found = self.left_by(trend, rows), []
+        explains = np.column_stack([np.ones(len(rows)), self.inputs((OPENING, *used), rows)])
+        for slot in slots:
+            context = self.history.values[rows, slot]
+            low, high = seen_range(context)
+            context = np.clip(context, low, high)
+            # Only the part of it that moved on its own could have shown a slope.
+            own = np.std(context - explains @ np.linalg.lstsq(explains, context)[0])
+            if own > 1e-6 * (high - low) > 0:
+                slope = HIDDEN_SLOPE * trends.robust_width(left) / own
+                found.append(Caution(slot, float(low), float(high), float(slope)))
+        return tuple(found)
 
     def _priors(self, opening: Array, target: Array) -> tuple[float, float]:
         tags = self.history.layout.tags
@@ -97,12 +122,26 @@ def physics_of(history: History, plan: Plan, rows: Array) -> Physics:
         physics = Physics(history, plan, form, driver, trends.head_of(form, values))
     curve = physics.fit(rows)
     if plan.kind == "pv" and not curve.measured:
-        return constant  # a level, say, which its controller holds whatever the opening
+        return _held(constant)
 
     rows = rows[physics.head[rows] > 0.2 * np.median(physics.head[rows])]
-    moving = trends.fit_dynamics(curve, driver[rows], physics.target[rows] / physics.head[rows])
+    # A longer lag would only be smoothing the command's noise, and would miss every real move.
+    longest_lag = np.inf if plan.kind == "pv" else SLOWEST_VALVE / layout.period
+    target = physics.target[rows] / physics.head[rows]
+    moving = trends.fit_dynamics(curve, driver[rows], target, longest_lag)
     form = replace(form, delay=moving.delay, lag=moving.lag, usual_motion=moving.usual_motion)
     return replace(physics, form=form, opening=trends.lagged(driver, form.delay, form.lag))
+
+
+def _held(constant: Physics) -> Physics:
+    """A pv that its controller holds whatever the opening, such as a level, has its setpoint."""
+    layout, values = constant.history.layout, constant.history.values
+    setpoint = layout.slot("setpoint")
+    if setpoint == ABSENT:
+        return constant
+    lag = max(SETTLING / layout.period, 3.0)
+    form = Trend(0.0, setpoint, slope=1.0, lag=lag, driver_range=(-1e300, 1e300))
+    return replace(constant, form=form, opening=trends.lagged(_filled(values[:, setpoint]), 0, lag))
 
 
 def _with_pressures(layout: Layout, values: Array, rows: Array) -> Trend:

@@ -50,17 +50,16 @@ def select(history: History, plan: Plan, rows: Array, forced: str | None) -> Sel
         errors[family] = np.concatenate([_errors(physics, *part) for part in parts])
     chosen = forced if forced in errors else simplest(errors)
 
+    def relation_of(trend: Trend, remainder: Remainder, train: Array) -> Relation:
+        cautions = physics.cautions(trend, remainder.inputs, _thinned(train))
+        return replace(physics.relation(trend), remainder=remainder, cautions=cautions)
+
     def relation_from(train: Array) -> Relation:
         trend = physics.fit(train)
-        return replace(
-            physics.relation(trend), remainder=_fit(physics, trend, chosen, inputs, train)
-        )
+        return relation_of(trend, _fit(physics, trend, chosen, inputs, train), train)
 
     last = relation_from(_apart(early, final))
-    models = [
-        replace(physics.relation(trend), remainder=remainder)
-        for trend, remainder in zip(trends, remainders[chosen], strict=True)
-    ]
+    models = list(map(relation_of, trends, remainders[chosen], (train for train, _ in folds)))
     validation = Validation(
         errors={family: float(blocks.mean()) for family, blocks in errors.items()},
         chosen=chosen,

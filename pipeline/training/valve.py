@@ -9,6 +9,7 @@ from pipeline import status
 from pipeline.align.layout import ABSENT
 from pipeline.align.routing import Readings
 from pipeline.compiled import Array
+from pipeline.diagnosis.learning import learn_norms
 from pipeline.engine.model import LeftOut, ValveModel, Watch
 from pipeline.errors import InputError
 from pipeline.roles import TagUse
@@ -68,6 +69,9 @@ def fit_valve(
         samples=int(np.sum(usable & ~odd & measured.any(axis=1))),
         left_out=tuple(sorted(left_out, key=lambda period: period.start)),
         family=family,
+        norms=learn_norms(
+            history.layout, [watch.relation for watch, _ in fitted], history.samples(), usable & ~odd
+        ),
     )
 
 
