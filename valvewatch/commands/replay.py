@@ -12,6 +12,9 @@ from valvewatch.output import EVENT_COLUMNS, print_rows
 @click.command("replay")
 @options.files
 @options.scores
+@click.option(
+    "--report", type=options.OUTPUT_FILE, help="Write the ranked fleet and its plots to a .html."
+)
 @options.store
 @options.output_format
 @options.reading

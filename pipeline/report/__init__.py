@@ -1,0 +1,1 @@
+"""The pages that people read: a ranked fleet, and the evidence on each valve."""

@@ -1,0 +1,93 @@
+// Takes the data from the page itself or from its server, and shows what the address asks for.
+
+const EMBEDDED = JSON.parse(byId("data").textContent);
+const LIVE = EMBEDDED.fleet === null;
+let fleet = EMBEDDED.fleet;
+let opened = null; // the valve on show
+let listScroll = 0;
+
+async function evidenceOn(valve) {
+  if (LIVE) return ask(`api/valve?${new URLSearchParams({ name: valve })}`);
+  if (!Object.hasOwn(EMBEDDED.valves, valve)) return { episodes: [] };
+  const bytes = Uint8Array.from(atob(EMBEDDED.valves[valve]), (letter) => letter.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+async function show() {
+  const name = new URLSearchParams(location.hash.slice(1)).get("valve");
+  const entry = fleet.entries.find(({ valve }) => valve === name);
+  if (entry && !opened) listScroll = scrollY;
+  const alarmed = fleet.entries.filter(({ group }) => ALARMED.includes(group)).length;
+  document.title = entry ? `${name} · valvewatch` : `${alarmed ? `(${alarmed}) ` : ""}valvewatch`;
+  [byId("fleet").hidden, byId("valve").hidden] = [Boolean(entry), !entry];
+  if (entry) return showValve(entry);
+  showFleet(fleet);
+  if (opened) scrollTo(0, listScroll);
+  canvas.clear();
+  opened = null;
+}
+
+async function showValve(entry) {
+  if (opened?.name !== entry.valve) {
+    opened = { name: entry.valve, view: 0, deviations: opened?.deviations ?? false };
+    canvas.clear();
+    fill(byId("valve"), element("div", { id: "verdict" }), element("div", { id: "evidence", ariaBusy: true }));
+    showVerdict(entry, [], fleet);
+    scrollTo(0, 0);
+  }
+  const mine = opened;
+  const valve = await evidenceOn(entry.valve);
+  if (mine !== opened) return;
+  showVerdict(entry, valve.episodes, fleet);
+  // Redrawing loses the zoom, so it waits for a new hour or a change among the alarms.
+  const version = JSON.stringify([valve.relations?.[0].whole.start.changes.length, valve.episodes.map((one) => one.cleared)]);
+  if (version === mine.version) return;
+  mine.version = version;
+  await showEvidence(valve, mine);
+  if (mine === opened) byId("evidence").ariaBusy = false;
+}
+
+function showHeader(trouble) {
+  const banner = (title, text, ...more) => element("p", element("b", `⚠ ${title} `), text, more);
+  const { monitor, feeds = [] } = fleet ?? {};
+  const seen = monitor?.seen && `${instant(monitor.seen)} UTC`;
+  const stopped = !trouble && monitor && !monitor.running;
+  if (fleet) fill(byId("period"), LIVE ? `Readings up to ${fleet.end ? moment(fleet.end) : "–"} UTC` : `${moment(fleet.start)} to ${moment(fleet.end)} UTC`);
+  fill(byId("monitor"), LIVE && (trouble ? "No connection" : stopped ? "Monitor stopped" : `Monitor running, seen ${seen}`));
+  fill(
+    byId("banners"),
+    trouble && banner("This page is out of date.", `It cannot get the state of the fleet: ${trouble.message}`),
+    stopped && banner(seen ? "The monitor is stopped." : "No monitor has run yet.", seen ? `It was last seen at ${seen}; no new fault will be noticed.` : "Start `valvewatch monitor`."),
+    feeds.map((episode) => element("div.title", banner("Feed fault.", `${episode.verdict.message} (since ${moment(episode.verdict.since)}). ${handling(episode)}`), actionButtons(episode))),
+  );
+}
+
+async function refresh() {
+  try {
+    fleet = await ask("api/fleet");
+    showHeader();
+    await show();
+  } catch (error) {
+    showHeader(error);
+    // What was healthy a while ago is not known to be healthy now.
+    for (const entry of fleet?.entries ?? []) {
+      if (["healthy", "advisory", "off"].includes(entry.group)) Object.assign(entry, { group: "unjudged", status: "unknown" });
+    }
+    if (fleet) await show().catch(() => {});
+  }
+}
+
+async function poll() {
+  await refresh();
+  setTimeout(poll, 10e3);
+}
+
+addEventListener("hashchange", () => show().catch((error) => (reportError(error), showHeader(error))));
+addEventListener("keydown", ({ key, altKey }) => {
+  const link = { ArrowLeft: "previous", ArrowRight: "next", Escape: "back" }[key];
+  if (link && opened && !altKey && !byId("action")?.open) byId(link)?.click();
+});
+byId("search").oninput = () => showFleet(fleet);
+byId("export").onclick = () => exportList(fleet);
+if (LIVE) poll();
+else showHeader(), show();

@@ -1,0 +1,200 @@
+// Measured against expected over time, with bounds, alarms and the periods that were not judged.
+
+const REASONS = ["out of range", "warming up", "bad data", "unit off"];
+const TRACES = ["time", "measured", "expected", "low", "high", "least", "most", "score", "unjudged", "reason"];
+const TOP_SCORE = 2;
+
+/** Make a point of each stretch, and break the lines wherever there were no readings. */
+function traced(series, period, deviations, [first, last]) {
+  const points = Object.fromEntries(TRACES.map((name) => [name, []]));
+  const unjudged = { left: [], right: [], share: [] };
+  const push = (columns, row) => Object.keys(columns).forEach((name) => columns[name].push(row[name] ?? NaN));
+  let reached = first;
+  const skipTo = (start) => {
+    if (start - reached <= period) return;
+    push(points, { time: (reached + start) / 2, unjudged: 1 });
+    push(unjudged, { left: reached, right: start, share: 1 });
+  };
+  series.start.forEach((start, at) => {
+    skipTo(start);
+    reached = start + series.length[at] + period;
+    const expected = deviations ? 0 * series.expected[at] : series.expected[at];
+    const measured = expected + series.deviation[at];
+    // The extremes of a deviation are not kept, so its spread stands for them.
+    const [dip, peak] = deviations ? [2 * series.spread[at], 2 * series.spread[at]] : [series.dip[at], series.peak[at]];
+    push(points, {
+      time: start + series.length[at] / 2,
+      measured,
+      expected,
+      low: expected - series.below[at],
+      high: expected + series.above[at],
+      least: measured - dip,
+      most: measured + peak,
+      score: series.score[at],
+      unjudged: series.unjudged[at],
+      reason: series.reason[at],
+    });
+    if (series.unjudged[at]) push(unjudged, { left: start, right: reached, share: series.unjudged[at] });
+  });
+  skipTo(last);
+  return { points, unjudged };
+}
+
+/** Outline the area between two columns, in one piece for each unbroken run. */
+function areas(time, lower, upper) {
+  const [xs, ys] = [[], []];
+  let from = 0;
+  for (let at = 0; at <= time.length; at++) {
+    if (Number.isFinite(lower[at] + upper[at])) continue;
+    if (at > from) {
+      xs.push([...time.slice(from, at), ...time.slice(from, at).reverse()]);
+      ys.push([...lower.slice(from, at), ...upper.slice(from, at).reverse()]);
+    }
+    from = at + 1;
+  }
+  return { xs, ys };
+}
+
+function timeAxis() {
+  const [days, clock] = ["%d %b", "%H:%M"];
+  const seconds = "%H:%M:%S";
+  return new Bokeh.DatetimeTickFormatter({
+    ...{ seconds, minsec: seconds, minutes: clock, hourmin: clock, hours: `${days} ${clock}` },
+    ...{ days, months: "%b %Y" },
+  });
+}
+
+class Trend {
+  constructor(relation, valve, times, reset, canvas) {
+    Object.assign(this, { relation, valve, times });
+    [this.points, this.unjudged, this.band, this.peaks, this.scores, this.lone] = Array.from({ length: 6 }, () => source());
+    this.values = new Bokeh.Range1d();
+    this.readout = element("span.quiet.small");
+    const shared = { x_range: times, x_axis_type: "datetime" };
+    const plot = newPlot({ ...shared, height: 165, y_range: this.values, min_border_bottom: 3 });
+    const strip = newPlot({ ...shared, height: 70, y_range: new Bokeh.Range1d({ start: 0, end: TOP_SCORE }) });
+    this.drawValues(plot);
+    this.drawScore(strip);
+    const { name, label, unit } = relation.target;
+    const about = [name !== label && name, unit].filter(Boolean).join(", ");
+    this.element = element(
+      "div.trend",
+      element("h3.title", element("span", tagTitle(relation.target), about && element("span.quiet", ` (${about})`)), this.readout),
+      [plot, strip].map((one) =>
+        canvas.place(one, {
+          ...zoomable(one, "width", reset),
+          onpointermove: (event) => this.read(event),
+          onpointerleave: () => fill(this.readout),
+        }),
+      ),
+    );
+    times.change.connect(() => this.rescale());
+  }
+
+  drawValues(plot) {
+    plot.xaxis.visible = false;
+    plot.yaxis.ticker = new Bokeh.BasicTicker({ desired_num_ticks: 4 });
+    plot.extra_y_ranges = { share: new Bokeh.Range1d({ start: 0, end: 1 }) };
+    const area = { xs: field("xs"), ys: field("ys"), line_color: null };
+    plot.patches({ ...area, source: this.band, fill_color: BAND });
+    plot.patches({ ...area, source: this.peaks, fill_color: FAINT, fill_alpha: 0.8 });
+    plot.quad({
+      ...{ left: field("left"), right: field("right"), bottom: 0, top: field("share") },
+      ...{ source: this.unjudged, y_range_name: "share", fill_color: null, line_color: null },
+      ...{ hatch_pattern: "/", hatch_color: "#8b929b", hatch_scale: 7, hatch_weight: 0.7 },
+    });
+    for (const { verdict, raised, cleared } of this.valve.episodes) {
+      const [left, right] = [Date.parse(raised), cleared ? Date.parse(cleared) : this.valve.span[1] + DAY];
+      const [color, own] = [COLOURS[verdict.kind], verdict.signal === this.relation.target.label];
+      const shared = { y_range_name: "share", color };
+      plot.quad({ ...shared, left: [left], right: [right], bottom: 0, top: 1, fill_alpha: own ? 0.07 : 0, line_alpha: 0 });
+      plot.quad({ ...shared, left: [left], right: [right], bottom: 0.975, top: 1 });
+      plot.segment({ ...shared, x0: [left], x1: [left], y0: 0, y1: 1, line_width: 1.5 });
+    }
+    const line = { x: field("time"), source: this.points };
+    plot.line({ ...line, y: field("expected"), color: GREY, line_dash: "dashed", line_width: 1.3 });
+    plot.line({ ...line, y: field("measured"), color: INK, line_width: 1.2 });
+    plot.scatter({ x: field("x"), y: field("y"), source: this.lone, color: INK, size: 4 });
+  }
+
+  drawScore(strip) {
+    strip.xaxis.formatter = timeAxis();
+    strip.xaxis.ticker = new Bokeh.DatetimeTicker({ desired_num_ticks: 9 });
+    strip.yaxis.ticker = new Bokeh.FixedTicker({ ticks: [1] });
+    strip.yaxis.major_label_overrides = new Map([[1, "score 1"]]);
+    strip.patches({ xs: field("xs"), ys: field("ys"), source: this.scores, color: FAINT });
+    strip.hspan([1], { line_color: INK, line_dash: "dotted" });
+  }
+
+  show(view, deviations) {
+    const { start, end } = this.valve.views[view];
+    const finer = this.relation.finer[view];
+    const span = finer ? [start, end] : this.valve.span;
+    const { points, unjudged } = traced(finer ?? this.relation.whole, this.valve.period, deviations, span);
+    const { time, measured } = points;
+    const lone = [...time.keys()].filter((at) => isNaN(measured[at - 1]) && isNaN(measured[at + 1]));
+    this.points.data = points;
+    this.unjudged.data = unjudged;
+    this.lone.data = { x: lone.map((at) => time[at]), y: lone.map((at) => measured[at]) };
+    this.band.data = areas(time, points.low, points.high);
+    this.peaks.data = areas(time, points.least, points.most);
+    this.scores.data = areas(time, time.map(() => 0), points.score.map((score) => Math.min(score, TOP_SCORE)));
+    this.rescale();
+  }
+
+  /** Fit the vertical range to what is in view. Bounds far from the data may leave the frame. */
+  rescale() {
+    const points = this.points.data;
+    const seen = (name) => points[name].filter((_, at) => points.time[at] >= this.times.start && points.time[at] <= this.times.end);
+    const values = ["least", "most", "expected"].flatMap(seen);
+    if (!values.some(Number.isFinite)) return;
+    const median = (name) => seen(name).filter(Number.isFinite).sort((a, b) => a - b).at(seen(name).filter(Number.isFinite).length / 2);
+    this.values.setv(extent([...values, median("low"), median("high")], 0.1));
+  }
+
+  read({ clientX, currentTarget }) {
+    const [box, points] = [currentTarget.getBoundingClientRect(), this.points.data];
+    const share = (clientX - box.left - AXIS_WIDTH) / (box.width - AXIS_WIDTH - 5);
+    const time = this.times.start + share * (this.times.end - this.times.start);
+    const away = (at) => Math.abs(points.time[at] - time);
+    const at = [...points.time.keys()].reduce((best, one) => (away(one) < away(best) ? one : best), 0);
+    const value = (name) => figure(points[name][at]);
+    const parts = isNaN(points.measured[at])
+      ? [`not judged: ${REASONS[points.reason[at]] ?? "no usable readings"}`]
+      : [`measured ${value("measured")}`, `expected ${value("expected")}`, `bounds ${value("low")} to ${value("high")}`, `score ${value("score")}`];
+    fill(this.readout, [instant(points.time[at]), ...parts].join(" · "));
+  }
+}
+
+/** `chosen` remembers the view, and whether deviations are shown. */
+function trends(valve, chosen, canvas) {
+  const times = new Bokeh.Range1d();
+  const legend = element("div");
+  const reset = () => {
+    const { start, end } = valve.views[chosen.view];
+    times.setv({ start, end: end + valve.period });
+  };
+  const show = (change) => {
+    Object.assign(chosen, change);
+    for (const trend of all) trend.show(chosen.view, chosen.deviations);
+    if ("view" in change) reset();
+    const extremes = chosen.deviations ? "± 2 standard deviations" : "lowest to highest";
+    fill(legend, key(["line", "measured"], ["peaks", extremes], ["dashed", "expected"], ["band", "bounds"], ["alarm", "alarm"], ["hatched", "not judged"]));
+  };
+  const all = valve.relations.map((relation) => new Trend(relation, valve, times, reset, canvas));
+  show({ view: chosen.view });
+  return [
+    element(
+      "div.bar",
+      element("h2", "Measured against expected"),
+      choices(valve.views.map((view) => view.label), chosen.view, (view) => show({ view })),
+      choices(["Values", "Deviations"], +chosen.deviations, (index) => show({ deviations: index === 1 })),
+    ),
+    element(
+      "section.card",
+      legend,
+      all.map((trend) => trend.element),
+      element("p.quiet.small", "Drag to zoom, and double-click to go back. A score above 1 raises an alarm: a small deviation reaches it by lasting, even within the bounds."),
+    ),
+  ];
+}

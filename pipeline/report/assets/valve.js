@@ -1,0 +1,88 @@
+// One valve: what is wrong, and the evidence.
+
+const MOST_EPISODES = 50;
+const canvas = new Canvas();
+
+function episodeCard(episode, end) {
+  const { verdict, raised, cleared, state, actions } = episode;
+  const facts = {
+    Evidence: verdict.message,
+    Size: capital(verdict.size),
+    Began: `About ${moment(verdict.since)}`,
+    Raised: `${instant(raised)}, ${cleared ? `cleared after ${lasting(raised, cleared)}` : `${lasting(raised, end)} ago`}`,
+    Outlook: !cleared && capital(verdict.outlook),
+    "Next check": verdict.check,
+  };
+  const about = [verdict.confidence && `${capital(verdict.confidence)} confidence`, cleared && "Cleared", handling(episode)];
+  const logged = ({ time, action, who, note }) =>
+    element("li", element("span.quiet", `${moment(time)} · ${capital(spaced(action))}${who ? ` by ${who}` : ""}`), note && `  ${note}`);
+  return element(
+    "section.card.episode",
+    element(
+      "div.bar",
+      element("div.title", element("h2", diagnosis(verdict)), element("span.quiet", about.filter(Boolean).join(" · "))),
+      state && actionButtons(episode),
+    ),
+    element("dl", Object.entries(facts).map(([name, text]) => text && element("div", element("dt", name), element("dd", text)))),
+    actions.length && element("ul.log", actions.map(logged)),
+  );
+}
+
+function valveHeading(entry, list) {
+  const at = list.indexOf(entry);
+  const link = (other, id, text) => at >= 0 && other && element("a.button", { href: linkTo(other.valve), id }, text);
+  const judged = entry.judged !== null && `Judged for ${figure(100 * entry.judged, 3)}% of the time`;
+  return element(
+    "div.bar",
+    element("div.title", element("h1", entry.valve), stateOf(entry.group), element("span.quiet", statusText(entry) || judged)),
+    element(
+      "div.buttons",
+      at >= 0 && element("span.quiet", { style: "align-self: center" }, `${at + 1} of ${list.length}`),
+      link(list[at - 1], "previous", "← Previous"),
+      link(list[at + 1], "next", "Next →"),
+      element("a.button", { href: "#", id: "back" }, "Back to the list"),
+    ),
+  );
+}
+
+/** The part of the page that a refresh redraws; the plots keep their zoom. */
+function showVerdict(entry, episodes, fleet) {
+  const open = entry.episodes.slice(0, Math.max(entry.episodes.filter((one) => !one.cleared).length, 1));
+  const others = episodes.filter((one) => !open.some(({ verdict }) => verdict.alarm === one.verdict.alarm));
+  const card = (episode) => episodeCard(episode, fleet.end);
+  const count = others.length > MOST_EPISODES ? `The last ${MOST_EPISODES} of ` : "";
+  const earlier = { open: byId("verdict").querySelector("details")?.open };
+  fill(
+    byId("verdict"),
+    valveHeading(entry, shownEntries(fleet)),
+    entry.notes.map((note) => element("p.card", capital(note))),
+    open.map(card),
+    others.length && element("details", earlier, element("summary", count + plural(others.length, "other alarm")), others.slice(0, MOST_EPISODES).map(card)),
+  );
+}
+
+async function showEvidence(valve, chosen) {
+  canvas.clear();
+  if (!valve.relations) return fill(byId("evidence"));
+  valve.span = [Math.min(...valve.views.map((view) => view.start)), Math.max(...valve.views.map((view) => view.end))];
+  for (const relation of valve.relations) {
+    relation.whole = unpacked(relation.whole);
+    relation.finer = relation.finer.map((series) => series && unpacked(series));
+  }
+  // The relation that raised the latest alarm comes first.
+  const blamed = ({ target }) => target.label === valve.episodes.find((one) => one.verdict.kind === "failure")?.verdict.signal;
+  valve.relations.sort((a, b) => blamed(b) - blamed(a));
+  const read = valve.relations.some((relation) => relation.whole.start.length);
+  const stuck = { yes: "yes", no: "no", unknown: "could not be judged" }[valve.stiction];
+  const learned = `Learned from ${valve.history.map(day).join(" to ")} · bounds for ${valve.falseAlarms} false alarms · stiction in that history: ${stuck}`;
+  const timed = read ? trends(valve, chosen, canvas) : element("p.card", "There are no readings to draw.");
+  const curves = read ? characteristics(valve, canvas) : [];
+  fill(
+    byId("evidence"),
+    timed,
+    curves.length && [element("div.bar", element("h2", "Baseline against now")), element("div.grid", curves)],
+    element("div.bar", element("h2", "How well the models fit"), element("span.quiet.small", learned)),
+    element("div.grid", valve.relations.map((relation) => validation(relation, valve, canvas))),
+  );
+  await canvas.draw();
+}

@@ -1,0 +1,175 @@
+"""Thins a run of any length to a fixed number of stretches for each relation, peaks included.
+
+Stretches start one sample long, and double whenever a valve's room is full. Every sample is kept
+around the latest alarms and at the end of the run.
+"""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pipeline.align.grid import Samples
+from pipeline.compiled import Array, compiled, fields
+from pipeline.engine.engine import Engine, Step
+from pipeline.engine.model import ValveModel
+from pipeline.engine.summaries import COUNTS
+from pipeline.models.predictor import Predictions
+from pipeline.status import ALARM
+
+FLEET_ROOM = 600_000  # stretches, shared among all relations
+LEAST_ROOM, MOST_ROOM = 32, 4096
+CLOSE_UPS = 6  # for each valve
+
+# The columns of a stretch, grouped by how two stretches are joined.
+MEANS = ("measured", "expected", "low", "high", "opening", "squares")
+COLUMNS = ("start", "least", "end", "most", "score", "compared", *MEANS, *COUNTS)
+START, LEAST, END, MOST, SCORE, COMPARED = range(6)
+MEASURED, EXPECTED, LOW, HIGH, OPENING, SQUARES, FIRST_COUNT = range(6, 13)
+STATE = fields(width=int, used=int, samples=int, alarmed=bool, raised=int, awaited=int)
+
+
+@dataclass(frozen=True)
+class Thinned:
+    """What is kept of one valve. A frame has a `signal`, and the columns of a summary."""
+
+    model: ValveModel
+    whole: pd.DataFrame
+    latest: pd.DataFrame
+    close_ups: dict[int, pd.DataFrame]  # by the time of the sample that raised an alarm
+
+
+def room_for(fleet: Sequence[ValveModel]) -> int:
+    relations = sum(len(model.watches) for model in fleet)
+    return min(max(FLEET_ROOM // relations, LEAST_ROOM), MOST_ROOM)
+
+
+class Thinner:
+    """What it keeps of a valve depends on that valve's samples and on `room`, and nothing else."""
+
+    def __init__(self, engine: Engine, room: int) -> None:
+        self._models, self._first = engine.models, engine.detector.first_relation
+        self._state = np.zeros(len(engine.models), STATE)
+        self._state["width"] = [model.layout.period for model in engine.models]
+        self._stretches = np.zeros((self._first[-1], room, len(COLUMNS)))
+        self._recent = np.zeros((self._first[-1], room // 2, len(COLUMNS)))  # a ring of samples
+        self._close_ups = [deque[tuple[int, Array]](maxlen=CLOSE_UPS) for _ in engine.models]
+
+    def add(self, step: Step) -> None:
+        kept = self._first, self._state, self._stretches, self._recent
+        scores = step.samples, step.status, step.predictions, step.verdicts
+        index = -1
+        while (index := _add(*kept, *scores, index + 1)) < len(step.status):
+            valve = step.samples.valve[index]
+            self._close_ups[valve].append((int(self._state[valve]["raised"]), self._latest(valve)))
+
+    def __iter__(self) -> Iterator[Thinned]:
+        return map(self._thinned, range(len(self._models)))
+
+    def _thinned(self, valve: int) -> Thinned:
+        model, state, latest = self._models[valve], self._state[valve], self._latest(valve)
+        whole = self._stretches[self._first[valve] : self._first[valve + 1], : state["used"]]
+        close_ups = dict(self._close_ups[valve])
+        if state["awaited"]:
+            close_ups[int(state["raised"])] = latest
+        return Thinned(
+            model,
+            _frame(model, whole),
+            _frame(model, latest),
+            {raised: _frame(model, rows) for raised, rows in close_ups.items()},
+        )
+
+    def _latest(self, valve: int) -> Array:
+        samples, length = self._state[valve]["samples"], self._recent.shape[1]
+        order = np.arange(max(samples - length, 0), samples) % length
+        return self._recent[self._first[valve] : self._first[valve + 1], order]
+
+
+def _frame(model: ValveModel, sums: Array) -> pd.DataFrame:
+    signals = [model.layout.tags[watch.relation.target].label for watch in model.watches]
+    columns = dict(zip(COLUMNS, sums.reshape(-1, len(COLUMNS)).T, strict=True))
+    compared = np.where(columns["compared"] > 0, columns["compared"], np.nan)
+    columns |= {name: columns[name] / compared for name in MEANS}
+    columns |= {name: columns[name] + 0 * compared for name in ("least", "most", "score")}
+    variance = columns.pop("squares") - (columns["measured"] - columns["expected"]) ** 2
+    spread = np.sqrt(np.maximum(variance, 0))
+    return pd.DataFrame({"signal": np.repeat(signals, sums.shape[1]), **columns, "spread": spread})
+
+
+@compiled
+def _add(
+    first_relation: Array,
+    states: Array,
+    stretches: Array,
+    recent: Array,
+    samples: Samples,
+    statuses: Array,
+    predictions: Predictions,
+    verdicts: Array,
+    start: int,
+) -> int:
+    """Take samples from `start` on. Stop at one that completes a close-up, and return its index."""
+    for index in range(start, len(statuses)):
+        valve, time = samples.valve[index], samples.time[index]
+        state, first, stop = states[valve], first_relation[valve], first_relation[valve + 1]
+        while True:
+            previous = int(stretches[first, state["used"] - 1, START])
+            opens = state["used"] == 0 or time // state["width"] != previous // state["width"]
+            if not opens or state["used"] < stretches.shape[1]:
+                break
+            state["width"] *= 2
+            state["used"] = _widen(stretches[first:stop], state["width"])
+        state["used"] += opens
+
+        for relation in range(first, stop):
+            place = predictions.first[index] + relation - first
+            row, verdict = predictions.rows[place], verdicts[place]
+            one = recent[relation, state["samples"] % recent.shape[1]]
+            one[:] = 0.0
+            one[START], one[END], one[LEAST], one[MOST] = time, time, np.inf, -np.inf
+            one[FIRST_COUNT + statuses[index]] = 1.0
+            if not np.isnan(verdict["score"]):
+                one[COMPARED], one[SCORE], one[OPENING] = 1.0, verdict["score"], row["opening"]
+                one[LEAST] = one[MOST] = one[MEASURED] = row["measured"]
+                one[EXPECTED], one[LOW] = verdict["expected"], verdict["low"]
+                one[HIGH], one[SQUARES] = verdict["high"], (one[MEASURED] - one[EXPECTED]) ** 2
+            _join(stretches[relation, state["used"] - 1], one, opens)
+        state["samples"] += 1
+
+        raised = statuses[index] == ALARM and not state["alarmed"]
+        state["alarmed"] = statuses[index] == ALARM
+        if state["awaited"]:
+            state["awaited"] -= 1
+            if state["awaited"] == 0:
+                return index
+        elif raised:
+            state["raised"], state["awaited"] = time, recent.shape[1] // 2
+    return len(statuses)
+
+
+@compiled
+def _widen(stretches: Array, width: int) -> int:
+    """Join the neighbours that start within the same `width`, and return how many are left."""
+    used, previous = 0, 0
+    for index in range(stretches.shape[1]):
+        number = int(stretches[0, index, START]) // width
+        opens = index == 0 or number != previous
+        used, previous = used + opens, number
+        for relation in range(len(stretches)):
+            _join(stretches[relation, used - 1], stretches[relation, index], opens)
+    return used
+
+
+@compiled
+def _join(stretch: Array, more: Array, afresh: bool) -> None:
+    for column in range(len(stretch)):
+        if afresh:
+            stretch[column] = more[column]
+        elif column < END:
+            stretch[column] = min(stretch[column], more[column])
+        elif column < COMPARED:
+            stretch[column] = max(stretch[column], more[column])
+        else:
+            stretch[column] += more[column]
