@@ -9,6 +9,7 @@ import numpy as np
 
 from pipeline.alarms.events import Event
 from pipeline.compiled import Array
+from pipeline.store.lifecycle import Action
 
 CATEGORIES = ("failure", "out-of-specification", "maintenance-required")  # of NAMUR NE 107
 GROUPS = (
@@ -18,6 +19,7 @@ GROUPS = (
     "unjudged",
     "unmonitored",
     "advisory",
+    "recovered",
     "set-aside",
     "off",
     "healthy",
@@ -26,14 +28,6 @@ SET_ASIDE = ("shelved", "out-of-service")
 CONFIDENCE = ("high", "medium", "low", "")
 BARS = 42  # in the small chart of a valve's score
 STICKS = "It already stuck in its history, so its model takes some stiction for normal"
-
-
-@dataclass(frozen=True)
-class Action:
-    time: datetime
-    action: str
-    who: str
-    note: str
 
 
 @dataclass(frozen=True)
@@ -58,6 +52,7 @@ class Entry:
     notes: Sequence[str] = ()
     judged: float | None = None  # share of the time
     scores: Sequence[float | None] = ()
+    seen: datetime | None = None  # its last sample
     group: str = ""
 
 
@@ -90,22 +85,20 @@ def _group_of(episode: Episode) -> str:
     if episode.state in SET_ASIDE:
         return "set-aside"
     if episode.cleared:
-        return "cleared"
+        return "recovered" if episode.verdict.kind == "data" else "cleared"
     return "data" if episode.verdict.kind == "data" else episode.verdict.category or "failure"
 
 
 def _group(entry: Entry) -> str:
     groups = [_group_of(episode) for episode in entry.episodes]
-    if entry.status in ("healthy", "off", "unmonitored"):
-        groups.append(entry.status)
-    elif entry.status in SET_ASIDE:
+    if entry.status == "out-of-service":
         return "set-aside"
-    elif entry.status != "alarm" or not groups:
+    if entry.status in ("off", "unmonitored"):
+        groups.append(entry.status)
+    elif entry.status == "healthy" and (entry.judged is None or entry.judged >= 0.5):
+        groups.append("advisory" if entry.notes else "healthy")
+    elif entry.status != "alarm" or all(episode.cleared for episode in entry.episodes):
         groups.append("unjudged")
-    if entry.status == "healthy" and entry.judged is not None and entry.judged < 0.5:
-        groups.append("unjudged")
-    if entry.notes:
-        groups.append("advisory")
     return min(groups, key=GROUPS.index)
 
 

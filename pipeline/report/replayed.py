@@ -58,6 +58,7 @@ def report(parts: Iterable[Part], coverage: Sequence[Coverage], notes: Mapping[s
             status=valve.status,
             notes=[*part.entry.notes, *noted],
             judged=valve.judged,
+            seen=valve.last,
             scores=peak_scores(part.times, part.scores, start, end),
         )
 

@@ -20,28 +20,30 @@ function actionButtons(episode, offered = Object.keys(ACTIONS)) {
     note: state !== "",
   };
   const button = (action) =>
-    element("button", { onclick: (event) => (event.stopPropagation(), openDialog(action, episode)) }, ACTIONS[action]);
+    element("button", { onclick: (event) => (event.stopPropagation(), openDialog(action, [episode])) }, ACTIONS[action]);
   return element("div.buttons", offered.filter((action) => allowed[action]).map(button));
 }
 
-function openDialog(action, { verdict }) {
+function openDialog(action, episodes) {
+  const [{ verdict }, several] = episodes;
   const dialog = byId("action");
   const form = dialog.querySelector("form");
-  const { who, duration, note, cancel, confirm } = form.elements;
+  const { by, duration, note, cancel, confirm } = form.elements;
   form.reset();
-  fill(form.querySelector("h2"), `${ACTIONS[action]}: ${verdict.valve ?? "the feed"}`);
-  fill(form.querySelector("p"), verdict.message);
+  fill(form.querySelector("h2"), `${ACTIONS[action]}: ${several ? plural(episodes.length, "alarm") : (verdict.valve ?? "the feed")}`);
+  fill(form.querySelector("p"), !several && verdict.message);
   fill(confirm, ACTIONS[action]);
-  who.value = localStorage.who ?? "";
+  by.value = localStorage.by ?? "";
   duration.parentElement.hidden = action !== "shelve";
   note.required = action === "note";
   cancel.onclick = () => dialog.close();
   form.onsubmit = async (event) => {
     event.preventDefault();
-    localStorage.who = who.value;
+    localStorage.by = by.value;
     confirm.disabled = true;
     try {
-      await ask(`api/alarms/${verdict.alarm}/${action}`, Object.fromEntries(new FormData(form)));
+      const alarms = episodes.map((episode) => episode.verdict.alarm);
+      await ask(`api/alarms/${action}`, { alarms, ...Object.fromEntries(new FormData(form)) });
       dialog.close();
       await refresh();
     } catch (error) {
@@ -51,5 +53,5 @@ function openDialog(action, { verdict }) {
     }
   };
   dialog.showModal();
-  (who.value ? note : who).focus();
+  (by.value ? note : by).focus();
 }

@@ -4,10 +4,10 @@ const PAGE = 500; // rows; more are drawn on request
 const filter = { group: null, most: PAGE };
 
 function shownEntries({ entries }) {
-  const words = spaced(byId("search").value.toLowerCase()).split(/\s+/);
+  const wanted = spaced(byId("search").value.toLowerCase()).trim();
   const text = ({ valve, episodes, notes }) =>
     spaced([valve, ...episodes.flatMap(({ verdict }) => verdict.causes), ...notes].join(" ").toLowerCase());
-  return entries.filter((entry) => (filter.group ?? entry.group) === entry.group && text(entry).includes(words.join(" ").trim()));
+  return entries.filter((entry) => (filter.group ?? entry.group) === entry.group && text(entry).includes(wanted));
 }
 
 /** Bars of the peak score, which reach the dotted line at the alarm bound. */
@@ -69,7 +69,7 @@ function headline(counts, total) {
   const alarmed = ALARMED.reduce((sum, group) => sum + (counts[group] ?? 0), 0);
   const blind = (counts.unjudged ?? 0) + (counts.unmonitored ?? 0);
   const first = alarmed ? `${alarmed} of ${plural(total, "valve")} ${alarmed === 1 ? "needs" : "need"} attention` : `No alarm to act on among ${plural(total, "valve")}`;
-  return first + (blind ? `; ${blind} not watched` : "");
+  return first + (blind ? `; ${blind} not judged or unmonitored` : "");
 }
 
 function showFleet(fleet) {
@@ -90,6 +90,10 @@ function showFleet(fleet) {
     element("thead", element("tr", columns.map((column) => element(...column)), LIVE && element("th"))),
     element("tbody", entries.slice(0, filter.most).map((entry) => listRow(entry, fleet))),
   );
+  // Alarms that have ended may be acknowledged together; one that stands deserves a look.
+  const ended = entries.flatMap((entry) => entry.episodes).filter(({ state }) => state === "returned-unacknowledged");
+  Object.assign(byId("all"), { hidden: ended.length < 2, onclick: () => openDialog("acknowledge", ended) });
+  fill(byId("all"), `Acknowledge ${plural(ended.length, "ended alarm")}`);
   const more = entries.length > filter.most && element("button", { onclick: change({ most: filter.most + PAGE }) }, `Show more of the ${entries.length}`);
   fill(byId("rest"), entries.length ? more : "No valve matches.");
 }
@@ -103,7 +107,7 @@ function exportList(fleet) {
       ...[entry.valve, GROUPS[entry.group][1], entry.status],
       ...told.map((name) => episode?.verdict[name]),
       ...[episode?.raised, episode?.cleared, episode && handling(episode)],
-      [...entry.notes, ...(episode?.actions ?? []).filter(({ note }) => note).map(({ who, note }) => `${who}: ${note}`)].join("; "),
+      [...entry.notes, ...(episode?.actions ?? []).filter(({ note }) => note).map(({ by, note }) => `${by}: ${note}`)].join("; "),
     ]),
   );
   // The apostrophe keeps a spreadsheet from taking text for a formula.

@@ -29,7 +29,7 @@ async function show() {
 
 async function showValve(entry) {
   if (opened?.name !== entry.valve) {
-    opened = { name: entry.valve, view: 0, deviations: opened?.deviations ?? false };
+    opened = { name: entry.valve, view: LIVE ? 1 : 0, deviations: opened?.deviations ?? false };
     canvas.clear();
     fill(byId("valve"), element("div", { id: "verdict" }), element("div", { id: "evidence", ariaBusy: true }));
     showVerdict(entry, [], fleet);
@@ -39,8 +39,8 @@ async function showValve(entry) {
   const valve = await evidenceOn(entry.valve);
   if (mine !== opened) return;
   showVerdict(entry, valve.episodes, fleet);
-  // Redrawing loses the zoom, so it waits for a new hour or a change among the alarms.
-  const version = JSON.stringify([valve.relations?.[0].whole.start.changes.length, valve.episodes.map((one) => one.cleared)]);
+  // Redrawing loses the zoom, so it waits for ten more minutes of readings or a change in the alarms.
+  const version = JSON.stringify([valve.relations?.[0].whole.start.changes.length, valve.episodes.map((one) => one.cleared), Math.floor(valve.views?.[0].end / (10 * MINUTE))]);
   if (version === mine.version) return;
   mine.version = version;
   await showEvidence(valve, mine);
@@ -48,18 +48,30 @@ async function showValve(entry) {
 }
 
 function showHeader(trouble) {
-  const banner = (title, text, ...more) => element("p", element("b", `⚠ ${title} `), text, more);
-  const { monitor, feeds = [] } = fleet ?? {};
-  const seen = monitor?.seen && `${instant(monitor.seen)} UTC`;
-  const stopped = !trouble && monitor && !monitor.running;
+  const banner = (title, text) => element("p", element("b", `⚠ ${title} `), text);
+  const { monitors = [], feeds = [] } = fleet ?? {};
+  const pressing = ({ cleared, state }) => !cleared && state !== "shelved";
+  const running = monitors.filter((monitor) => monitor.running);
+  const seen = ({ heartbeat }) => `${instant(heartbeat)} UTC`;
+  const stopped = (monitor) =>
+    banner(
+      running.length ? `The monitor on ${monitor.host} is stopped.` : "The monitor is stopped.",
+      `It was last seen at ${seen(monitor)}. New faults go unnoticed until it runs again.`,
+    );
+  const state = running.length ? `${plural(running.length, "monitor")} running, seen ${seen(running[0])}` : "No monitor running";
   if (fleet) fill(byId("period"), LIVE ? `Readings up to ${fleet.end ? moment(fleet.end) : "–"} UTC` : `${moment(fleet.start)} to ${moment(fleet.end)} UTC`);
-  fill(byId("monitor"), LIVE && (trouble ? "No connection" : stopped ? "Monitor stopped" : `Monitor running, seen ${seen}`));
+  fill(byId("monitor"), LIVE && (trouble ? "No connection" : state));
   fill(
     byId("banners"),
     trouble && banner("This page is out of date.", `It cannot get the state of the fleet: ${trouble.message}`),
-    stopped && banner(seen ? "The monitor is stopped." : "No monitor has run yet.", seen ? `It was last seen at ${seen}; no new fault will be noticed.` : "Start `valvewatch monitor`."),
-    feeds.map((episode) => element("div.title", banner("Feed fault.", `${episode.verdict.message} (since ${moment(episode.verdict.since)}). ${handling(episode)}`), actionButtons(episode))),
+    LIVE && !trouble && !monitors.length && banner("No monitor has run yet.", "No valve is judged until you start “valvewatch monitor”."),
+    monitors.filter((monitor) => !monitor.running).slice(0, 3).map(stopped),
+    feeds.filter(pressing).map((episode) =>
+      element("div.title", banner("Feed fault.", `${episode.verdict.message} (since ${moment(episode.verdict.since)}). ${handling(episode)}.`), actionButtons(episode)),
+    ),
   );
+  const ended = feeds.filter((episode) => !pressing(episode));
+  fill(byId("outages"), ended.length && element("details", element("summary", plural(ended.length, "ended or shelved feed alarm")), ended.map((episode) => episodeCard(episode, fleet.end))));
 }
 
 async function refresh() {
@@ -71,7 +83,7 @@ async function refresh() {
     showHeader(error);
     // What was healthy a while ago is not known to be healthy now.
     for (const entry of fleet?.entries ?? []) {
-      if (["healthy", "advisory", "off"].includes(entry.group)) Object.assign(entry, { group: "unjudged", status: "unknown" });
+      if (["healthy", "advisory", "recovered", "off"].includes(entry.group)) Object.assign(entry, { group: "unjudged", status: "unknown" });
     }
     if (fleet) await show().catch(() => {});
   }

@@ -18,7 +18,7 @@ function scatterCard(title, relation, legend, [x, y], draw, canvas) {
   const [left, right] = relation.baseline.learned;
   plot.vstrip({ x0: [left], x1: [right], fill_color: BAND, fill_alpha: 0.45, line_color: null });
   draw(plot);
-  plot.line({ x: curve.opening, y: curve.value, color: GREY, line_dash: "dashed", line_width: 2 });
+  plot.line({ x: curve.opening, y: curve.value, color: GREY, line_dash: "7 3", line_width: 2 });
   const reset = () => [x, y].forEach((values, axis) => ranges[axis].setv(extent(values)));
   const corrected = relation.kind === "position" ? "" : ", at usual conditions";
   return element(
@@ -41,7 +41,7 @@ function characteristic(relation, valve, canvas) {
     plot.scatter({ ...now, color: INK, size: 4.5, line_color: null, fill_alpha: 0.8 });
   };
   const title = relation.kind === "flow" ? "Flow characteristic" : `${tagTitle(relation.target)} against ${relation.driver.label}`;
-  const legend = [["dot", `now (since ${moment(valve.now)})`], ["faint", "earlier"]];
+  const legend = [["dot", `last ${lasting(valve.now, valve.span[1])}`], ["faint", "earlier"]];
   return scatterCard(title, relation, legend, all, draw, canvas);
 }
 

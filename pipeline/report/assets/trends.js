@@ -103,16 +103,19 @@ class Trend {
       ...{ source: this.unjudged, y_range_name: "share", fill_color: null, line_color: null },
       ...{ hatch_pattern: "/", hatch_color: "#8b929b", hatch_scale: 7, hatch_weight: 0.7 },
     });
-    for (const { verdict, raised, cleared } of this.valve.episodes) {
-      const [left, right] = [Date.parse(raised), cleared ? Date.parse(cleared) : this.valve.span[1] + DAY];
-      const [color, own] = [COLOURS[verdict.kind], verdict.signal === this.relation.target.label];
-      const shared = { y_range_name: "share", color };
-      plot.quad({ ...shared, left: [left], right: [right], bottom: 0, top: 1, fill_alpha: own ? 0.07 : 0, line_alpha: 0 });
-      plot.quad({ ...shared, left: [left], right: [right], bottom: 0.975, top: 1 });
-      plot.segment({ ...shared, x0: [left], x1: [left], y0: 0, y1: 1, line_width: 1.5 });
-    }
+    const alarms = source({
+      left: this.valve.episodes.map(({ raised }) => Date.parse(raised)),
+      right: this.valve.episodes.map(({ cleared }) => (cleared ? Date.parse(cleared) : this.valve.span[1] + DAY)),
+      colour: this.valve.episodes.map(({ verdict }) => COLOURS[verdict.kind]),
+      tint: this.valve.episodes.map(({ verdict }) => (verdict.signal === this.relation.target.label ? 0.07 : 0)),
+    });
+    const marks = { source: alarms, y_range_name: "share", color: field("colour") };
+    const during = { ...marks, left: field("left"), right: field("right"), top: 1, line_alpha: 0 };
+    plot.quad({ ...during, bottom: 0, fill_alpha: field("tint") });
+    plot.quad({ ...during, bottom: 0.975 });
+    plot.segment({ ...marks, x0: field("left"), x1: field("left"), y0: 0, y1: 1, line_width: 1.5 });
     const line = { x: field("time"), source: this.points };
-    plot.line({ ...line, y: field("expected"), color: GREY, line_dash: "dashed", line_width: 1.3 });
+    plot.line({ ...line, y: field("expected"), color: GREY, line_dash: "7 3", line_width: 1.3 });
     plot.line({ ...line, y: field("measured"), color: INK, line_width: 1.2 });
     plot.scatter({ x: field("x"), y: field("y"), source: this.lone, color: INK, size: 4 });
   }
@@ -148,7 +151,10 @@ class Trend {
     const seen = (name) => points[name].filter((_, at) => points.time[at] >= this.times.start && points.time[at] <= this.times.end);
     const values = ["least", "most", "expected"].flatMap(seen);
     if (!values.some(Number.isFinite)) return;
-    const median = (name) => seen(name).filter(Number.isFinite).sort((a, b) => a - b).at(seen(name).filter(Number.isFinite).length / 2);
+    const median = (name) => {
+      const sorted = seen(name).filter(Number.isFinite).sort((a, b) => a - b);
+      return sorted.at(sorted.length / 2);
+    };
     this.values.setv(extent([...values, median("low"), median("high")], 0.1));
   }
 
@@ -179,7 +185,7 @@ function trends(valve, chosen, canvas) {
     for (const trend of all) trend.show(chosen.view, chosen.deviations);
     if ("view" in change) reset();
     const extremes = chosen.deviations ? "± 2 standard deviations" : "lowest to highest";
-    fill(legend, key(["line", "measured"], ["peaks", extremes], ["dashed", "expected"], ["band", "bounds"], ["alarm", "alarm"], ["hatched", "not judged"]));
+    fill(legend, key(["line", "measured"], ["peaks", extremes], ["dashed", "expected"], ["band", "bounds"], ["alarm", "failure alarm"], ["outage", "data alarm"], ["hatched", "not judged"]));
   };
   const all = valve.relations.map((relation) => new Trend(relation, valve, times, reset, canvas));
   show({ view: chosen.view });

@@ -1,6 +1,7 @@
 // One valve: what is wrong, and the evidence.
 
 const MOST_EPISODES = 50;
+const MOST_RELATIONS = 8;
 const canvas = new Canvas();
 
 function episodeCard(episode, end) {
@@ -14,8 +15,8 @@ function episodeCard(episode, end) {
     "Next check": verdict.check,
   };
   const about = [verdict.confidence && `${capital(verdict.confidence)} confidence`, cleared && "Cleared", handling(episode)];
-  const logged = ({ time, action, who, note }) =>
-    element("li", element("span.quiet", `${moment(time)} · ${capital(spaced(action))}${who ? ` by ${who}` : ""}`), note && `  ${note}`);
+  const logged = ({ time, action, by, note, until }) =>
+    element("li", element("span.quiet", `${moment(time)} · ${capital(spaced(action))}${until ? ` until ${moment(until)}` : ""} by ${by}`), note && `  ${note}`);
   return element(
     "section.card.episode",
     element(
@@ -62,23 +63,35 @@ function showVerdict(entry, episodes, fleet) {
 }
 
 async function showEvidence(valve, chosen) {
-  canvas.clear();
   if (!valve.relations) return fill(byId("evidence"));
   valve.span = [Math.min(...valve.views.map((view) => view.start)), Math.max(...valve.views.map((view) => view.end))];
   for (const relation of valve.relations) {
     relation.whole = unpacked(relation.whole);
     relation.finer = relation.finer.map((series) => series && unpacked(series));
   }
-  // The relation that raised the latest alarm comes first.
+  // The relation that raised the latest alarm comes first, since only so many are drawn at once.
   const blamed = ({ target }) => target.label === valve.episodes.find((one) => one.verdict.kind === "failure")?.verdict.signal;
   valve.relations.sort((a, b) => blamed(b) - blamed(a));
+  const all = valve.relations;
+  const draw = (part) => {
+    const pages = Array.from({ length: Math.ceil(all.length / MOST_RELATIONS) }, (_, at) => at * MOST_RELATIONS);
+    const labels = pages.map((first) => `Signals ${first + 1} to ${Math.min(first + MOST_RELATIONS, all.length)}`);
+    const some = { ...valve, relations: all.slice(pages[part], pages[part + 1]) };
+    return drawEvidence(some, chosen, pages.length > 1 && choices(labels, part, draw));
+  };
+  await draw(0);
+}
+
+async function drawEvidence(valve, chosen, pager) {
+  canvas.clear();
   const read = valve.relations.some((relation) => relation.whole.start.length);
   const stuck = { yes: "yes", no: "no", unknown: "could not be judged" }[valve.stiction];
-  const learned = `Learned from ${valve.history.map(day).join(" to ")} · bounds for ${valve.falseAlarms} false alarms · stiction in that history: ${stuck}`;
+  const learned = `Learned from ${valve.history.map(day).join(" to ")} · false alarms set to ${valve.falseAlarms} · stiction in that history: ${stuck}`;
   const timed = read ? trends(valve, chosen, canvas) : element("p.card", "There are no readings to draw.");
   const curves = read ? characteristics(valve, canvas) : [];
   fill(
     byId("evidence"),
+    pager,
     timed,
     curves.length && [element("div.bar", element("h2", "Baseline against now")), element("div.grid", curves)],
     element("div.bar", element("h2", "How well the models fit"), element("span.quiet.small", learned)),

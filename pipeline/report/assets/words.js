@@ -9,6 +9,7 @@ const GROUPS = {
   unjudged: ["?", "Not judged"],
   unmonitored: ["–", "Unmonitored"],
   advisory: ["i", "Advisory"],
+  recovered: ["✓", "Data is back"],
   "set-aside": ["‖", "Set aside"],
   off: ["○", "Unit off"],
   healthy: ["·", "Healthy"],
@@ -52,13 +53,15 @@ function diagnosis({ causes, kind }) {
   return causes.length ? capital(causes.map(spaced).join(" or ")) : "Cause not named";
 }
 
-function statusText({ status, judged }) {
+function statusText({ status, judged, seen }) {
   if (status === "healthy" && judged !== null && judged < 0.5) {
     return `Judged for only ${Math.floor(judged * 100)}% of the time`;
   }
-  return STATUSES[status] ?? "";
+  const last = seen && ["bad-data", "stopped"].includes(status) ? ` (last sample ${moment(seen)})` : "";
+  return (STATUSES[status] ?? "") + last;
 }
 
 function handling({ state, until }) {
-  return capital(spaced(state)) + (until ? ` until ${moment(until)}` : "");
+  const name = state === "returned-unacknowledged" ? "unacknowledged" : state;
+  return capital(spaced(name)) + (until ? ` until ${moment(until)}` : "");
 }

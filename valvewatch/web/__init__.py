@@ -1,0 +1,1 @@
+"""The fleet page: the views of the report, live from the store."""
