@@ -4,7 +4,6 @@ import base64
 import gzip
 import hashlib
 from collections.abc import Iterable, Mapping
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,6 @@ import jinja2
 import msgspec
 from bokeh.util.paths import static_path
 
-ASSETS = resources.files(__package__) / "assets"
 SCRIPTS = ("elements", "words", "plots", "trends", "shapes", "actions", "valve", "fleet", "main")
 
 
@@ -26,17 +24,21 @@ def compressed(data: Any) -> str:
 
 def page(fleet: Any = None, valves: Mapping[str, str] | None = None) -> str:
     """Embed a fleet and its valves' compressed evidence; without them, the page asks its server."""
-    own = "\n".join((ASSETS / f"{name}.js").read_text("utf-8") for name in SCRIPTS)
+    own = "\n".join(_asset(f"{name}.js") for name in SCRIPTS)
     scripts = [*_bokeh(), f'"use strict";\n{own}']
-    template = jinja2.Template((ASSETS / "page.html").read_text("utf-8"), autoescape=True)
+    template = jinja2.Environment(autoescape=True).from_string(_asset("page.html"))
     return template.render(
         live=fleet is None,
         hashes=" ".join(f"'sha256-{_digest(script)}'" for script in scripts),
-        style=(ASSETS / "page.css").read_text("utf-8"),
+        style=_asset("page.css"),
         scripts=scripts,
         # With no "<" left, no name can end the element that holds the data.
         data=as_json({"fleet": fleet, "valves": valves}).decode().replace("<", "\\u003c"),
     )
+
+
+def _asset(name: str) -> str:
+    return (Path(__file__).parent / "assets" / name).read_text("utf-8")
 
 
 def _bokeh() -> Iterable[str]:

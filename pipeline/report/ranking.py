@@ -19,8 +19,8 @@ GROUPS = (
     "unjudged",
     "unmonitored",
     "advisory",
-    "recovered",
     "set-aside",
+    "recovered",
     "off",
     "healthy",
 )

@@ -28,7 +28,7 @@ def serve(
     """
     if missing := [name for name in ("flask", "waitress") if not find_spec(name)]:
         raise OSError(f"serve needs {' and '.join(missing)}: pip install 'valvewatch[serve]'")
-    import waitress
+    from waitress.server import create_server
 
     from valvewatch.web.app import LARGEST_REQUEST, create_app
     from valvewatch.web.guards import is_loopback
@@ -45,8 +45,8 @@ def serve(
             listener = socket.create_server((host, port), family=family)
         except OSError as error:
             raise OSError(f"cannot listen on {shown}:{port}: {error.strerror}") from None
-        settings = {"max_request_body_size": LARGEST_REQUEST, "ident": "valvewatch"}
-        with closing(waitress.create_server(app, sockets=[listener], **settings)) as server:
+        server = create_server(app, sockets=[listener], max_request_body_size=LARGEST_REQUEST)
+        with closing(server):
             log.info("The fleet page is at http://%s:%d/", shown, listener.getsockname()[1])
             if token:
                 log.info("Log in with any name, and the token as the password.")

@@ -9,8 +9,8 @@ const GROUPS = {
   unjudged: ["?", "Not judged"],
   unmonitored: ["–", "Unmonitored"],
   advisory: ["i", "Advisory"],
-  recovered: ["✓", "Data is back"],
   "set-aside": ["‖", "Set aside"],
+  recovered: ["✓", "Data is back"],
   off: ["○", "Unit off"],
   healthy: ["·", "Healthy"],
 };

@@ -1,0 +1,88 @@
+"""Measures the report on a large fleet: its size, its cost, and how soon Chromium shows it.
+
+    python benchmarks/report_size.py [FOLDER]
+
+Twenty simulated valves are fitted, and each is copied twenty times. A valve's data is compressed
+on its own, so the copies do not make the page smaller. FOLDER keeps the store and the report.
+"""
+
+import shutil
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+from playwright.sync_api import sync_playwright
+
+import valvewatch
+from pipeline.store import models
+from pipeline.store.database import Store
+
+VALVES, COPIES, DAYS, PERIOD = 20, 20, 30, "60s"
+FAULTS = ["FV-101,stiction,20d", "FV-103,erosion,5d,grow=25d"]
+
+
+def build(folder: Path) -> None:
+    valvewatch.simulate(valves=VALVES, days=14, period=PERIOD, out=folder / "history.parquet")
+    valvewatch.fit(folder / "history.parquet", folder / "first")
+    with Store(folder / "first") as store, store.reading() as connection:
+        valves, fitted = models.list_valves(connection), models.models_in_use(connection)
+    with Store(folder / "store", create=True) as store, store.writing() as connection:
+        for copy in range(COPIES):
+            for model in fitted:
+                name = f"{model.valve}/{copy}"
+                valve = replace(valves[model.valve], valve=name, version=None, baseline=None)
+                renamed = replace(model, layout=replace(model.layout, valve=name))
+                models.add_version(connection, valve, renamed, "fit")
+    live = valvewatch.simulate(
+        valves=VALVES, start="2025-01-15", days=DAYS, period=PERIOD, faults=FAULTS
+    ).table()
+    (folder / "live").mkdir()
+    for copy in range(COPIES):
+        names = pc.binary_join_element_wise(live["valve"].cast(pa.string()), str(copy), "/")
+        table = live.set_column(live.schema.get_field_index("valve"), "valve", names)
+        pyarrow.parquet.write_table(table, folder / "live" / f"{copy}.parquet")
+
+
+def replay_time(folder: Path, report: Path | None) -> float:
+    start = time.process_time()
+    valvewatch.replay(folder / "live", folder / "store", report=report)
+    return time.process_time() - start
+
+
+def browse(report: Path) -> None:
+    with sync_playwright() as playwright:
+        flags = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        page = browser.new_page(viewport={"width": 1440, "height": 900})
+        start = time.perf_counter()
+        page.goto(report.as_uri())
+        first = page.wait_for_selector("#list tbody a")
+        print(f"list shown after {time.perf_counter() - start:.1f} s")
+        start = time.perf_counter()
+        first.click()
+        page.wait_for_selector("#evidence[aria-busy=false]")
+        print(f"valve drawn after {time.perf_counter() - start:.1f} s")
+
+
+def main(folder: Path) -> None:
+    if not (folder / "live").exists():
+        build(folder)
+    report = folder / "report.html"
+    valvewatch.replay(folder / "live" / "0.parquet", folder / "store", report=report)  # compiles
+    print(f"{VALVES * COPIES} valves, {DAYS} days at {PERIOD}")
+    print(f"replay alone: {replay_time(folder, None):.1f} s of CPU")
+    print(f"with the report: {replay_time(folder, report):.1f} s of CPU")
+    print(f"size: {report.stat().st_size / 1e6:.1f} MB")
+    browse(report)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        kept = Path(sys.argv[1] if len(sys.argv) > 1 else scratch).resolve()
+        kept.mkdir(exist_ok=True)
+        main(kept)
