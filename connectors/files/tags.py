@@ -1,6 +1,7 @@
 """The tags file, which says what each tag means to its valve."""
 
 import csv
+import io
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -81,14 +82,24 @@ def check_tags(rows: Iterable[Mapping[str, Any]], known_tags: Collection[str]) -
 
 
 def write_tags(path: str | Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    """Write a tags file that is safe to open in a spreadsheet."""
-    rows = list(rows)
-    columns = [c for c in COLUMNS if c in REQUIRED or any(row.get(c) is not None for row in rows)]
-    # Excel needs the byte-order mark to see UTF-8.
-    with Path(path).open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(columns)
-        writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    """Write a tags file that is safe to open in a spreadsheet, but not over one with edits."""
+    path, rows, text = Path(path), list(rows), io.StringIO()
+    columns = [
+        c for c in (*COLUMNS, "note") if c in REQUIRED or any(r.get(c) is not None for r in rows)
+    ]
+    writer = csv.writer(text)
+    writer.writerow(columns)
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    content = text.getvalue().encode("utf-8-sig")  # Excel needs the mark to see UTF-8
+    if not path.parent.is_dir():
+        raise ReadError(f"There is no folder {path.parent} for the tags file.")
+    if path.is_file() and path.stat().st_size and not _holds(path, content):
+        raise ReadError(f"{path} exists, and may hold your edits. Remove it, or give another name.")
+    path.write_bytes(content)
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    return path.stat().st_size == len(content) and path.read_bytes() == content
 
 
 def _cell(value: Any) -> str:

@@ -1,0 +1,93 @@
+"""Cuts a signal at its reversals, and gives the shape of any signal between them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.compiled import Array, compiled
+
+PARTS = 8  # of a stroke; averaging within each takes out most of the noise
+
+
+@dataclass(frozen=True)
+class Strokes:
+    """Stretches in which a signal goes one way, each cut into parts."""
+
+    edges: Array  # [stroke, edge], as sample numbers with fractions
+    travel: Array  # signed
+
+    @property
+    def length(self) -> Array:
+        return np.asarray(self.edges[:, -1] - self.edges[:, 0])
+
+    def evenly_timed(self) -> "Strokes":
+        return Strokes(np.linspace(*self.edges[:, [0, -1]].T, PARTS + 1, axis=1), self.travel)
+
+    def shape(self, values: Array) -> Array:
+        """Return the mean of `values` in each part, as [stroke, part]."""
+        area = np.append(0, np.cumsum(np.nan_to_num(values[1:])))
+        sums = np.diff(np.interp(self.edges, np.arange(len(area)), area))
+        return np.asarray(sums / np.diff(self.edges))
+
+    def spread(self, amounts: Array, samples: int) -> Array:
+        """Share out each stroke's amount among its samples."""
+        starts, stops = self.edges[:, [0, -1]].T.astype(np.int64)
+        rate = amounts / self.length
+        return np.cumsum(np.bincount(starts, rate, samples) - np.bincount(stops, rate, samples))
+
+
+def strokes_of(values: Array, reversal: float) -> Strokes:
+    """Cut wherever `values` turns back by more than `reversal`, and then into equal travels.
+
+    No stroke spans a NaN.
+    """
+    ends = _cut(values, reversal)
+    return Strokes(_parts(values, ends), values[ends[:, 1]] - values[ends[:, 0]])
+
+
+def noise_of(values: Array) -> float:
+    """Estimate the standard deviation of the noise, unswayed by ramps and by a few jumps."""
+    bends = np.diff(values, 2)
+    bends = np.abs(bends[np.isfinite(bends)])
+    return float(np.median(bends) / 1.65) if len(bends) else 0.0
+
+
+def step_of(values: Array) -> float:
+    """Return the smallest usual change, which is the resolution of a coarse instrument."""
+    steps = np.abs(np.diff(values))
+    return float(np.quantile(steps[steps > 0], 0.1)) if (steps > 0).any() else 0.0
+
+
+@compiled
+def _cut(values: Array, reversal: float) -> Array:
+    found = np.empty((len(values), 2), np.int64)
+    count = start = furthest = 0
+    direction = 0.0
+    for row in range(1, len(values) + 1):
+        ended = row == len(values) or np.isnan(values[row]) or np.isnan(values[start])
+        if ended or direction * (values[furthest] - values[row]) > reversal:
+            if direction:
+                found[count, 0], found[count, 1] = start, furthest
+                count += 1
+            start, direction = (row, 0.0) if ended else (furthest, -direction)
+            furthest = row
+        elif not direction and abs(values[row] - values[start]) > reversal:
+            furthest, direction = row, np.sign(values[row] - values[start])
+        elif direction * (values[row] - values[furthest]) > 0:
+            furthest = row
+    return found[:count]
+
+
+@compiled
+def _parts(values: Array, ends: Array) -> Array:
+    edges = np.empty((len(ends), PARTS + 1))
+    for stroke in range(len(ends)):
+        row, stop = ends[stroke]
+        origin, travel = values[row], values[stop] - values[row]
+        edges[stroke, 0], edges[stroke, PARTS] = row, stop
+        for part in range(1, PARTS):
+            level = origin + travel * part / PARTS
+            while row + 1 < stop and (values[row + 1] - level) * travel < 0:
+                row += 1
+            edges[stroke, part] = row + (level - values[row]) / (values[row + 1] - values[row])
+    return edges

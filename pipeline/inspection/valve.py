@@ -1,0 +1,88 @@
+"""Inspects one valve from its readings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+
+from pipeline.align.routing import Readings
+from pipeline.clock import SECOND, as_datetime
+from pipeline.compiled import Array
+from pipeline.errors import InputError
+from pipeline.inspection.grades import TagGrade, grade
+from pipeline.inspection.stiction import Verdict, examine
+from pipeline.inspection.visibility import visibility
+from pipeline.roles import TagUse
+from pipeline.status import HEALTHY
+from pipeline.training.history import History
+from pipeline.training.plans import plans_for
+from pipeline.training.survey import survey
+from pipeline.training.valve import MOST_TAGS
+
+
+@dataclass(frozen=True)
+class InspectedValve:
+    valve: str
+    start: datetime | None
+    end: datetime | None
+    period: float | None  # seconds
+    running: float | None  # the share of its samples in which it runs in automatic
+    stiction: str  # yes, no or unknown
+    stiction_evidence: str
+    reveals: list[str]
+    hints: list[str]
+    cannot_reveal: list[str]
+    needs: dict[str, list[str]]
+    note: str  # why it could not be fitted
+    tags: list[TagGrade]
+
+
+def inspect_valve(uses: Sequence[TagUse], readings: Readings) -> InspectedValve:
+    """Inspect sorted readings whose channels number `uses`."""
+    alive = np.bincount(readings.channel[np.isfinite(readings.value)], minlength=len(uses)) > 0
+    slots = (np.cumsum(alive) - 1).astype(np.int32)
+    history, note = None, ""
+    try:
+        history = _history(uses, readings, alive, slots)
+        if not plans_for(history.layout):
+            note = "its tags give nothing to compare"
+    except InputError as error:
+        note = str(error)
+    grades = [
+        grade(use, readings.value[readings.channel == i], history if alive[i] else None, slots[i])
+        for i, use in enumerate(uses)
+    ]
+    verdict = examine(history) if history else Verdict("unknown", note)
+    seen = visibility([tag.role for tag in grades if tag.role and tag.grade != "poor"])
+    times = np.unique(readings.time) if history is None else readings.time
+    period = history.layout.period if history else _usual_step(times)
+    return InspectedValve(
+        valve=uses[0].valve,
+        start=as_datetime(times[0]) if len(times) else None,
+        end=as_datetime(times[-1]) if len(times) else None,
+        period=period / SECOND or None,
+        running=float(np.mean(history.status == HEALTHY)) if history else None,
+        stiction=verdict.stiction,
+        stiction_evidence=verdict.evidence,
+        reveals=seen.reveals,
+        hints=seen.hints,
+        cannot_reveal=[cause for cause in seen.needs if cause not in seen.hints],
+        needs=seen.needs,
+        note=note,
+        tags=grades,
+    )
+
+
+def _history(uses: Sequence[TagUse], readings: Readings, alive: Array, slots: Array) -> History:
+    if not alive.any():
+        raise InputError("the history has no good readings of its tags")
+    if alive.sum() > MOST_TAGS:
+        raise InputError(f"it has {alive.sum()} tags, and the limit is {MOST_TAGS}")
+    readings = readings.take(alive[readings.channel])
+    kept = [use for use, has in zip(uses, alive, strict=True) if has]
+    return survey(kept, readings._replace(channel=slots[readings.channel]))
+
+
+def _usual_step(times: Array) -> float:
+    return float(np.median(np.diff(times))) if len(times) > 1 else 0.0

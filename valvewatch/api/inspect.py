@@ -1,0 +1,91 @@
+"""Says what is in a history and what could be learned from it, with no store."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
+
+import numpy as np
+import pyarrow as pa
+from tqdm import tqdm
+
+from connectors import files as readers
+from connectors.account import Account
+from connectors.files import Files, ReadOptions
+from pipeline.align.routing import Column, cells_of
+from pipeline.errors import InputError
+from pipeline.inspection.grades import TagGrade
+from pipeline.inspection.naming import Proposal, propose
+from pipeline.inspection.valve import InspectedValve, inspect_valve
+from pipeline.roles import TagUse
+from pipeline.training.fleet import histories
+from valvewatch.api import inputs
+from valvewatch.api.inputs import Location, Paths
+
+
+@dataclass(frozen=True)
+class Inspection:
+    valves: list[InspectedValve]
+    unassigned: list[TagGrade]  # tags whose names suggest no valve
+    doubts: list[str]  # proposed roles that the user should confirm
+    start: datetime | None
+    end: datetime | None
+    account: Account
+
+
+def inspect(
+    files: Paths,
+    *,
+    tags: Location | None = None,
+    write_tags: Location | None = None,
+    reading: ReadOptions | None = None,
+) -> Inspection:
+    """Grade each tag, say which faults each valve's tags can reveal, and test for stiction.
+
+    Without a `tags` file, valves and roles are proposed from the tags' names. `write_tags` saves
+    that proposal, but never over a file with other contents.
+    """
+    if tags and write_tags:
+        raise InputError("--write-tags proposes a tags file; leave out either it or --tags")
+    source = Files(files, reading)
+    if tags:
+        proposal = Proposal(inputs.tag_uses(source, tags, reading or ReadOptions()))
+    else:
+        proposal = propose(_columns(inputs.Shown(source, "Reading")))
+        if not proposal.uses and not proposal.unassigned:
+            raise InputError("there are no readings: " + " ".join(source.account.lines()))
+    uses = [replace(use, unit=use.unit or source.units.get(use.tag)) for use in proposal.uses]
+    # To be graded, a tag of no valve stands alone, under a name that no valve can have.
+    alone = [
+        TagUse(f"\0{tag}", "signal", tag, source.units.get(tag)) for tag in proposal.unassigned
+    ]
+    if write_tags:
+        readers.write_tags(write_tags, _rows(proposal, uses, alone))
+
+    each = histories(inputs.Shown(source, "Sorting"), uses + alone)
+    total = len({use.valve for use in uses + alone})
+    shown = tqdm(each, "Inspecting", total, unit=" valves", disable=None, leave=False)
+    found = [inspect_valve(own, readings) for own, readings in shown]
+    return Inspection(
+        valves=found[len(alone) :],
+        unassigned=[replace(lone.tags[0], role=None) for lone in found[: len(alone)]],
+        doubts=[f"{use.tag} as {use.role}: {doubt}" for use, doubt in proposal.doubts.items()],
+        start=min((valve.start for valve in found if valve.start), default=None),
+        end=max((valve.end for valve in found if valve.end), default=None),
+        account=source.account,
+    )
+
+
+def _columns(tables: Iterable[pa.Table]) -> list[Column]:
+    """List the columns that hold any reading: a tag with only bad ones is worth knowing of."""
+    found: dict[Column, None] = {}
+    for cells in map(cells_of, filter(len, tables)):
+        found |= dict.fromkeys(cells._replace(values=np.zeros(1)).columns())
+    return list(found)
+
+
+def _rows(
+    proposal: Proposal, uses: Sequence[TagUse], alone: Sequence[TagUse]
+) -> list[dict[str, object]]:
+    notes = map(proposal.doubts.get, proposal.uses)
+    rows = [asdict(use) | {"note": note} for use, note in zip(uses, notes, strict=True)]
+    return rows + [{"tag": use.tag, "unit": use.unit} for use in alone]
