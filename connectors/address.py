@@ -2,8 +2,9 @@
 
 import importlib.util
 import os
+import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from connectors.errors import FeedError, ReadError
@@ -13,6 +14,8 @@ SCHEMES = {
     "mqtt": (1883, "mqtt", "paho"),
     "mqtts": (8883, "mqtt", "paho"),
     "opc.tcp": (4840, "opcua", "asyncua"),
+    "kafka": (9092, "kafka", "confluent_kafka"),
+    "kafkas": (9093, "kafka", "confluent_kafka"),
 }
 
 
@@ -23,13 +26,16 @@ class Address:
     port: int
     path: str
     options: dict[str, str]
+    others: tuple["Address", ...] = ()  # Further brokers of a Kafka cluster.
 
     @classmethod
     def parse(cls, text: str) -> "Address":
         """Read a URL. No error repeats it, as it might hold a password."""
         scheme = text.partition("://")[0].lower()
         if scheme not in SCHEMES:
-            raise ReadError("An address starts with mqtt://, mqtts:// or opc.tcp://")
+            raise ReadError(
+                "An address starts with mqtt://, mqtts://, opc.tcp://, kafka:// or kafkas://"
+            )
         default_port, extra, module = SCHEMES[scheme]
         if "@" in text:
             prefix = f"VALVEWATCH_{extra.upper()}"
@@ -37,6 +43,11 @@ class Address:
                 f"Put the login in {prefix}_USERNAME and {prefix}_PASSWORD, not in the address. "
                 "Write any other @ as %40."
             )
+        if extra == "kafka" and (listed := re.fullmatch(r"(\w+://)([^/?]*,[^/?]*)(.*)", text)):
+            first, *others = (
+                cls.parse(listed[1] + one + listed[3]) for one in listed[2].split(",")
+            )
+            return replace(first, others=tuple(others))
         try:
             url = urlsplit(text, allow_fragments=False)  # '#' is MQTT's wildcard.
             host, port = url.hostname, url.port
@@ -50,12 +61,20 @@ class Address:
         return cls(scheme, host, port or default_port, unquote(url.path[1:]), options)
 
     def __str__(self) -> str:
+        return f"{self.scheme}://{self.servers}/{self.path}".removesuffix("/")
+
+    @property
+    def servers(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{self.scheme}://{host}:{self.port}/{self.path}".removesuffix("/")
+        return ",".join([f"{host}:{self.port}", *(other.servers for other in self.others)])
+
+    @property
+    def is_kafka(self) -> bool:
+        return self.scheme in ("kafka", "kafkas")
 
     @property
     def is_loopback(self) -> bool:
-        return self.host in ("localhost", "127.0.0.1", "::1")
+        return all(one.host in ("localhost", "127.0.0.1", "::1") for one in (self, *self.others))
 
     def allow_options(self, names: Collection[str]) -> None:
         if not self.options.keys() <= set(names):

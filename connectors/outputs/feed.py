@@ -8,7 +8,7 @@ from connectors.address import Address
 
 
 def feed(address: str, tables: Iterable[pa.Table], tags: Iterable[str]) -> None:
-    """Publish readings tables to an MQTT broker, or serve them from an OPC UA server.
+    """Publish readings tables to an MQTT or Kafka broker, or serve them from an OPC UA server.
 
     `tags` are all the names that will occur, those of readings by valve as VALVE.ROLE.
     """
@@ -17,6 +17,10 @@ def feed(address: str, tables: Iterable[pa.Table], tags: Iterable[str]) -> None:
         from connectors.outputs.opcua import serve
 
         serve(parsed, tables, tags)
+    elif parsed.is_kafka:
+        from connectors.outputs.kafka import produce
+
+        produce(parsed, tables)
     else:
         from connectors.outputs.mqtt import publish
 

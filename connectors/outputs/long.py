@@ -1,8 +1,14 @@
-"""Brings readings of any shape into one."""
+"""Reshapes readings for the outputs."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+SIMULATED = "valvewatch-sim"  # The only topic that simulated readings are sent under.
 
 
 def long_form(table: pa.Table) -> pa.Table:
@@ -24,3 +30,13 @@ def long_form(table: pa.Table) -> pa.Table:
         pa.table(columns).take(rows).append_column("tag", pa.array(names, pa.string()).take(tags))
     )
     return long.append_column("value", pa.array(values[present]))
+
+
+def json_rows(rows: pa.RecordBatch) -> Iterator[dict[str, Any]]:
+    """JSON has no NaN, so a bad reading is quoted."""
+    for row in rows.to_pylist():
+        yield {
+            name: "NaN" if isinstance(cell, float) and not math.isfinite(cell) else cell
+            for name, cell in row.items()
+            if cell is not None
+        }

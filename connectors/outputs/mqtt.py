@@ -1,6 +1,5 @@
 """Publishes simulated readings, under one topic that no plant uses."""
 
-import math
 import threading
 from collections.abc import Iterable
 
@@ -10,8 +9,8 @@ import pyarrow as pa
 from connectors.address import Address
 from connectors.broker import OPTIONS, Broker
 from connectors.errors import FeedError, ReadError
+from connectors.outputs.long import SIMULATED, json_rows
 
-ROOT = "valvewatch-sim"
 CELLS_PER_MESSAGE = 5000
 WINDOW = 20
 PATIENCE = 60  # Seconds to wait for a broker that has gone.
@@ -20,9 +19,9 @@ PATIENCE = 60  # Seconds to wait for a broker that has gone.
 def publish(address: Address, tables: Iterable[pa.Table]) -> None:
     """Send the rows as JSON Lines at QoS 1, and return once the broker has them all."""
     address.allow_options(OPTIONS)
-    topic = address.path.removesuffix("#").removesuffix("/") or ROOT
-    if topic.split("/")[0] != ROOT or {"#", "+"} & set(topic):
-        raise ReadError(f"Simulated readings are published only under {ROOT}/")
+    topic = address.path.removesuffix("#").removesuffix("/") or SIMULATED
+    if topic.split("/")[0] != SIMULATED or {"#", "+"} & set(topic):
+        raise ReadError(f"Simulated readings are published only under {SIMULATED}/")
     topic += "/readings"
     broker = Broker(address)
     room = threading.Semaphore(WINDOW)
@@ -46,20 +45,9 @@ def publish(address: Address, tables: Iterable[pa.Table]) -> None:
             for rows in table.to_batches(max(1, CELLS_PER_MESSAGE // table.num_columns)):
                 if len(rows):
                     take_room()
-                    broker.client.publish(topic, _lines(rows), qos=1)
+                    lines = msgspec.json.Encoder().encode_lines(json_rows(rows))
+                    broker.client.publish(topic, lines, qos=1)
         for _ in range(WINDOW):
             take_room()
     finally:
         broker.close()
-
-
-def _lines(rows: pa.RecordBatch) -> bytes:
-    """JSON has no NaN, so a bad reading is quoted."""
-    return msgspec.json.Encoder().encode_lines(
-        {
-            name: "NaN" if isinstance(cell, float) and not math.isfinite(cell) else cell
-            for name, cell in row.items()
-            if cell is not None
-        }
-        for row in rows.to_pylist()
-    )

@@ -32,6 +32,13 @@ class Outbox(Protocol):
         """Record that this event is no longer pending."""
 
 
+class Receiver(Protocol):
+    name: str
+
+    def send(self, event_id: str, event: Event) -> None:
+        """Deliver the event once, or raise FeedError."""
+
+
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
     def redirect_request(self, *_: object, **__: object) -> None:
         return None
@@ -85,9 +92,9 @@ def _fits_a_header(text: str) -> bool:
 class Deliverer:
     """While entered, a thread empties the outbox. A failed event is retried before any other."""
 
-    def __init__(self, webhook: Webhook, outbox: Outbox, first_delay: float = 1) -> None:
+    def __init__(self, receiver: Receiver, outbox: Outbox, first_delay: float = 1) -> None:
         self.failures = 0
-        self._webhook = webhook
+        self._receiver = receiver
         self._outbox = outbox
         self._first_delay = first_delay
         self._news = threading.Event()
@@ -118,14 +125,14 @@ class Deliverer:
             try:
                 pending = self._outbox.pending()
                 for event_id, event in pending:
-                    self._webhook.send(event_id, event)
+                    self._receiver.send(event_id, event)
                     if self._closed:
                         return
                     self._outbox.delivered(event_id)
                     delay = self._first_delay
             except Exception as error:  # A locked store must not end deliveries either.
                 self.failures += 1
-                log.warning("Webhook delivery failed and will be tried again: %s", error)
+                log.warning("A delivery failed and will be tried again: %s", error)
                 if last_try:
                     return
                 self._closing.wait(delay)

@@ -119,6 +119,9 @@ class MqttSource(Source):
                     self._broker.client.ack(delivery.packet_id, 1)
         self._polled.clear()
 
+    def follow(self, tags: Collection[str]) -> None:
+        self._payloads.follow(tags)
+
     def decode(self, messages: Sequence[Message]) -> Batch:
         return self._payloads.decode(messages)
 

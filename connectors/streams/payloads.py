@@ -1,4 +1,4 @@
-"""Reads the MQTT payloads that plants publish."""
+"""Reads the payloads that plants publish to brokers."""
 
 import math
 import re
@@ -27,23 +27,34 @@ class UndatedError(Exception):
 
 class Payloads:
     def __init__(self, tags: Collection[str], reader: TextReader) -> None:
-        self._tags = {tag.casefold() for tag in tags}
         self._reader = reader
+        self.follow(tags)
 
-    def decode(self, messages: Sequence[Message]) -> Batch:
+    def follow(self, tags: Collection[str]) -> None:
+        self._tags = {tag.casefold() for tag in tags}
+
+    def decode(self, messages: Sequence[Message], keyed: bool = False) -> Batch:
+        """If `keyed`, a message's topic is its valve, and one about another valve is rejected."""
         rows: list[Row] = []
         rejects: Counter[str] = Counter()
         for message in messages:
             if len(message.payload) > MAX_PAYLOAD:
                 rejects["message too long"] += 1
                 continue
+            found: list[Row] = []
             for document in _documents(message.payload):
                 try:
-                    rows += list(self._rows(document, message))
+                    found += list(self._rows(document, message))
                 except UndatedError:
                     rejects["old message without a time"] += 1
                 except (TypeError, KeyError, AttributeError):
                     rejects["malformed message"] += 1
+            if not keyed:
+                rows += found
+            elif all(_is_about(row, message.topic) for row in found):
+                rows += (_with_valve(row, message.topic) for row in found)
+            else:
+                rejects["key is not the message's valve"] += 1
         batch = self._reader.read_rows(rows)
         batch.rejects += rejects
         return batch
@@ -87,6 +98,15 @@ class Payloads:
             known = (name for name in names if name.casefold() in self._tags)
             tag = field if "valve" in common and field != "value" else next(known, field)
             yield {**common, "tag": tag, "value": value if good else "NaN"}
+
+
+def _is_about(row: Row, valve: str) -> bool:
+    named = (str(cell) for key, cell in row.items() if key.casefold() == "valve")
+    return all(name.strip().casefold() == valve.casefold() for name in named)
+
+
+def _with_valve(row: Row, valve: str) -> Row:
+    return {key: cell for key, cell in row.items() if key.casefold() != "valve"} | {"valve": valve}
 
 
 def _documents(payload: bytes) -> list[Any]:

@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import pyarrow as pa
 
@@ -30,6 +30,23 @@ class Batch:
     """A sentence for each known loss of readings. The source does not log these itself."""
     messages: list[Message] = field(default_factory=list)
     """The raw form of `tables` and `rejects`, from a source that waits for `acknowledge`."""
+    partition: str | None = None
+    """Where a source that is shared by a group has all this from."""
+    position: int | None = None
+    """The offset in `partition` from which to go on after this batch."""
+
+
+class Ledger(Protocol):
+    """The caller of a source that a group shares. `poll` tells it which partitions are its own."""
+
+    def knows(self, valve: str) -> bool:
+        """Say whether a message's key names a valve."""
+
+    def assign(self, partitions: Sequence[str], first: bool) -> Sequence[int | None]:
+        """Give the position at which to resume each. `first`: the topic's first is among them."""
+
+    def revoke(self) -> None:
+        """Give up all partitions."""
 
 
 class Source(ABC):
@@ -46,6 +63,8 @@ class Source(ABC):
 
     name: str
     """The feed's address without secrets, for logs."""
+    group: str | None = None
+    """Names the feed if several monitors share it. Its partitions are `group#0` and so on."""
 
     @abstractmethod
     def poll(self, timeout: float) -> Batch | None:
@@ -66,6 +85,12 @@ class Source(ABC):
 
     def acknowledge(self) -> None:  # noqa: B027
         """Tell the broker that the `messages` of every batch so far are durable."""
+
+    def follow(self, tags: Collection[str]) -> None:  # noqa: B027
+        """Replace the tags that the source was opened with."""
+
+    def rejoin(self) -> None:  # noqa: B027
+        """Ask the group to deal its partitions anew."""
 
     def decode(self, messages: Sequence[Message]) -> Batch:
         """Give the readings and rejects that `poll` gave for these messages."""

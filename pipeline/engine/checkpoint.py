@@ -1,70 +1,154 @@
-"""An engine's state as bytes, which a later engine takes up even if its models have changed."""
+"""Valves' state as plain arrays, which a later engine takes up even if its models have changed."""
 
 import hashlib
 import io
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.lib.recfunctions import assign_fields_by_name
 
 from pipeline.alarms.annunciator import FAILURE
+from pipeline.align.reorder import Reorder
+from pipeline.align.routing import Readings
 from pipeline.compiled import Array
 from pipeline.engine.engine import Engine
 from pipeline.engine.model import ValveModel
+from pipeline.engine.summaries import Summaries
+
+Checkpoint = dict[str, Array]
+
+# How much of a valve must be unchanged for a part of its state to keep its meaning.
+NAME, TAGS, RELATIONS, BASELINE = range(4)
+NEEDS = {
+    **dict.fromkeys(("clocks", "running", "alarms", "order", "latest"), NAME),
+    **dict.fromkeys(("readings", "flats", "arrivals"), TAGS),
+    "hours": RELATIONS,
+}
 
 
 class Checkpoints:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(
+        self,
+        engine: Engine,
+        reorder: Reorder,
+        summaries: Summaries,
+        latest: Array,
+        baselines: Sequence[int],
+    ) -> None:
+        """`latest` is any further record for each valve."""
+        self._engine, self._reorder, self._summaries = engine, reorder, summaries
+        self._latest = latest
         self._valves = np.array([model.valve for model in engine.models])
-        self._shapes = np.array([_shape(model) for model in engine.models])
+        self._shapes = np.array(list(map(_shape, engine.models, baselines)))
 
-    def save(self) -> bytes:
-        arrays = {"valves": self._valves, "shapes": self._shapes}
-        for name, state, first in self._engine.state():
-            arrays |= {name: state, f"{name}.first": first}
-        file = io.BytesIO()
-        np.savez(file, allow_pickle=False, **arrays)
-        return file.getvalue()
+    def save(self, valves: Array) -> Checkpoint:
+        """Copy the state of these valves, which are given by number."""
+        saved = {"valves": self._valves[valves], "shapes": self._shapes[valves]}
+        for name, state, first in self._parts():
+            counts = first[valves + 1] - first[valves]
+            saved[name] = state.take(_ranges(first[valves], counts), axis=0)
+            saved[f"{name}.counts"] = counts
+        cells, saved["waiting.counts"] = self._waiting(valves)
+        saved["waiting"] = self._engine.grid.waiting[cells]
+        held, counts = self._reorder.held(valves), self._reorder.queues["held"][valves]
+        slots = held.channel - np.repeat(self._engine.grid.first_tag[valves], counts)
+        saved |= {"held.slot": slots.astype(np.int32), "held.time": held.time}
+        return saved | {"held": held.value, "held.counts": counts}
 
-    def restore(self, saved: bytes) -> None:
-        """Take up the state of each valve that this fresh engine shares with the saved one.
+    def restore(self, saved: Checkpoint, valves: Array) -> None:
+        """Take up what was saved of these valves, which have had no readings yet.
 
-        A valve whose tags or relations have changed keeps only its clock and its alarms.
+        An alarm outlasts any change of model but a new baseline, which ends a failure alarm.
         """
-        arrays = dict(np.load(io.BytesIO(saved), allow_pickle=False))
-        _, new, old = np.intersect1d(self._valves, arrays["valves"], return_indices=True)
-        same = self._shapes[new] == arrays["shapes"][old]
-        for name, state, first in self._engine.state():
-            kept = slice(None) if name in ("clocks", "alarms") else same
-            if name in arrays:
-                source = arrays[name][_rows(arrays[f"{name}.first"], old[kept])]
-                rows = _rows(first, new[kept])
-                target = state[rows]
-                assign_fields_by_name(target, source)
+        _, found, old = np.intersect1d(self._valves[valves], saved["valves"], return_indices=True)
+        new = valves[found]
+        same = self._shapes[new] == saved["shapes"][old]
+        level = same.cumprod(axis=1).sum(axis=1)
+        for name, state, first in self._parts():
+            if name in saved:
+                kept = level >= NEEDS.get(name, BASELINE)
+                rows = _ranges(first[new[kept]], np.diff(first)[new[kept]])
+                source, target = saved[name].take(_rows(saved, name, old[kept]), 0), state[rows]
+                if source.dtype == target.dtype:
+                    target = source
+                else:
+                    assign_fields_by_name(target, source)
                 state[rows] = target
-        for valve in new[~same]:
-            self._start_again(valve)
+        self._summaries.state["relation"] = np.arange(len(self._summaries.state))
+        self._restore_waiting(saved, new, old, level >= TAGS)
+        self._restore_held(saved, new[level >= TAGS], old[level >= TAGS])
 
-    def _start_again(self, valve: int) -> None:
-        engine = self._engine
-        clock = engine.grid.valve_state[valve]
-        clock["due"], clock["head"] = clock["clock"] + engine.grid.valves[valve]["period"], 0
-        engine.annunciator.state[valve]["subject"] = 0
-        if engine.annunciator.state[valve, FAILURE]["standing"]:
+        alarms, detector = self._engine.annunciator.state, self._engine.detector
+        alarms["standing"][new[~same[:, -1]], FAILURE] = False
+        for valve in new[level < RELATIONS]:
+            alarms["subject"][valve] = 0
             # The alarm stands until every new relation has been seen to hold.
-            own = slice(*engine.detector.first_relation[valve : valve + 2])
-            engine.detector.state["broken"][own] = True
+            own = slice(*detector.first_relation[valve : valve + 2])
+            detector.state["broken"][own] = alarms["standing"][valve, FAILURE]
+
+    def _parts(self) -> Iterator[tuple[str, Array, Array]]:
+        engine, valves = self._engine, np.arange(len(self._valves) + 1)
+        yield from (part for part in engine.state() if part[0] != "waiting")
+        yield "order", self._reorder.valve_state, valves
+        yield "arrivals", self._reorder.tag_state, engine.grid.first_tag
+        yield "hours", self._summaries.state, engine.detector.first_relation
+        yield "latest", self._latest, valves
+
+    def _waiting(self, valves: Array) -> tuple[Array, Array]:
+        """Find the cells of the undecided samples, which fill little of most rings."""
+        grid = self._engine.grid
+        ring, clock = grid.valves.take(valves), grid.valve_state.take(valves)
+        counts = self._undecided(valves) * ring["tags"]
+        size = np.repeat(ring["depth"] * ring["tags"], counts)
+        within = _ranges(clock["head"] * ring["tags"], counts) % size
+        return np.repeat(ring["ring"], counts) + within, counts
+
+    def _undecided(self, valves: Array) -> Array:
+        grid = self._engine.grid
+        clock = grid.valve_state.take(valves)
+        rows = (clock["clock"] - clock["due"]) // grid.valves["period"][valves] + 1
+        return np.where(clock["started"], np.maximum(rows, 0), 0)
+
+    def _restore_waiting(self, saved: Checkpoint, new: Array, old: Array, kept: Array) -> None:
+        grid = self._engine.grid
+        clocks = grid.valve_state
+        clocks["head"][new] = 0
+        kept = kept & (self._undecided(new) <= grid.valves["depth"][new] // 2)
+        lost = new[~kept]
+        clocks["due"][lost] = clocks["clock"][lost] + grid.valves["period"][lost]
+        cells, _ = self._waiting(new[kept])
+        grid.waiting[cells] = saved["waiting"][_rows(saved, "waiting", old[kept])]
+
+    def _restore_held(self, saved: Checkpoint, new: Array, old: Array) -> None:
+        rows = _rows(saved, "held", old)
+        first = np.repeat(self._engine.grid.first_tag[new], saved["held.counts"][old])
+        channels = (first + saved["held.slot"][rows]).astype(np.int32)
+        self._reorder.hold(Readings(channels, saved["held.time"][rows], saved["held"][rows]))
 
 
-def _shape(model: ValveModel) -> bytes:
-    layout = model.layout
-    tags = [(tag.role, tag.name) for tag in layout.tags]
+def to_bytes(saved: Mapping[str, Array]) -> bytes:
+    file = io.BytesIO()
+    np.savez(file, allow_pickle=False, **saved)
+    return file.getvalue()
+
+
+def from_bytes(data: bytes) -> Checkpoint:
+    return dict(np.load(io.BytesIO(data), allow_pickle=False))
+
+
+def _shape(model: ValveModel, baseline: int) -> list[bytes]:
+    """Give a digest for each of TAGS, RELATIONS and BASELINE."""
+    tags = model.layout.period, [(tag.role, tag.name) for tag in model.layout.tags]
     relations = [(watch.relation.kind, watch.relation.target) for watch in model.watches]
-    shape = repr((layout.period, layout.max_gap, tags, relations))
-    return hashlib.blake2b(shape.encode(), digest_size=8).digest()
+    parts = (tags, relations, baseline)
+    return [hashlib.blake2b(repr(part).encode(), digest_size=8).digest() for part in parts]
 
 
-def _rows(first: Array, valves: Array) -> Array:
-    counts = first[valves + 1] - first[valves]
-    rows: Array = np.repeat(first[valves] - np.cumsum(counts) + counts, counts)
+def _rows(saved: Checkpoint, name: str, valves: Array) -> Array:
+    counts = saved[f"{name}.counts"]
+    return _ranges((np.cumsum(counts) - counts)[valves], counts[valves])
+
+
+def _ranges(starts: Array, counts: Array) -> Array:
+    rows: Array = np.repeat(starts - np.cumsum(counts) + counts, counts)
     return rows + np.arange(len(rows))

@@ -30,13 +30,14 @@ class Summaries:
         self._widths = np.full(len(engine.models), width)
         self._first_relation = engine.detector.first_relation
         self._names = engine.relation_names()
+        self._none = self._table(self.state[:0])
 
     def add(self, step: Step) -> pa.Table:
         """Return the stretches that this step has closed."""
         closed = np.empty(len(step.verdicts), SUMS)
         scores = step.samples, step.status, step.predictions, step.verdicts
         count = _add(self._first_relation, self._widths, self.state, *scores, closed)
-        return self._table(closed[:count])
+        return self._table(closed[:count]) if count else self._none
 
     def unfinished(self) -> pa.Table:
         return self._table(self.state[self.state["samples"] > 0])

@@ -9,7 +9,7 @@ import sqlalchemy as sql
 
 from pipeline.alarms.events import Event
 from pipeline.clock import as_time
-from pipeline.store.database import chunks, metadata
+from pipeline.store.database import SERIAL, chunks, metadata
 
 FEED = ""  # stands for the valve in an alarm about a whole feed
 EVERY_KIND = "*"
@@ -40,6 +40,14 @@ suppressions = sql.Table(
     sql.Column("kind", sql.Text, primary_key=True),
     sql.Column("until", sql.BigInteger, nullable=False),
 )
+outbox = sql.Table(
+    "outbox",
+    metadata,
+    sql.Column("id", SERIAL, primary_key=True),
+    sql.Column("destination", sql.Text, nullable=False),
+    sql.Column("alarm", sql.Text, nullable=False, index=True),
+    sql.Column("seq", sql.Integer, nullable=False),
+)
 STANDING = alarms.c.cleared.is_(None)
 OPEN = STANDING | ~alarms.c.acknowledged
 
@@ -60,6 +68,10 @@ def save_events(
     silent: Mapping[str, Collection[str]],
 ) -> list[Event]:
     """Store the events that are new, and return them. `silent` has the valves of each outage."""
+    # Only a monitor that was started afresh on the same readings raises an alarm again.
+    for some in chunks({event.alarm for event in events if event.event == "raised"}):
+        for table in (alarms, alarm_events, outbox):
+            connection.execute(table.delete().where(table.c.alarm.in_(some)))
     keys = sql.select(alarm_events.c.alarm, alarm_events.c.seq)
     known = {
         (row.alarm, row.seq)
@@ -75,6 +87,9 @@ def save_events(
         connection.execute(alarm_events.insert(), bodies)
     if raised := [_row(event, silent) for event in new if event.event == "raised"]:
         connection.execute(alarms.insert(), raised)
+    for alarm in {event.alarm for event in new if event.event == "updated"} & silent.keys():
+        grown = alarms.update().values(silent=list(silent[alarm]))
+        connection.execute(grown.where(alarms.c.alarm == alarm))
     if cleared := [{"id": e.alarm, "at": as_time(e.time)} for e in new if e.event == "cleared"]:
         # Nobody need acknowledge an alarm that ends while it is suppressed.
         ending = alarms.update().values(

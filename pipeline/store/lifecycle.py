@@ -46,6 +46,7 @@ class Alarm:
     kind: str
     # unacknowledged, acknowledged, returned-unacknowledged, shelved, out-of-service or closed
     state: str
+    acknowledged: bool
     raised: datetime
     cleared: datetime | None
     shelved_until: datetime | None
@@ -78,6 +79,7 @@ def load_alarms(connection: sql.Connection, now: int, *conditions: Any) -> list[
                 row.valve or None,
                 row.kind,
                 state,
+                row.acknowledged,
                 as_datetime(row.raised),
                 _moment(row.cleared),
                 _moment(shelf if state == "shelved" else None),

@@ -49,7 +49,7 @@ def list_alarms(
 ) -> list[Alarm]:
     """List the alarms that stand or await acknowledgement, and with `closed` the rest too."""
     with Store(store) as opened, opened.reading() as connection:
-        conditions = [] if closed else [OPEN]
+        conditions: list[sql.ColumnElement[bool]] = [] if closed else [OPEN]
         if valve is not None:
             conditions.append(alarms.c.valve == _valves(connection, valve)[0])
         return lifecycle.load_alarms(connection, _now(), *conditions)
@@ -68,12 +68,7 @@ def acknowledge(
     alarm: Names, store: Location = DEFAULT_STORE, *, by: str | None = None, note: str = ""
 ) -> list[Alarm]:
     """Acknowledge alarms, each named by its id, the start of its id, or its valve."""
-
-    def is_due(found: Alarm) -> bool:
-        taken = [action.action for action in found.actions]
-        return found.state != "closed" and "acknowledged" not in taken
-
-    return _act("acknowledged", alarm, store, by, note, is_due)
+    return _act("acknowledged", alarm, store, by, note, lambda one: not one.acknowledged)
 
 
 def shelve(

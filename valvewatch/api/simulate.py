@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 from tqdm import tqdm
 
+from connectors.outputs.feed import feed
 from sim import times
 from sim.errors import ScenarioError
 from sim.faults import parse_fault
@@ -84,15 +85,19 @@ def simulate(
     truth: FilePath | None = None,
     write_tags: FilePath | None = None,
     speed: float | None = None,
+    to: str | None = None,
 ) -> Simulation:
     """Simulate a fleet for `days` or a `duration` (14 days if neither is given).
 
-    The readings go to `out`: a Parquet file, or a binary stream for JSON Lines. With no `out`,
-    take them from the result. `faults` are written like "FV-101,erosion,2d,grow=10d", and `rates`
-    like "3d,120". The other arguments are the options of `valvewatch simulate`.
+    The readings go to `out`: a Parquet file, or a binary stream for JSON Lines. Or they go
+    `to` a mqtt://, opc.tcp:// or kafka:// address. With neither, take them from the result.
+    `faults` are written like "FV-101,erosion,2d,grow=10d", and `rates` like "3d,120".
+    The other arguments are the options of `valvewatch simulate`.
     """
     if days is not None and duration is not None:
         raise ScenarioError("Give the days or the duration, not both")
+    if out is not None and to:
+        raise ScenarioError("Give --out or --to, not both")
     if duration is None:
         duration = Scenario.length if days is None else days * 86400
     if speed is not None and not speed >= 0.001:
@@ -126,6 +131,9 @@ def simulate(
         write_parquet(_with_progress(tables, run), Path(out))
     elif out is not None:
         write_json_lines(tables, out)
+    elif to:
+        by_role = (f"{valve}.{role}" for valve, roles in run.valves.items() for role in roles)
+        feed(to, tables, by_role if shape == "by-valve" else (row["tag"] for row in run.tags))
     return run
 
 

@@ -17,6 +17,7 @@ from valvewatch.options import OUTPUT_FILE
 @click.option("--period", default="10s", help="Time between samples.")
 @click.option("--seed", default=0, help="Picks the plant. A later --start is the same plant later.")
 @click.option("--out", type=OUTPUT_FILE, help="Parquet file.  [default: JSON Lines on stdout]")
+@click.option("--to", metavar="URL", help="Feed a mqtt:// or kafka:// broker, or serve opc.tcp://.")
 @click.option("--truth", type=OUTPUT_FILE, help="Write the faults to this CSV file.")
 @click.option("--speed", type=float, help="Pace the output; 1 is real time.  [default: flat out]")
 @click.option("--shape", type=click.Choice(["by-valve", "wide", "long"]), default="by-valve")
@@ -53,4 +54,4 @@ def command(out: Path | None, **settings: Any) -> None:
         valvewatch.simulate(out, **settings)
     else:
         with contextlib.suppress(KeyboardInterrupt):  # the usual way to end a stream
-            valvewatch.simulate(sys.stdout.buffer, **settings)
+            valvewatch.simulate(None if settings["to"] else sys.stdout.buffer, **settings)

@@ -42,6 +42,7 @@ class OpcUaSource(Source):
         self.name = str(address)
         self._address = address
         self._tags = sorted(set(tags))
+        self._wanted = self._tags
         self._backlog: Backlog[Batch] = Backlog()
         self._held = HeldValues(self._tags)
         self._heard = -math.inf  # When the subscription last answered; infinite while we block it.
@@ -67,6 +68,10 @@ class OpcUaSource(Source):
     @property
     def vouches(self) -> bool:
         return self._live and self._answers()
+
+    def follow(self, tags: Collection[str]) -> None:
+        if not set(tags) <= set(self._wanted):
+            self._wanted = sorted(set(tags))
 
     def close(self) -> None:
         self._backlog.end()
@@ -111,7 +116,8 @@ class OpcUaSource(Source):
             await asyncio.sleep(delay)
 
     async def _subscribe(self, client: Client) -> None:
-        """Subscribe, and return or raise only when the subscription is lost."""
+        """Subscribe, and end only when the subscription is lost or other tags are wanted."""
+        self._tags = self._wanted
         self._held = HeldValues(self._tags)
         granted = await client.uaclient.create_subscription(SUBSCRIPTION, self._published)
         self._keep_alive = (
@@ -131,6 +137,8 @@ class OpcUaSource(Source):
         while self._answers() and not self._backlog.ended:
             await asyncio.sleep(0.2)
             await client.check_connection()
+            if self._wanted is not self._tags:
+                return
             if missing and time.monotonic() > searched + wait:
                 missing = await self._monitor(client, granted.SubscriptionId, missing)
                 wait, searched = min(4 * wait, 3600), time.monotonic()

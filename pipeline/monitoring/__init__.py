@@ -1,0 +1,1 @@
+"""Live scoring that outlasts its process: what is kept, when, and by which monitor."""

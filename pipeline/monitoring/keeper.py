@@ -1,0 +1,85 @@
+"""The thread that saves a monitor's state, so that neither a slow disk nor a slow reader of the
+alarms can hold up the other.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Self
+
+from pipeline.monitoring.watch import Watch
+
+# In seconds.
+AFTER_EVENT = (0.5, 5.0)  # between saves: for each thousand valves, and at most
+ROUTINE = (5.0, 60.0)
+HEARTBEAT = 5.0
+REFRESH = 10.0
+OPEN_HOURS = 60.0
+GLANCE = 0.1
+MOST_UNSAVED = 2_000_000  # rows for the archive, or a hundredth as many events and summaries
+
+
+class Keeper:
+    """While entered, saves soon after each event and regularly otherwise."""
+
+    def __init__(self, watch: Watch, on_save: Callable[[], None]) -> None:
+        self._watch, self._on_save = watch, on_save
+        self._error: Exception | None = None
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="keeper", daemon=True)
+        self._saved = self._beaten = self._refreshed = self._summarised = time.monotonic()
+
+    def check(self) -> None:
+        """Raise what went wrong in saving, and wait if too much is unsaved."""
+        while self._is_full() and not self._error:
+            time.sleep(GLANCE)
+        if self._error:
+            raise self._error
+
+    def forgive(self) -> None:
+        self._error = None
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.set()
+        self._thread.join()
+        if self._error:
+            raise self._error
+        self._watch.save(open_hours=True)
+        self._on_save()
+
+    def _run(self) -> None:
+        while not self._closing.wait(GLANCE):
+            try:
+                if not self._error:
+                    self._keep()
+            except Exception as error:
+                self._error = error
+
+    def _keep(self) -> None:
+        session, clock = self._watch.session, time.monotonic()
+        # A larger fleet has more to write, so it is written less often.
+        thousands = max(len(session.share_of) / 1000, 1)
+        shortest, longest = AFTER_EVENT if session.unsaved.events else ROUTINE
+        wait = min(shortest * thousands, longest)
+        if self._is_full() or (session.unsaved.changed and clock - self._saved >= wait):
+            open_hours = clock - self._summarised >= OPEN_HOURS * thousands
+            self._watch.save(open_hours=open_hours)
+            self._saved = self._beaten = time.monotonic()
+            self._summarised = clock if open_hours else self._summarised
+            self._on_save()
+        elif clock - self._beaten >= HEARTBEAT:
+            self._watch.save(state=False)
+            self._beaten = clock
+        if clock - self._refreshed >= REFRESH:
+            self._watch.refresh()
+            self._refreshed = time.monotonic()
+
+    def _is_full(self) -> bool:
+        unsaved = self._watch.session.unsaved
+        records = len(unsaved.events) + sum(map(len, unsaved.summaries))
+        tables = self._watch.progress.tables
+        return 100 * records + sum(map(len, tables)) > MOST_UNSAVED

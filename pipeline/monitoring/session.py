@@ -1,0 +1,175 @@
+"""All that a monitor knows in memory: its valves' state, and what it has not yet saved."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline import status
+from pipeline.alarms.events import Event
+from pipeline.align.routing import Readings
+from pipeline.clock import MINUTE, as_datetime
+from pipeline.compiled import Array
+from pipeline.engine.checkpoint import Checkpoint
+from pipeline.monitoring.fleet import Fleet
+from pipeline.monitoring.scorer import Scorer
+from pipeline.monitoring.silence import LEAST_SILENCE, Silence
+
+NOBODY = -1  # in place of the number of a valve's share
+LONG_ABSENCE = 4 * MINUTE  # of the monitor, after which the engine would report every valve's gap
+Standing = tuple[Event, list[str] | None]  # an alarm's last event and, for an outage, its valves
+
+
+@dataclass(frozen=True)
+class Settings:
+    valves: Sequence[str] = ()  # names or patterns; none means all
+    allowance: int | None = None
+    silence: int | None = None
+    scores: bool = False
+
+
+@dataclass
+class Results:
+    """What a session has produced since they were last taken."""
+
+    events: list[Event] = field(default_factory=list)
+    scores: list[pa.Table] = field(default_factory=list)
+    rejects: Counter[str] = field(default_factory=Counter)  # readings that were not scored
+    unknown: Counter[str] = field(default_factory=Counter)  # rows, by valve or tag
+    bad: int = 0  # readings of bad quality
+
+
+@dataclass
+class Unsaved:
+    events: list[Event] = field(default_factory=list)
+    outages: dict[str, list[str]] = field(default_factory=dict)  # the valves of each
+    summaries: list[pa.Table] = field(default_factory=list)
+    changed: bool = False
+
+
+class Session:
+    def __init__(self, fleet: Fleet, settings: Settings) -> None:
+        self.fleet = fleet
+        models = list(fleet.models.values())
+        baselines = [choice.baseline for choice in fleet.choices.values()]
+        self.scorer = Scorer(models, baselines, settings.allowance, settings.scores)
+        limits = [settings.silence or max(LEAST_SILENCE, one.layout.max_gap) for one in models]
+        self.silence = Silence(self.scorer.names, np.array(limits))
+        self.shares: list[str] = []
+        self.share_of = np.full(len(models), NOBODY)
+        self.awaited = np.zeros(len(models), bool)  # in no share yet, but to be missed if silent
+        self.results, self.unsaved = Results(), Unsaved()
+        self._taken = np.zeros(len(models), np.int64)
+
+    def numbers(self, names: Iterable[str]) -> Array:
+        known = self.scorer.numbers
+        return np.array([known[name] for name in names if name in known], np.int64)
+
+    def members(self, share: str) -> Array:
+        return np.flatnonzero(self.share_of == self.shares.index(share))
+
+    def route(self, tables: Iterable[pa.Table]) -> Readings:
+        router = self.scorer.engine.router
+        readings = Readings.join(map(router.route, tables))
+        self.results.unknown += router.unknown
+        router.unknown.clear()
+        return readings
+
+    def feed(self, readings: Readings, now: int) -> None:
+        self.results.bad += int(np.isnan(readings.value).sum())
+        self._score(self.scorer.reorder.push(readings, now))
+        self.results.rejects += Counter(self.scorer.reorder.take_dropped())
+        self.unsaved.changed = True
+
+    def listened(self, elapsed: int, now: int, vouched: bool = False) -> None:
+        """Do what the passing of time calls for. `vouched`: no readings means no change."""
+        scorer, silence, queues = self.scorer, self.silence, self.scorer.reorder.queues
+        heard, self._taken = queues["taken"] != self._taken, queues["taken"].copy()
+        watched = (self.share_of != NOBODY) | self.awaited
+        present = heard | ~watched | (vouched & (self._taken > 0) & ~silence.silent)
+        if events := silence.advance(present, watched, elapsed, now):
+            scorer.excuse(np.flatnonzero(silence.silent))
+            self.unsaved.outages |= silence.members()
+        self._announce(events + scorer.unrecovered())
+        # What has not come within the allowance, by our own clock, is late too.
+        idle = (queues["held"] > 0) & (silence.quiet >= scorer.reorder.valves["allowance"])
+        if idle.any():
+            self._score(scorer.reorder.flush(np.flatnonzero(idle)))
+
+    def finish(self) -> None:
+        """Score what is held, as the feed has ended."""
+        self._score(self.scorer.reorder.flush(np.arange(len(self.share_of)), ended=True))
+
+    def resume(self, saved: Checkpoint, valves: Array, now: int) -> None:
+        """Take up valves from the checkpoint of an earlier run."""
+        self.scorer.checkpoints.restore(saved, valves)
+        # If the feed ran in real time, our absence was an outage like any other.
+        newest = self.scorer.reorder.valve_state["newest"][valves]
+        live = (
+            abs(saved["saved"] - newest) < 10 * MINUTE + self.scorer.reorder.valves["leap"][valves]
+        )
+        if now - saved["saved"] > LONG_ABSENCE:
+            self.silence.quiet[valves[live]] = now - saved["saved"]
+
+    def succeed(self, earlier: "Session") -> None:
+        """Go on from a session that had other models."""
+        mine = [name for name in self.scorer.names if name in earlier.scorer.numbers]
+        new, old = self.numbers(mine), earlier.numbers(mine)
+        self.scorer.checkpoints.restore(earlier.scorer.checkpoints.save(old), new)
+        self.shares, self.results, self.unsaved = earlier.shares, earlier.results, earlier.unsaved
+        self.share_of[new], self.awaited[new] = earlier.share_of[old], earlier.awaited[old]
+        self.scorer.reorder.queues["taken"][new] = earlier.scorer.reorder.queues["taken"][old]
+        self._taken[new] = earlier._taken[old]
+        self.silence.quiet[new] = earlier.silence.quiet[old]
+        self.silence.silent[new] = earlier.silence.silent[old]
+        members = earlier.silence.members()
+        for outage in earlier.silence.outages:
+            self.silence.resume(outage.event, self.numbers(members[outage.event.alarm]))
+
+    def reconcile(self, standing: Iterable[Standing], valves: Array, why: str, now: int) -> None:
+        """Take up these valves' stored alarms, and clear those that their state no longer has."""
+        concerned = {self.scorer.names[valve]: valve for valve in valves}
+        for event, silent in standing:
+            if silent is not None:
+                if not concerned.keys().isdisjoint(silent):
+                    members = self.numbers(silent)
+                    watched = (self.share_of[members] != NOBODY) | self.awaited[members]
+                    self.silence.resume(event, members[watched])
+            elif event.valve in concerned:
+                valve = concerned[event.valve]
+                if not self.scorer.stands(valve, event.kind):
+                    time = self.scorer.reorder.valve_state["released"][valve] or now
+                    ending = Event(
+                        max(as_datetime(time), event.time),
+                        event.valve,
+                        event.alarm,
+                        event.seq + 1,
+                        "cleared",
+                        event.kind,
+                        event.since,
+                    )
+                    self._announce(
+                        [replace(ending, signal=event.signal, causes=event.causes, message=why)]
+                    )
+
+    def statuses(self) -> Array:
+        return self.scorer.statuses(self.silence.silent)
+
+    def count_statuses(self) -> dict[str, int]:
+        counts = np.bincount(self.statuses()[self.share_of != NOBODY], minlength=len(status.NAMES))
+        return dict(zip(status.NAMES, counts.tolist(), strict=True))
+
+    def _score(self, ordered: Readings) -> None:
+        if len(ordered.time):
+            scored = self.scorer.score(ordered)
+            self.results.scores += scored.scores
+            self.unsaved.summaries += scored.summaries
+            self.unsaved.changed = True
+            self._announce(scored.events)
+
+    def _announce(self, events: list[Event]) -> None:
+        self.results.events += events
+        self.unsaved.events += events
+        self.unsaved.changed |= bool(events)

@@ -1,0 +1,82 @@
+"""One moment of a session, copied quickly so that it can be written at leisure."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import sqlalchemy as sql
+
+from pipeline.engine.checkpoint import to_bytes
+from pipeline.monitoring.session import Session, Unsaved
+from pipeline.status import NAMES
+from pipeline.store import outbox, shares
+from pipeline.store.alarms import save_events
+from pipeline.store.summaries import save_summaries
+
+
+@dataclass
+class Progress:
+    """How far the feed has been scored."""
+
+    positions: dict[str, int] = field(default_factory=dict)  # in each partition
+    inbox: int = 0  # the last entry
+    tables: list[pa.Table] = field(default_factory=list)  # that await the archive
+
+    def note(
+        self, tables: list[pa.Table], partition: str | None, position: int | None, inbox: int
+    ) -> None:
+        self.tables += tables
+        self.inbox = max(self.inbox, inbox)
+        if partition and position is not None:
+            self.positions[partition] = position
+
+
+class Snapshot:
+    def __init__(
+        self, session: Session, progress: Progress, now: int, state: bool, open_hours: bool
+    ) -> None:
+        """Without `state` it takes nothing, and writing it only proves that the shares are ours."""
+        self._now, self._names = now, session.scorer.names
+        self._shares = {share: session.members(share) for share in session.shares}
+        self._states, self._unsaved, self._progress = {}, Unsaved(), Progress()
+        self.tables: list[pa.Table] = []
+        if state:
+            self._unsaved, session.unsaved = session.unsaved, Unsaved()
+            self._progress = Progress(dict(progress.positions), progress.inbox)
+            self.tables, progress.tables = progress.tables, []
+            self._statuses, self._times = session.statuses(), session.scorer.latest["time"].copy()
+            checkpoints = session.scorer.checkpoints
+            self._states = {share: checkpoints.save(some) for share, some in self._shares.items()}
+            if open_hours:
+                self._unsaved.summaries.append(session.scorer.summaries.unfinished())
+
+    def write(
+        self, connection: sql.Connection, monitor: int, destinations: Collection[str]
+    ) -> None:
+        for share in self._shares:
+            shares.save_share(connection, share, monitor, **self._columns(share))
+            if self._progress.inbox:
+                shares.empty_inbox(connection, share, self._progress.inbox)
+        new = save_events(connection, self._unsaved.events, self._now, self._unsaved.outages)
+        outbox.post(connection, new, destinations, self._now)
+        for table in self._unsaved.summaries:
+            save_summaries(connection, table)
+
+    def _columns(self, share: str) -> dict[str, bytes | int]:
+        if share not in self._states:
+            return {}
+        valves = self._shares[share]
+        listed = (valves, self._statuses[valves], self._times[valves])
+        statuses = [
+            (self._names[valve], NAMES[status], time or None)
+            for valve, status, time in zip(*(one.tolist() for one in listed), strict=True)
+        ]
+        columns: dict[str, bytes | int] = {
+            "statuses": msgspec.msgpack.encode(statuses),
+            "state": to_bytes(self._states[share] | {"saved": np.array(self._now)}),
+        }
+        if share in self._progress.positions:
+            columns["position"] = self._progress.positions[share]
+        return columns

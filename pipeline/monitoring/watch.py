@@ -1,0 +1,260 @@
+"""Ties a session to the store: takes valves, saves them, and takes up their new models.
+
+One thread scores while another saves. A save holds up scoring only while the state is copied.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+
+import numpy as np
+import pyarrow as pa
+import sqlalchemy as sql
+
+from pipeline.compiled import Array
+from pipeline.engine.checkpoint import from_bytes
+from pipeline.errors import InputError
+from pipeline.monitoring.fleet import NO_FLEET, load_fleet
+from pipeline.monitoring.session import NOBODY, Results, Session, Settings
+from pipeline.monitoring.snapshot import Progress, Snapshot
+from pipeline.store import shares
+from pipeline.store.alarms import standing_alarms
+from pipeline.store.database import Store
+from pipeline.store.monitors import valve_shares
+
+REBASELINED = "Detection starts afresh from a new baseline"
+AFRESH = "Monitoring was started afresh"
+log = logging.getLogger(__name__)
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+class Watch:
+    def __init__(
+        self,
+        store: Store,
+        monitor: int,
+        settings: Settings,
+        destinations: Collection[str] = (),
+        archive: Callable[[list[pa.Table]], None] | None = None,
+    ) -> None:
+        """`archive` makes readings durable before the state that follows from them is saved."""
+        self.feed_name = ""  # shared by the monitors of one consumer group
+        self._store, self._monitor, self._settings = store, monitor, settings
+        self._destinations, self._archive = destinations, archive
+        self._started = now()
+        with store.reading() as connection:
+            fleet = load_fleet(connection, settings.valves, NO_FLEET)
+        self.session = Session(fleet, settings)
+        self.progress = Progress()
+        self._saving, self._scoring = threading.RLock(), threading.RLock()
+        self._torn = False
+        self._partitioned = self._awaits = False
+        self._foreign: set[tuple[str, str]] = set()  # valves with a partition that is not theirs
+
+    @contextmanager
+    def scoring(self) -> Iterator[Session]:
+        """Give the session to change."""
+        with self._scoring, self._tearing():
+            yield self.session
+
+    def take_results(self) -> Results:
+        with self._scoring:
+            results, self.session.results = self.session.results, Results()
+        return results
+
+    def take_all(self, feed_name: str, share: str, afresh: bool = False) -> None:
+        """Become the monitor of every chosen valve, as one share."""
+        self.feed_name = feed_name
+        with self._changing() as connection:
+            self._refuse_rivals(connection)
+            shares.take_share(connection, share, self._monitor)
+            self.session.shares = [share]
+            self._adopt(connection, self.session.scorer.names, share, afresh)
+
+    def join_group(self, feed_name: str) -> None:
+        """Get ready to share the chosen valves with the other monitors of this feed."""
+        self.feed_name, self._partitioned = feed_name, True
+        with self._changing() as connection:
+            self._refuse_rivals(connection)
+
+    def take_partitions(self, partitions: Sequence[str], first: bool) -> list[int | None]:
+        """Take shares from whoever had them, and give their positions.
+
+        The monitor with the `first` partition misses the valves that no partition has shown yet.
+        """
+        with self._changing() as connection:
+            self.session.shares, self._awaits = list(partitions), first
+            positions = [shares.take_share(connection, one, self._monitor) for one in partitions]
+            share_of = valve_shares(connection)
+            for share in partitions:
+                names = [name for name in self.session.scorer.names if share_of.get(name) == share]
+                self._adopt(connection, names, share)
+            self._await_unclaimed(connection)
+            self._reconcile(connection, np.flatnonzero(self.session.awaited), REBASELINED)
+        return positions
+
+    def drop_partitions(self) -> None:
+        """Forget every share, with whatever was not saved."""
+        with self._saving, self._scoring:
+            if self.session.shares:
+                results = self.session.results
+                self.session = Session(self.session.fleet, self._settings)
+                self.session.results, self.progress = results, Progress()
+            self._awaits, self._torn = False, False
+            self._foreign.clear()
+
+    def feed(
+        self, tables: list[pa.Table], partition: str | None, position: int | None, inbox: int
+    ) -> None:
+        """Score tables, which end at this position in their partition, or entry of the inbox."""
+        # A valve may have to be claimed first, and the lock for saving is taken before the other.
+        with self._saving if partition else nullcontext(), self._scoring:
+            session = self.session
+            readings = session.route(tables)
+            if partition:
+                own = self._claim(session.scorer.reorder.valve_of[readings.channel], partition)
+                if others := int((~own).sum()):
+                    session.results.rejects["valve belongs to another partition"] += others
+                readings = readings.take(own)
+            with self.scoring():
+                session.feed(readings, now())
+                self.progress.note(tables if self._archive else [], partition, position, inbox)
+
+    def save(self, *, state: bool = True, open_hours: bool = False) -> None:
+        """Renew the heartbeat and, with `state`, save all that has happened as one transaction."""
+        with self._saving:
+            with self._scoring:
+                if self._torn:
+                    return
+                snapshot = self._snapshot(state, open_hours)
+            with self._tearing():
+                self._write_archive(snapshot)
+                with self._store.writing() as connection:
+                    self._write(connection, snapshot)
+
+    def refresh(self) -> None:
+        """Take up any model that was promoted, rolled back, added or given another rate."""
+        known = self.session.fleet
+        with self._store.reading() as connection:
+            fleet = load_fleet(connection, self._settings.valves, known)
+            if self._awaits:
+                with self._scoring:
+                    self._await_unclaimed(connection)
+        if fleet is known:
+            return
+        successor = Session(fleet, self._settings)
+        with self._changing() as connection:
+            self._write(connection, self._snapshot(state=True, open_hours=False))
+            successor.succeed(self.session)
+            self.session = successor
+            self._reconcile(connection, np.flatnonzero(successor.share_of != NOBODY), REBASELINED)
+            if not self._partitioned:
+                new = [name for name in fleet.choices if name not in known.choices]
+                self._adopt(connection, self._free(connection, new), successor.shares[0])
+        changed = [name for name in fleet.choices if fleet.choices[name] != known.choices.get(name)]
+        log.info("Took up new models or settings for %s.", _listed(changed))
+
+    @contextmanager
+    def _tearing(self) -> Iterator[None]:
+        """If a change or a write is cut short, the session is never saved again."""
+        try:
+            yield
+        except BaseException:
+            self._torn = True
+            raise
+
+    @contextmanager
+    def _changing(self) -> Iterator[sql.Connection]:
+        """Change who has which valve, and save the result in the same transaction."""
+        with self._saving, self.scoring(), self._store.writing() as connection:
+            if self._torn:
+                raise shares.FencedError("the monitor's last save failed")
+            yield connection
+            self._write(connection, self._snapshot(state=True, open_hours=False))
+            shares.tidy(self._store, connection, now())
+
+    def _snapshot(self, state: bool, open_hours: bool) -> Snapshot:
+        return Snapshot(self.session, self.progress, now(), state, open_hours)
+
+    def _write_archive(self, snapshot: Snapshot) -> None:
+        tables, snapshot.tables = snapshot.tables, []
+        if self._archive and tables:
+            self._archive(tables)
+
+    def _write(self, connection: sql.Connection, snapshot: Snapshot) -> None:
+        self._write_archive(snapshot)
+        shares.beat(connection, self._monitor, self.feed_name, self._started, now())
+        snapshot.write(connection, self._monitor, self._destinations)
+
+    def _refuse_rivals(self, connection: sql.Connection) -> None:
+        running, share_of = (
+            shares.watchers(self._store, connection, now()),
+            valve_shares(connection),
+        )
+        for name in self.session.scorer.names:
+            rival = running.get(share_of.get(name, ""))
+            if rival and not (self._partitioned and rival.source == self.feed_name):
+                raise InputError(
+                    f"another monitor is already watching {name}: process {rival.process} on "
+                    f"{rival.host}, reading {rival.source}. Stop it, or choose others with --valve"
+                )
+
+    def _free(self, connection: sql.Connection, names: list[str]) -> list[str]:
+        """Keep the valves that neither a running monitor nor a partition of our feed has."""
+        running, share_of = (
+            shares.watchers(self._store, connection, now()),
+            valve_shares(connection),
+        )
+        own = None if self._partitioned else self.session.shares[0]
+        return [
+            name
+            for name in names
+            if (share := share_of.get(name)) in (None, own)
+            or not (share in running or self._is_partition(share))
+        ]
+
+    def _is_partition(self, share: str | None) -> bool:
+        return self._partitioned and (share or "").startswith(f"{self.feed_name}#")
+
+    def _claim(self, valves: Array, partition: str) -> Array:
+        """Adopt the valves that a partition shows for the first time. Says which are its own."""
+        session = self.session
+        seen = np.unique(valves[session.share_of[valves] == NOBODY])
+        names = [session.scorer.names[valve] for valve in seen]
+        if new := [name for name in names if (name, partition) not in self._foreign]:
+            with self._changing() as connection:
+                free = self._free(connection, new)
+                self._adopt(connection, free, partition)
+            self._foreign.update((name, partition) for name in set(new).difference(free))
+        own: Array = session.share_of[valves] == session.shares.index(partition)
+        return own
+
+    def _adopt(
+        self, connection: sql.Connection, names: list[str], share: str, afresh: bool = False
+    ) -> None:
+        session = self.session
+        for some, state in shares.move_valves(connection, names, share):
+            if not afresh:
+                session.resume(from_bytes(state), session.numbers(some), now())
+        valves = session.numbers(names)
+        session.share_of[valves] = session.shares.index(share)
+        self._reconcile(connection, valves, AFRESH if afresh else REBASELINED)
+
+    def _reconcile(self, connection: sql.Connection, valves: Array, why: str) -> None:
+        if len(valves):
+            self.session.reconcile(standing_alarms(connection), valves, why, now())
+
+    def _await_unclaimed(self, connection: sql.Connection) -> None:
+        share_of = valve_shares(connection)
+        claimed = [self._is_partition(share_of.get(name)) for name in self.session.scorer.names]
+        self.session.awaited = self._awaits & ~np.array(claimed)
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
+    return ", ".join(names[:5]) + more

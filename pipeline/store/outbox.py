@@ -1,0 +1,74 @@
+"""Keeps the events that a webhook or a topic has not had yet."""
+
+import time
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import msgspec
+import sqlalchemy as sql
+
+from pipeline.alarms.events import Event
+from pipeline.store.alarms import FEED, STANDING, alarm_events, alarms, outbox, suppressed
+from pipeline.store.database import Store, chunks
+from pipeline.store.monitors import shares, watched
+
+
+def post(
+    connection: sql.Connection, events: Sequence[Event], destinations: Collection[str], now: int
+) -> None:
+    """Queue stored events. An alarm that comes and goes while suppressed is never sent."""
+    rows = [
+        {"destination": destination, "alarm": event.alarm, "seq": event.seq}
+        for event in events
+        for destination in destinations
+    ]
+    if rows:
+        connection.execute(outbox.insert(), rows)
+    for some in chunks({event.alarm for event in events if event.event == "cleared"}):
+        hidden = sql.select(alarms.c.alarm).where(alarms.c.alarm.in_(some), suppressed(now))
+        raising = outbox.alias()
+        unannounced = sql.exists().where(
+            raising.c.alarm == outbox.c.alarm,
+            raising.c.destination == outbox.c.destination,
+            raising.c.seq == 0,
+        )
+        connection.execute(outbox.delete().where(outbox.c.alarm.in_(hidden), unannounced))
+
+
+class Outbox:
+    """What one monitor has to send to one destination. Suppressed alarms wait while they stand."""
+
+    def __init__(self, store: Store, monitor: int, destination: str) -> None:
+        self._store, self._monitor, self._destination = store, monitor, destination
+
+    def pending(self) -> list[tuple[str, dict[str, Any]]]:
+        same = (alarm_events.c.alarm == outbox.c.alarm) & (alarm_events.c.seq == outbox.c.seq)
+        query = self._due(outbox.c.alarm, outbox.c.seq, alarm_events.c.body).join(
+            alarm_events, same
+        )
+        with self._store.reading() as connection:
+            rows = connection.execute(query.order_by(outbox.c.id).limit(100))
+            return [(f"{row.alarm}-{row.seq}", msgspec.json.decode(row.body)) for row in rows]
+
+    def count(self) -> int:
+        with self._store.reading() as connection:
+            return int(connection.scalar(self._due(sql.func.count())) or 0)
+
+    def delivered(self, event_id: str) -> None:
+        alarm, _, seq = event_id.rpartition("-")
+        sent = outbox.delete().filter_by(destination=self._destination, alarm=alarm, seq=int(seq))
+        with self._store.writing() as connection:
+            connection.execute(sent)
+
+    def _due(self, *columns: Any) -> sql.Select[Any]:
+        own_shares = sql.select(shares.c.share).where(shares.c.monitor == self._monitor)
+        own_valves = sql.select(watched.c.valve).where(watched.c.share.in_(own_shares))
+        return (
+            sql.select(*columns)
+            .select_from(outbox.join(alarms, alarms.c.alarm == outbox.c.alarm))
+            .where(
+                outbox.c.destination == self._destination,
+                (alarms.c.valve == FEED) | alarms.c.valve.in_(own_valves),
+                ~(STANDING & suppressed(time.time_ns() // 1000)),
+            )
+        )

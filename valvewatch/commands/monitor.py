@@ -1,0 +1,73 @@
+import contextlib
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+import valvewatch
+from valvewatch import options
+from valvewatch.output import EVENT_COLUMNS, stream_rows
+
+
+@click.command("monitor")
+@click.argument("source", default="-")
+@click.option(
+    "--valve", "valves", multiple=True, help="Watch only this valve, or 'FV-1*'. Repeatable."
+)
+@click.option(
+    "--allowance", help="How late a reading may come.  [default: 3 sample periods, at least 10s]"
+)
+@click.option(
+    "--silence",
+    help="How long without readings raises an alarm.  [default: the valve's max_gap, at least 60s]",
+)
+@click.option("--afresh", is_flag=True, help="Forget the saved state, and clear standing alarms.")
+@click.option(
+    "--archive",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Keep the readings in this folder, as Parquet.",
+)
+@click.option("--retention", help="Delete archived days after this long, such as 90d.")
+@click.option(
+    "--webhook", envvar="VALVEWATCH_WEBHOOK", show_envvar=True, help="Post each event to this URL."
+)
+@click.option("--alarm-topic", help="Send each event to kafka://host:9092/TOPIC.")
+@click.option(
+    "--metrics-port", type=click.IntRange(0, 65535), help="Serve Prometheus metrics on loopback."
+)
+@options.scores
+@options.store
+@options.output_format
+@options.reading
+def command(output_format: str, **arguments: Any) -> None:
+    """Watch a live feed, and print and store its alarms.
+
+    SOURCE is - for stdin (the default), or an address such as mqtt://host/plant/#,
+    opc.tcp://host:4840 or kafka://host:9092/topic.
+    """
+    events = valvewatch.monitor(stop=(stop := threading.Event()), **arguments)
+    if arguments["source"] == "-" and sys.stdin.isatty():
+        click.echo("Reading from the keyboard; pipe readings in, or name a source.", err=True)
+    with _stopping_on_signal(stop), contextlib.closing(events):
+        stream_rows(map(asdict, events), output_format, EVENT_COLUMNS)
+
+
+@contextlib.contextmanager
+def _stopping_on_signal(stop: threading.Event) -> Iterator[None]:
+    """The first Ctrl-C or SIGTERM lets the batch finish and the state be saved; a second kills."""
+
+    def handle(number: int, _: object) -> None:
+        stop.set()
+        signal.signal(number, signal.SIG_DFL)
+
+    former = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in former.items():
+            signal.signal(number, handler)

@@ -1,0 +1,111 @@
+"""Everything that a monitor tells the world, apart from the events that it yields."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from connectors.outputs.metrics import Metrics
+from connectors.outputs.webhook import Deliverer
+from connectors.streams import Batch
+from pipeline.alarms.events import Event
+from pipeline.clock import SECOND
+from pipeline.monitoring.session import Results, Session
+from pipeline.monitoring.watch import now
+from pipeline.store.outbox import Outbox
+from valvewatch.api.inputs import log_unknown
+
+FIRST_COMPLAINT = 2  # seconds; the wait doubles up to an hour, so that a log stays readable
+MOST_UNKNOWN = 100
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Totals:
+    rows: int = 0
+    bad: int = 0
+    rejects: Counter[str] = field(default_factory=Counter)
+    unknown: Counter[str] = field(default_factory=Counter)
+
+
+class Outputs:
+    def __init__(self) -> None:
+        self.metrics: Metrics | None = None
+        self.write_scores: Callable[[pa.Table], None] | None = None
+        self.deliveries: list[tuple[Deliverer, Outbox]] = []
+        self._totals = Totals()
+        self._complained, self._wait, self._troubled = time.monotonic(), FIRST_COMPLAINT, False
+
+    def received(self, batch: Batch) -> None:
+        rows = sum(map(len, batch.tables))
+        self._totals.rows += rows
+        self._reject(batch.rejects)
+        for gap in batch.gaps:
+            log.warning("Gap in the feed: %s.", gap)
+        if self.metrics:
+            self.metrics.count_input(rows, {}, len(batch.gaps))
+
+    def report(self, results: Results) -> Iterable[Event]:
+        totals = self._totals
+        totals.bad += results.bad
+        self._reject(results.rejects)
+        for name, rows in results.unknown.items():
+            listed = name in totals.unknown or len(totals.unknown) < MOST_UNKNOWN
+            totals.unknown[name[:80] if listed else "(others)"] += rows
+        self._troubled |= bool(results.bad or results.unknown)
+        if self._troubled and time.monotonic() > self._complained + self._wait:
+            self._complain()
+        if self.write_scores:
+            for table in results.scores:
+                self.write_scores(table)
+        if self.metrics:
+            others = {"unknown valve or tag": results.unknown.total(), "bad reading": results.bad}
+            self.metrics.count_input(0, others)
+            for event in results.events:
+                self.metrics.count_event(event.kind, event.event)
+        return results.events
+
+    def observe(self, session: Session) -> None:
+        if self.metrics:
+            self.metrics.set_valves(session.count_statuses())
+            if newest := session.scorer.reorder.valve_state["released"].max():
+                self.metrics.set_lag((now() - newest) / SECOND)
+
+    def saved(self) -> None:
+        for deliverer, _ in self.deliveries:
+            deliverer.wake()
+        if self.metrics:
+            self.metrics.mark_checkpoint()
+            self.metrics.set_webhook_pending(sum(box.count() for _, box in self.deliveries))
+
+    def conclude(self, session: Session) -> None:
+        totals = self._totals
+        counts = ", ".join(f"{n:,} {name}" for name, n in session.count_statuses().items() if n)
+        log.info("Read %s rows. Valves: %s.", f"{totals.rows:,}", counts or "none")
+        if self._troubled:
+            self._complain()
+        if totals.rejects["late"] + totals.rejects["repeated"] > totals.rows:
+            log.warning(
+                "The store had already scored past much of this feed. To judge old readings use "
+                "`valvewatch replay`, or start the monitor with --afresh."
+            )
+
+    def _reject(self, rejects: Counter[str]) -> None:
+        self._totals.rejects += rejects
+        self._troubled |= bool(rejects)
+        if self.metrics:
+            self.metrics.count_input(0, rejects)
+
+    def _complain(self) -> None:
+        totals = self._totals
+        if totals.rejects:
+            reasons = (f"{reason} ({count:,})" for reason, count in totals.rejects.most_common())
+            log.warning("Set aside so far: %s.", ", ".join(reasons))
+        if totals.bad:
+            log.warning("Bad readings so far, such as NaN: %s.", f"{totals.bad:,}")
+        log_unknown(totals.unknown.most_common())
+        self._complained, self._wait = time.monotonic(), min(2 * self._wait, 3600)
+        self._troubled = False
