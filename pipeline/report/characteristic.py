@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from pipeline.align.layout import ABSENT
 from pipeline.compiled import Array
 from pipeline.engine.model import ValveModel
 from pipeline.models.relation import Relation
+from pipeline.report.thinning import Rows
 from pipeline.training.history import History
 
-POINTS = 41
+POINTS = 81
 LEAST_FLOW = 0.05  # of the usual; a ratio to less than this says nothing
 
 
@@ -37,12 +37,12 @@ def baseline_curve(
     return Curve(opening, _usual(source, twin, opening, model), twin.trend.driver_range)
 
 
-def at_usual_conditions(model: ValveModel, relation: Relation, rows: pd.DataFrame) -> Array:
+def at_usual_conditions(model: ValveModel, relation: Relation, rows: Rows) -> Array:
     """Take the effect of pressures and context out of what was measured."""
-    measured, expected = rows["measured"].to_numpy(), rows["expected"].to_numpy()
+    measured, expected = rows["measured"], rows["expected"]
     if relation.kind == "position":
         return measured
-    usual = _usual(model, relation, rows["opening"].to_numpy(), model)
+    usual = _usual(model, relation, rows["opening"], model)
     corrected: Array = usual + measured - expected
     if relation.trend.inlet != ABSENT:
         flowing = expected > LEAST_FLOW * abs(relation.typical)

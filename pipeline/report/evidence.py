@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-import pandas as pd
 
 from pipeline.align.layout import ABSENT, Tag
 from pipeline.clock import DAY, as_datetime
@@ -15,6 +14,7 @@ from pipeline.engine.model import ValveModel, Watch
 from pipeline.engine.summaries import COUNTS
 from pipeline.report.characteristic import at_usual_conditions, baseline_curve
 from pipeline.report.ranking import Episode
+from pipeline.report.thinning import Rows
 
 REASONS = ("out_of_range", "warming_up", "bad_data", "off")
 NOW = 0.15  # the last share of the period, and a day at most, stands for the present
@@ -28,19 +28,23 @@ class View:
     label: str
     start: int
     end: int
-    rows: pd.DataFrame | None = None  # finer than those of the whole period
+    rows: Sequence[Rows] | None = None  # finer than those of the whole period
 
 
 def evidence(
     model: ValveModel,
     baseline: ValveModel,
-    rows: pd.DataFrame,
+    whole: Sequence[Rows],
     views: Sequence[View],
     episodes: Sequence[Episode],
 ) -> Plain:
-    """`rows` are summaries of the whole period, with times as numbers, in order for each signal."""
-    judged = rows["end"].to_numpy()[rows["compared"].to_numpy() > 0]
+    """`whole` has the rows of each of the model's relations, over the whole period."""
+    judged = np.concatenate([rows["end"][rows["compared"] > 0] for rows in whole])
     now = judged.max() - min(NOW * np.ptp(judged), DAY) if len(judged) else 0
+
+    def finer(relation: int) -> list[Rows | None]:
+        return [view.rows[relation] if view.rows else None for view in views]
+
     return {
         "episodes": sorted(episodes, key=lambda episode: episode.raised, reverse=True),
         "history": [as_datetime(model.start), as_datetime(model.end)],
@@ -49,7 +53,10 @@ def evidence(
         "period": model.layout.period / 1000,
         "now": now / 1000,
         "views": [{"label": v.label, "start": v.start / 1000, "end": v.end / 1000} for v in views],
-        "relations": [_relation(model, baseline, watch, rows, views) for watch in model.watches],
+        "relations": [
+            _relation(model, baseline, watch, whole[at], finer(at))
+            for at, watch in enumerate(model.watches)
+        ],
     }
 
 
@@ -64,33 +71,31 @@ def packed(values: npt.ArrayLike, step: float) -> Plain:
 
 
 def _relation(
-    model: ValveModel, baseline: ValveModel, watch: Watch, rows: pd.DataFrame, views: Sequence[View]
+    model: ValveModel, baseline: ValveModel, watch: Watch, whole: Rows, finer: Sequence[Rows | None]
 ) -> Plain:
     relation, tags = watch.relation, model.layout.tags
     target = tags[relation.target]
     noise = max(watch.bounds.width, target.resolution, 1e-5 * abs(target.typical), 1e-12)
     step = 10.0 ** math.floor(math.log10(noise / 2))
 
-    def series(frame: pd.DataFrame) -> Plain:
-        own = frame[frame["signal"] == target.label]
-        columns = _trend(own, step)
+    def series(rows: Rows) -> Plain:
+        columns = _trend(rows, step)
         if relation.trend.driver != ABSENT:
             low, high = relation.trend.travel
-            columns["opening"] = packed(own["opening"], min(high - low, 100) / 5000)
-            corrected = at_usual_conditions(model, relation, own)
-            columns["correction"] = packed(corrected - own["measured"].to_numpy(), step)
+            columns["opening"] = packed(rows["opening"], min(high - low, 100) / 5000)
+            corrected = at_usual_conditions(model, relation, rows)
+            columns["correction"] = packed(corrected - rows["measured"], step)
         return columns
 
     shown = {
         "kind": relation.kind,
         "target": _tag(target),
         "validation": watch.validation,
-        "whole": series(rows),
-        "finer": [None if view.rows is None else series(view.rows) for view in views],
+        "whole": series(whole),
+        "finer": [rows and series(rows) for rows in finer],
     }
     if relation.trend.driver != ABSENT:
-        seen = rows["opening"].to_numpy()[rows["signal"] == target.label]
-        curve = baseline_curve(model, relation, baseline, seen)
+        curve = baseline_curve(model, relation, baseline, whole["opening"])
         shown["driver"] = _tag(tags[relation.trend.driver])
         shown["baseline"] = {
             "opening": packed(curve.opening, 1e-4),
@@ -106,24 +111,23 @@ def _tag(tag: Tag) -> Plain:
     return {"label": tag.label, "role": tag.role, "name": tag.name, "unit": unit}
 
 
-def _trend(rows: pd.DataFrame, step: float) -> Plain:
+def _trend(rows: Rows, step: float) -> Plain:
     """Give values as offsets from others near them, since small numbers compress better."""
-    row = {name: column.to_numpy() for name, column in rows.items()}
-    samples = np.maximum(sum(row[name] for name in COUNTS), 1)
-    reasons = np.column_stack([row[name] for name in REASONS])
+    samples = np.maximum(sum(rows[name] for name in COUNTS), 1)
+    reasons = np.column_stack([rows[name] for name in REASONS])
     # While an alarm stands, the counts do not say why a sample was not compared.
-    unjudged = np.maximum(reasons.sum(axis=1), samples - row["compared"]) / samples
+    unjudged = np.maximum(reasons.sum(axis=1), samples - rows["compared"]) / samples
     return {
-        "start": packed(row["start"] / 1000, 1),
-        "length": packed((row["end"] - row["start"]) / 1000, 1),
-        "expected": packed(row["expected"], step),
-        "deviation": packed(row["measured"] - row["expected"], step),
-        "below": packed(row["expected"] - row["low"], step),
-        "above": packed(row["high"] - row["expected"], step),
-        "dip": packed(row["measured"] - row["least"], step),
-        "peak": packed(row["most"] - row["measured"], step),
-        "spread": packed(row["spread"], step),
-        "score": packed(row["score"], 0.02),
+        "start": packed(rows["start"] / 1000, 1),
+        "length": packed((rows["end"] - rows["start"]) / 1000, 1),
+        "expected": packed(rows["expected"], step),
+        "deviation": packed(rows["measured"] - rows["expected"], step),
+        "below": packed(rows["expected"] - rows["low"], step),
+        "above": packed(rows["high"] - rows["expected"], step),
+        "dip": packed(rows["measured"] - rows["least"], step),
+        "peak": packed(rows["most"] - rows["measured"], step),
+        "spread": packed(rows["spread"], step),
+        "score": packed(rows["score"], 0.02),
         "unjudged": packed(np.ceil(unjudged * 20) / 20, 0.05),
         "reason": packed(np.where(reasons.any(axis=1), reasons.argmax(axis=1), np.nan), 1),
     }

@@ -15,8 +15,8 @@ CATEGORIES = ("failure", "out-of-specification", "maintenance-required")  # of N
 GROUPS = (
     *CATEGORIES,
     "data",
-    "cleared",
     "unjudged",
+    "cleared",
     "unmonitored",
     "advisory",
     "set-aside",

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from pipeline.alarms.events import Event
 from pipeline.clock import as_datetime, as_time
@@ -14,8 +13,8 @@ from pipeline.engine.model import ValveModel
 from pipeline.evaluation.coverage import Coverage
 from pipeline.report.evidence import View, evidence
 from pipeline.report.page import compressed, page
-from pipeline.report.ranking import STICKS, Entry, episodes_of, peak_scores, ranked
-from pipeline.report.thinning import Thinned
+from pipeline.report.ranking import STICKS, Entry, Episode, episodes_of, peak_scores, ranked
+from pipeline.report.thinning import Rows, Thinned
 
 
 @dataclass(frozen=True)
@@ -35,12 +34,12 @@ def parts_of(
     first = {model.valve: model for model in baselines}
     for kept in thinned:
         model, episodes = kept.model, episodes_of(own[kept.model.valve])
-        shown = evidence(model, first[model.valve], kept.whole, _views(kept), episodes)
+        shown = evidence(model, first[model.valve], kept.whole, _views(kept, episodes), episodes)
         # A feed that failed and came back needs nobody's attention.
         listed = [one for one in episodes if not one.cleared or one.verdict.kind == "failure"]
         entry = Entry(model.valve, "", listed, [STICKS] * (model.stiction == "yes"))
-        times, scores = kept.whole[["start", "score"]].to_numpy().T
-        yield Part(entry, compressed(shown), times, scores)
+        scores = np.fmax.reduce([rows["score"] for rows in kept.whole])
+        yield Part(entry, compressed(shown), kept.whole[0]["start"].copy(), scores)
 
 
 def report(parts: Iterable[Part], coverage: Sequence[Coverage], notes: Mapping[str, str]) -> str:
@@ -70,16 +69,17 @@ def report(parts: Iterable[Part], coverage: Sequence[Coverage], notes: Mapping[s
     return page(fleet, {valve: part.evidence for valve, part in found.items()})
 
 
-def _views(kept: Thinned) -> list[View]:
-    if kept.whole.empty:
+def _views(kept: Thinned, episodes: Sequence[Episode]) -> list[View]:
+    if not len(kept.whole[0]["start"]):
         return []
-    whole = replace(_view("Whole period", kept.whole), rows=None)
-    alarms = [
-        _view(f"Alarm of {as_datetime(raised):%d %b %H:%M}", rows)
-        for raised, rows in kept.close_ups.items()
-    ]
-    return [whole, *alarms, _view("Last samples", kept.latest)]
+    views = [replace(_view("Whole period", kept.whole), rows=None)]
+    failures = [episode.raised for episode in episodes if episode.verdict.kind == "failure"]
+    for sample, rows in kept.close_ups.items():
+        # An alarm bears the time of the reading that decided its sample, which may be later.
+        raised = next(time for time in failures if as_time(time) >= sample)
+        views.append(_view(f"Alarm of {raised:%d %b %H:%M}", rows))
+    return [*views, _view("Last samples", kept.latest)]
 
 
-def _view(label: str, rows: pd.DataFrame) -> View:
-    return View(label, int(np.min(rows["start"])), int(np.max(rows["end"])), rows)
+def _view(label: str, rows: Sequence[Rows]) -> View:
+    return View(label, int(rows[0]["start"][0]), int(rows[0]["end"][-1]), rows)

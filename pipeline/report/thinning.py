@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from pipeline.align.grid import Samples
 from pipeline.compiled import Array, compiled, fields
@@ -29,16 +28,17 @@ COLUMNS = ("start", "least", "end", "most", "score", "compared", *MEANS, *COUNTS
 START, LEAST, END, MOST, SCORE, COMPARED = range(6)
 MEASURED, EXPECTED, LOW, HIGH, OPENING, SQUARES, FIRST_COUNT = range(6, 13)
 STATE = fields(width=int, used=int, samples=int, alarmed=bool, raised=int, awaited=int)
+Rows = dict[str, Array]  # of one relation in order of time, with the columns of a summary
 
 
 @dataclass(frozen=True)
 class Thinned:
-    """What is kept of one valve. A frame has a `signal`, and the columns of a summary."""
+    """What is kept of one valve. Each list follows the model's relations."""
 
     model: ValveModel
-    whole: pd.DataFrame
-    latest: pd.DataFrame
-    close_ups: dict[int, pd.DataFrame]  # by the time of the sample that raised an alarm
+    whole: list[Rows]
+    latest: list[Rows]
+    close_ups: dict[int, list[Rows]]  # by the time of the sample that raised an alarm
 
 
 def room_for(fleet: Sequence[ValveModel]) -> int:
@@ -76,9 +76,9 @@ class Thinner:
             close_ups[int(state["raised"])] = latest
         return Thinned(
             model,
-            _frame(model, whole),
-            _frame(model, latest),
-            {raised: _frame(model, rows) for raised, rows in close_ups.items()},
+            list(map(_rows, whole)),
+            list(map(_rows, latest)),
+            {raised: list(map(_rows, sums)) for raised, sums in close_ups.items()},
         )
 
     def _latest(self, valve: int) -> Array:
@@ -87,15 +87,13 @@ class Thinner:
         return self._recent[self._first[valve] : self._first[valve + 1], order]
 
 
-def _frame(model: ValveModel, sums: Array) -> pd.DataFrame:
-    signals = [model.layout.tags[watch.relation.target].label for watch in model.watches]
-    columns = dict(zip(COLUMNS, sums.reshape(-1, len(COLUMNS)).T, strict=True))
-    compared = np.where(columns["compared"] > 0, columns["compared"], np.nan)
-    columns |= {name: columns[name] / compared for name in MEANS}
-    columns |= {name: columns[name] + 0 * compared for name in ("least", "most", "score")}
-    variance = columns.pop("squares") - (columns["measured"] - columns["expected"]) ** 2
-    spread = np.sqrt(np.maximum(variance, 0))
-    return pd.DataFrame({"signal": np.repeat(signals, sums.shape[1]), **columns, "spread": spread})
+def _rows(sums: Array) -> Rows:
+    rows = dict(zip(COLUMNS, sums.T, strict=True))
+    compared = np.where(rows["compared"] > 0, rows["compared"], np.nan)
+    rows |= {name: rows[name] / compared for name in MEANS}
+    rows |= {name: rows[name] + 0 * compared for name in ("least", "most", "score")}
+    variance = rows.pop("squares") - (rows["measured"] - rows["expected"]) ** 2
+    return rows | {"spread": np.sqrt(np.maximum(variance, 0))}
 
 
 @compiled
@@ -111,6 +109,7 @@ def _add(
     start: int,
 ) -> int:
     """Take samples from `start` on. Stop at one that completes a close-up, and return its index."""
+    one = np.empty(stretches.shape[2])  # a sample, as a stretch of its own
     for index in range(start, len(statuses)):
         valve, time = samples.valve[index], samples.time[index]
         state, first, stop = states[valve], first_relation[valve], first_relation[valve + 1]
@@ -122,12 +121,13 @@ def _add(
             state["width"] *= 2
             state["used"] = _widen(stretches[first:stop], state["width"])
         state["used"] += opens
+        slot = state["samples"] % recent.shape[1]
 
         for relation in range(first, stop):
             place = predictions.first[index] + relation - first
             row, verdict = predictions.rows[place], verdicts[place]
-            one = recent[relation, state["samples"] % recent.shape[1]]
-            one[:] = 0.0
+            for column in range(len(one)):
+                one[column] = 0.0
             one[START], one[END], one[LEAST], one[MOST] = time, time, np.inf, -np.inf
             one[FIRST_COUNT + statuses[index]] = 1.0
             if not np.isnan(verdict["score"]):
@@ -135,7 +135,8 @@ def _add(
                 one[LEAST] = one[MOST] = one[MEASURED] = row["measured"]
                 one[EXPECTED], one[LOW] = verdict["expected"], verdict["low"]
                 one[HIGH], one[SQUARES] = verdict["high"], (one[MEASURED] - one[EXPECTED]) ** 2
-            _join(stretches[relation, state["used"] - 1], one, opens)
+            _join(stretches, relation, state["used"] - 1, one, opens)
+            _join(recent, relation, slot, one, True)
         state["samples"] += 1
 
         raised = statuses[index] == ALARM and not state["alarmed"]
@@ -158,18 +159,18 @@ def _widen(stretches: Array, width: int) -> int:
         opens = index == 0 or number != previous
         used, previous = used + opens, number
         for relation in range(len(stretches)):
-            _join(stretches[relation, used - 1], stretches[relation, index], opens)
+            _join(stretches, relation, used - 1, stretches[relation, index], opens)
     return used
 
 
 @compiled
-def _join(stretch: Array, more: Array, afresh: bool) -> None:
-    for column in range(len(stretch)):
+def _join(kept: Array, relation: int, at: int, more: Array, afresh: bool) -> None:
+    for column in range(len(more)):
         if afresh:
-            stretch[column] = more[column]
+            kept[relation, at, column] = more[column]
         elif column < END:
-            stretch[column] = min(stretch[column], more[column])
+            kept[relation, at, column] = min(kept[relation, at, column], more[column])
         elif column < COMPARED:
-            stretch[column] = max(stretch[column], more[column])
+            kept[relation, at, column] = max(kept[relation, at, column], more[column])
         else:
-            stretch[column] += more[column]
+            kept[relation, at, column] += more[column]

@@ -11,6 +11,7 @@ from pipeline.clock import DAY, HOUR, WEEK, YEAR, as_time
 from pipeline.compiled import Array
 from pipeline.report.evidence import Plain, View, evidence
 from pipeline.report.ranking import BARS, STICKS, Entry, Episode, peak_scores, ranked
+from pipeline.report.thinning import Rows
 from pipeline.store import lifecycle, models
 from pipeline.store.alarms import OPEN, alarms
 from pipeline.store.database import Store, chunks
@@ -70,12 +71,12 @@ class LiveFleet:
             if not (in_use and baseline):
                 return {"episodes": episodes}
             mine = summaries.c.valve == valve.valve, summaries.c.start > end - YEAR
-            rows = load_summaries(connection, *mine).to_pandas()
-        for column in ("start", "end"):
-            rows[column] = rows[column].astype(np.int64)
-        first, end = (rows["start"].min(), max(end, rows["end"].max())) if len(rows) else (end, end)
+            tags = in_use.model.layout.tags
+            signals = (tags[watch.relation.target].label for watch in in_use.model.watches)
+            whole = [_rows(connection, *mine, summaries.c.signal == signal) for signal in signals]
+        first = min(rows["start"].min(initial=end) for rows in whole)
         views = [View(label, max(end - span, first), end) for label, span in SPANS.items()]
-        return evidence(in_use.model, baseline.model, rows, views, episodes)
+        return evidence(in_use.model, baseline.model, whole, views, episodes)
 
     def _describe(self, valves: tuple[models.Valve, ...]) -> list[ValveInfo]:
         with self._store.reading() as connection:
@@ -101,6 +102,12 @@ class LiveFleet:
                     found[valve].append(peak)
         peaks: dict[str, Array] = {valve: np.array(own, float) for valve, own in found.items()}
         return {v: peak_scores(own[:, 0], own[:, 1], end - WEEK, end) for v, own in peaks.items()}
+
+
+def _rows(connection: sql.Connection, *conditions: sql.ColumnElement[bool]) -> Rows:
+    table = load_summaries(connection, *conditions)
+    rows = {name: table[name].to_numpy() for name in table.column_names}
+    return rows | {name: rows[name].astype(np.int64) for name in ("start", "end")}
 
 
 def _episodes(connection: sql.Connection, condition: sql.ColumnElement[bool]) -> list[Episode]:

@@ -33,9 +33,9 @@ function findingCell(entry) {
   return element(
     "td.finding",
     element("b", diagnosis(verdict)),
-    verdict.confidence && element("span.quiet.small", ` · ${verdict.confidence} confidence`),
+    element("span.quiet.small", verdict.confidence && ` · ${verdict.confidence} confidence`, others.length && ` · ${plural(others.length, "more alarm")}`),
     element("div.small", capital(verdict.size) || verdict.message),
-    element("div.quiet.small", [others.length && plural(others.length, "more alarm"), ...remarks].filter(Boolean).join(". ")),
+    element("div.quiet.small", remarks.join(". ")),
   );
 }
 

@@ -26,6 +26,11 @@ function extent(values, margin = 0.06) {
   return { start: low - room, end: high + room };
 }
 
+function quantile(values, share) {
+  const sorted = values.filter(Number.isFinite).sort((a, b) => a - b);
+  return sorted[Math.round(share * (sorted.length - 1))];
+}
+
 function newPlot(settings) {
   const plot = Bokeh.Plotting.figure({
     sizing_mode: "stretch_width",
@@ -61,7 +66,7 @@ function zoomable(plot, dimensions, reset) {
 /** Plots are drawn once their places are in the page, and removed when the valve is left. */
 class Canvas {
   waiting = [];
-  drawn = null;
+  drawn = [];
 
   place(plot, properties = {}) {
     const holder = element("div.plot", properties);
@@ -73,12 +78,12 @@ class Canvas {
   async draw() {
     const [plots, placed] = [new Bokeh.Document(), this.waiting.splice(0)];
     for (const [plot] of placed) plots.add_root(plot);
-    this.drawn = Bokeh.embed.add_document_standalone(plots, document.body, placed.map(([, holder]) => holder));
-    await this.drawn;
+    this.drawn.push(Bokeh.embed.add_document_standalone(plots, document.body, placed.map(([, holder]) => holder)));
+    await this.drawn.at(-1);
+    await new Promise((painted) => setTimeout(painted));
   }
 
   clear() {
-    this.drawn?.then((views) => views.clear());
-    this.drawn = null;
+    for (const drawn of this.drawn.splice(0)) drawn.then((views) => views.clear());
   }
 }

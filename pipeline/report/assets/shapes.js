@@ -11,15 +11,17 @@ function against(series, keep = () => true) {
   };
 }
 
-function scatterCard(title, relation, legend, [x, y], draw, canvas) {
-  const ranges = [x, y].map((values) => new Bokeh.Range1d(extent(values)));
-  const plot = newPlot({ height: 270, x_range: ranges[0], y_range: ranges[1] });
+function scatterCard(title, relation, legend, [x, measured], draw, canvas) {
   const curve = unpacked(relation.baseline);
+  const { start, end } = extent(x);
+  const y = [...measured, ...curve.value.filter((_, at) => curve.opening[at] >= start && curve.opening[at] <= end)];
+  const ranges = [x, y].map((values) => new Bokeh.Range1d(extent(values, 0.12)));
+  const plot = newPlot({ height: 270, x_range: ranges[0], y_range: ranges[1] });
   const [left, right] = relation.baseline.learned;
   plot.vstrip({ x0: [left], x1: [right], fill_color: BAND, fill_alpha: 0.45, line_color: null });
   draw(plot);
   plot.line({ x: curve.opening, y: curve.value, color: GREY, line_dash: "7 3", line_width: 2 });
-  const reset = () => [x, y].forEach((values, axis) => ranges[axis].setv(extent(values)));
+  const reset = () => [x, y].forEach((values, axis) => ranges[axis].setv(extent(values, 0.12)));
   const corrected = relation.kind === "position" ? "" : ", at usual conditions";
   return element(
     "section.card",
@@ -34,8 +36,9 @@ function scatterCard(title, relation, legend, [x, y], draw, canvas) {
 function characteristic(relation, valve, canvas) {
   const earlier = against(relation.whole, (time) => time < valve.now);
   const now = against(relation.whole, (time) => time >= valve.now);
-  const curve = unpacked(relation.baseline);
-  const all = [[...earlier.x, ...now.x, ...curve.opening], [...earlier.y, ...now.y, ...curve.value]];
+  // A rare trip to the end of travel must not squeeze the working range into a corner.
+  const usual = (axis) => [earlier, now].flatMap((dots) => [0.02, 0.98].map((share) => quantile(dots[axis], share)));
+  const all = [[...usual("x"), ...relation.baseline.learned], usual("y")];
   const draw = (plot) => {
     plot.scatter({ ...earlier, color: "#b4bac1", size: 4, line_color: null });
     plot.scatter({ ...now, color: INK, size: 4.5, line_color: null, fill_alpha: 0.8 });
@@ -49,13 +52,10 @@ function characteristic(relation, valve, canvas) {
 function signature(relation, canvas) {
   const path = against(relation.finer.at(-1));
   if (!path.y.some(Number.isFinite)) return null;
-  const curve = unpacked(relation.baseline);
-  const { start, end } = extent(path.x, 0.2);
-  const near = curve.value.filter((_, at) => curve.opening[at] >= start && curve.opening[at] <= end);
   const draw = (plot) => plot.line({ ...path, color: INK, line_alpha: 0.7 });
   const title = `${tagTitle(relation.target)} against command, sample by sample`;
   const legend = [["line", `last ${plural(path.x.length, "sample")}`]];
-  return scatterCard(title, relation, legend, [[start, end], [...path.y, ...near]], draw, canvas);
+  return scatterCard(title, relation, legend, [path.x, path.y], draw, canvas);
 }
 
 function characteristics(valve, canvas) {

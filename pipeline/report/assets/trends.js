@@ -101,7 +101,7 @@ class Trend {
     plot.quad({
       ...{ left: field("left"), right: field("right"), bottom: 0, top: field("share") },
       ...{ source: this.unjudged, y_range_name: "share", fill_color: null, line_color: null },
-      ...{ hatch_pattern: "/", hatch_color: "#8b929b", hatch_scale: 7, hatch_weight: 0.7 },
+      ...{ hatch_pattern: "/", hatch_color: "#9aa1aa", hatch_scale: 11, hatch_weight: 0.6 },
     });
     const alarms = source({
       left: this.valve.episodes.map(({ raised }) => Date.parse(raised)),
@@ -151,11 +151,7 @@ class Trend {
     const seen = (name) => points[name].filter((_, at) => points.time[at] >= this.times.start && points.time[at] <= this.times.end);
     const values = ["least", "most", "expected"].flatMap(seen);
     if (!values.some(Number.isFinite)) return;
-    const median = (name) => {
-      const sorted = seen(name).filter(Number.isFinite).sort((a, b) => a - b);
-      return sorted.at(sorted.length / 2);
-    };
-    this.values.setv(extent([...values, median("low"), median("high")], 0.1));
+    this.values.setv(extent([...values, quantile(seen("low"), 0.5), quantile(seen("high"), 0.5)], 0.1));
   }
 
   read({ clientX, currentTarget }) {

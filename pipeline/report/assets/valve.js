@@ -88,11 +88,13 @@ async function drawEvidence(valve, chosen, pager) {
   const stuck = { yes: "yes", no: "no", unknown: "could not be judged" }[valve.stiction];
   const learned = `Learned from ${valve.history.map(day).join(" to ")} · false alarms set to ${valve.falseAlarms} · stiction in that history: ${stuck}`;
   const timed = read ? trends(valve, chosen, canvas) : element("p.card", "There are no readings to draw.");
+  const below = element("div");
+  fill(byId("evidence"), pager, timed, below);
+  await canvas.draw();
+  if (!below.isConnected) return; // another valve was opened meanwhile
   const curves = read ? characteristics(valve, canvas) : [];
   fill(
-    byId("evidence"),
-    pager,
-    timed,
+    below,
     curves.length && [element("div.bar", element("h2", "Baseline against now")), element("div.grid", curves)],
     element("div.bar", element("h2", "How well the models fit"), element("span.quiet.small", learned)),
     element("div.grid", valve.relations.map((relation) => validation(relation, valve, canvas))),
