@@ -21,13 +21,13 @@ CHANGE = fields(
     standing=bool,
     raised=int,  # the time of the sample that raised it
     since=int,
-    seq=int,
     subject=int,  # which of the valve's relations, or for a data alarm which of its tags
 )
 
 
 class Announced(NamedTuple):
     status: Array  # of the valve at each sample
+    raised: Array  # when its failure alarm was raised
     changes: Array
 
 
@@ -40,11 +40,21 @@ class Annunciator:
         self, samples: Samples, screened: Screened, first: Array, verdicts: Array
     ) -> Announced:
         count = len(samples.time)
-        out = Announced(np.empty(count, np.int8), np.empty(len(KINDS) * count, CHANGE))
+        out = Announced(
+            np.empty(count, np.int8),
+            np.empty(count, np.int64),
+            np.empty(len(KINDS) * count, CHANGE),
+        )
         changes = _announce(
             self.first_relation, self.state, samples, screened, first, verdicts, out
         )
-        return Announced(out.status, out.changes[:changes])
+        return out._replace(changes=out.changes[:changes])
+
+    def next_number(self, valve: int, kind: int, first: bool) -> int:
+        """Number an alarm's events, in the order in which they are given out."""
+        alarm = self.state[valve, kind]
+        alarm["seq"] = 0 if first else alarm["seq"] + 1
+        return int(alarm["seq"])
 
 
 @compiled
@@ -82,6 +92,7 @@ def _announce(
             _switch(data, DATA, index, time, screened.since[index], trouble, out.changes[count])
             count += 1
         out.status[index] = ALARM if failure["standing"] else status
+        out.raised[index] = failure["raised"]
     return count
 
 
@@ -90,9 +101,8 @@ def _switch(
     alarm: Record, kind: int, sample: int, time: int, since: int, subject: int, change: Record
 ) -> None:
     alarm["standing"] = not alarm["standing"]
-    alarm["seq"] += 1
     if alarm["standing"]:
-        alarm["raised"], alarm["since"], alarm["seq"], alarm["subject"] = time, since, 0, subject
+        alarm["raised"], alarm["since"], alarm["subject"] = time, since, subject
     change["sample"], change["kind"], change["standing"] = sample, kind, alarm["standing"]
     change["raised"], change["since"] = alarm["raised"], alarm["since"]
-    change["seq"], change["subject"] = alarm["seq"], alarm["subject"]
+    change["subject"] = alarm["subject"]

@@ -1,10 +1,14 @@
 """Where a valve's stem, flow and pressures are to be found among its relations and tags."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from pipeline.align.layout import ABSENT, Layout, Tag
 from pipeline.models.relation import Relation
+from pipeline.models.trend import curve_of
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,17 @@ class Anatomy:
     @property
     def has_position(self) -> bool:
         return self.number("position") != ABSENT
+
+    @property
+    def typical_flow(self) -> float:
+        return abs(self.tag(self.flow).typical) or 1.0
+
+    def gain(self, opening: float) -> float:
+        """The percent by which the flow changes for each unit of opening."""
+        trend = self.relations[self.flow].trend
+        opening = min(max(opening, trend.driver_range[0]), trend.driver_range[1])
+        slope = trend.slope * math.exp(trend.bend * (opening - trend.middle))
+        return 100 * slope / (abs(curve_of(trend, np.array([opening])).item()) or 1.0)
 
     def percent_of_travel(self, number: int) -> float:
         """What one unit of a relation's target, at unit head, amounts to in its driver's travel."""

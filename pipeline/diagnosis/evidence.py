@@ -1,8 +1,4 @@
-"""Gathers each valve's symptoms sample by sample, and says when an alarm is due for review.
-
-The record is a row of bins that double in length with their age: the last samples one by one,
-last month in a few bins. That shows a step as sharply as a ramp, in a fixed and small space.
-"""
+"""Gathers each valve's symptoms sample by sample, and says when an alarm is due for review."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,47 +10,67 @@ from pipeline.align.grid import Samples
 from pipeline.align.layout import ABSENT
 from pipeline.clock import HOUR
 from pipeline.compiled import Array, Record, compiled, fields, records
+from pipeline.diagnosis import record
 from pipeline.diagnosis.anatomy import Anatomy
-from pipeline.diagnosis.norms import EXCESS, INLET, OFFSET, OUTLET, SPREAD, Norms
+from pipeline.diagnosis.norms import EXCESS, INLET, OFFSET, OUTLET, SLIP, SPREAD, Norms
+from pipeline.diagnosis.record import (
+    DOUBT,
+    FALLING,
+    FALLS,
+    FLOWS,
+    JUMPED,
+    LEVELS,
+    NARROWNESS,
+    RISES,
+    RISING,
+    SLOTS,
+    STEMS,
+    SUMS,
+)
 from pipeline.models.predictor import Predictions
 from pipeline.models.relation import Trend
 from pipeline.status import ALARM
 
-LEVELS, SLOTS = 20, 3  # about 2.5 million samples: a month at 1 s
-# A bin's sums: the first five symptoms, then these.
-RISING, FALLING, JUMPED, DOUBT, STEMS, FLOWS, PRESSURES, RISES, FALLS = range(5, 14)
-SUMS = 14
 CENTRING = 64  # samples in the recent mean of the offset
+MOVED = 4  # samples in a row that tell a move from a spike
 LEAST_FLOW = 0.2  # of the typical; below it, a share of the expected flow means little
+FLOW_DOUBT = 2.0  # percent; a sample whose expected flow is this doubtful counts for half
 SHUT = 0.01  # of travel
+SEATING = 8  # samples for the flow to die away
 FIRST_REVIEW = 8  # samples
-LONGEST_WAIT = 6 * HOUR
+LONGEST_WAIT = 8 * HOUR
 
 VALVE = fields(
-    **dict.fromkeys(("relations", "stem", "flow", "inlet", "outlet", "longest_wait"), int),
+    **dict.fromkeys(("relations", "stem", "flow", "inlet", "outlet", "period"), int),
     **dict.fromkeys(("to_travel", "tremor", "typical", "choke", "seat", "near_seat"), float),
     **dict.fromkeys(("inlet_line", "outlet_line"), (float, 2)),
     least_head=float,
     has_head=bool,
-    stem_is_flow=bool,
 )
 STATE = fields(
-    filled=(np.int8, LEVELS),
-    starts=(int, LEVELS * SLOTS),
-    ends=(int, LEVELS * SLOTS),
-    sums=(np.float32, (LEVELS * SLOTS, SUMS)),
-    offset=float,  # at the last sample
+    time=int,  # of the stem's last sample
+    at=float,  # the stem then, and where the command should have put it
+    asked=float,
+    doubt=float,
     centre=float,
     rest=float,  # where the stem has stood since it last moved
     rested=int,  # samples
-    moved=int,  # when
-    asked=(float, 2),  # the least and the most that the command has called for since
+    sweep=(float, 2),  # the least and the most that the command has called for since
+    away=int,  # samples in a row above its place of rest, or below it if negative
+    unrest=float,  # the share of recent samples away from it
+    left_at=float,  # the stem and the command just before it left
+    left_asked=float,
+    pushed=float,  # how far the command has gone the same way since
+    reached=float,  # the nearest to its place of rest that the stem has been since
+    led=float,  # how far the stem went past its command, while it stays about there
+    led_at=int,
     shut=int,  # samples in a row with the valve shut against a head
     shut_at=int,
     passing=float,  # the flow then, in percent of the typical
-    age=int,  # judged samples in alarm
+    age=int,  # samples in alarm
     due=int,
     worst=float,  # the highest score that has been reviewed
+    **record.FIELDS,
 )
 
 
@@ -76,18 +92,10 @@ class Evidence:
     ) -> Iterator[int]:
         """Take in these samples, pausing after each at which an alarm is due for review."""
         trace = np.empty((0, SUMS), np.float32) if trace is None else trace
-        while (
-            due := _gather(self.valves, self.state, self._sums, *judged, trace, start, stop)
-        ) >= 0:
+        arrays = self.valves, self.state, self._sums, *judged, trace
+        while start < stop and (due := _gather(*arrays, start, stop)) >= 0:
             yield due
             start = due + 1
-
-
-def bins_of(state: Record) -> tuple[Array, Array, Array]:
-    """Return the start, the end and the sums of each bin, oldest first."""
-    used = np.arange(LEVELS * SLOTS).reshape(LEVELS, SLOTS)[::-1]
-    used = used[np.arange(SLOTS) < state["filled"][::-1, None]]
-    return state["starts"][used], state["ends"][used], state["sums"][used].astype(float)
 
 
 def _valve(anatomy: Anatomy, norms: Norms) -> dict[str, Any]:
@@ -96,14 +104,14 @@ def _valve(anatomy: Anatomy, norms: Norms) -> dict[str, Any]:
     low, high = layout.tags[trend.driver].travel
     return {
         "relations": len(anatomy.relations),
-        "stem": stem,
+        "stem": stem if norms.tremor else ABSENT,
         "flow": flow,
         "inlet": layout.slot("inlet_pressure"),
         "outlet": layout.slot("outlet_pressure"),
-        "longest_wait": max(LONGEST_WAIT // layout.period, FIRST_REVIEW),
+        "period": layout.period,
         "to_travel": anatomy.percent_of_travel(stem) if stem != ABSENT else 0.0,
         "tremor": norms.tremor,
-        "typical": abs(anatomy.tag(flow).typical) or 1.0,
+        "typical": anatomy.typical_flow,
         "choke": trend.choke,
         "seat": low if trend.slope > 0 else high,
         "near_seat": SHUT * (high - low),
@@ -111,7 +119,6 @@ def _valve(anatomy: Anatomy, norms: Norms) -> dict[str, Any]:
         "outlet_line": (norms.outlet.level, norms.outlet.loss),
         "least_head": 0.5 * trend.head_range[0],
         "has_head": trend.inlet != ABSENT,
-        "stem_is_flow": stem == flow,
     }
 
 
@@ -132,52 +139,50 @@ def _gather(
     for index in range(start, stop):
         valve, state = valves[samples.valve[index]], states[samples.valve[index]]
         first, cell, time = predictions.first[index], samples.cell[index], samples.time[index]
+        stem, flow, head = first + valve["stem"], first + valve["flow"], 1.0
         for column in range(SUMS):
             sums[column] = 0
-        head = 1.0
         if valve["flow"] != ABSENT:
             inlet = values[cell + valve["inlet"]] if valve["inlet"] != ABSENT else 0.0
             outlet = values[cell + valve["outlet"]] if valve["outlet"] != ABSENT else 0.0
             if valve["has_head"]:
                 head = math.sqrt(max(min(inlet - outlet, valve["choke"] * abs(inlet)), 0.0))
-            row = rows[first + valve["flow"]]
-            _watch_seat(valve, state, row, head, time)
-            if not np.isnan(verdicts[first + valve["flow"]]["score"]):
-                expected = max(row["expected"], LEAST_FLOW * valve["typical"])
-                sums[EXCESS] = 100 * (row["measured"] - row["expected"]) / expected
-                sums[DOUBT], sums[FLOWS] = 100 * min(row["below"], row["above"]) / expected, 1
-                if np.isfinite(inlet - outlet):
-                    load, sums[PRESSURES] = (row["measured"] / valve["typical"]) ** 2, 1
-                    sums[INLET] = inlet - valve["inlet_line"][0] - valve["inlet_line"][1] * load
-                    sums[OUTLET] = outlet - valve["outlet_line"][0] - valve["outlet_line"][1] * load
-
-        head = head if valve["stem_is_flow"] else 1.0
-        stem = first + valve["stem"]
+            _watch_seat(valve, state, rows[flow], head, time)
+            if not np.isnan(verdicts[flow]["score"]):
+                _weigh_flow(valve, rows[flow], inlet, outlet, head, sums)
+        head = head if stem == flow else 1.0
         if valve["stem"] != ABSENT and head > 0 and not np.isnan(verdicts[stem]["score"]):
-            scale = valve["to_travel"] / head
-            at, asked = scale * rows[stem]["measured"], scale * rows[stem]["expected"]
-            sums[OFFSET], sums[STEMS] = at - asked, 1
-            sums[SPREAD] = abs(at - asked - state["centre"])
-            before, way = state["offset"], _follow_stem(valve, state, at, asked, time)
-            if way:
-                sums[RISING if way > 0 else FALLING] = before
-                sums[RISES if way > 0 else FALLS] = 1
-                sums[JUMPED] = way * (at - asked - before)
-        else:
-            state["rested"] = 0
-
+            _follow_stem(valve, state, rows[stem], valve["to_travel"] / head, time, sums)
+        for column in range(SUMS if len(trace) else 0):
+            trace[index, column] = sums[column]
         if sums[STEMS] or sums[FLOWS]:
-            _record(state, sums, time, trace, index)
+            _record(state, sums, time)
+
         if status[index] != ALARM:
             state["age"] = 0
             continue
-        score = -1.0
-        for relation in range(valve["relations"]):
-            if verdicts[first + relation]["score"] > score:
-                score = verdicts[first + relation]["score"]
+        score = 0.0
+        for relation in range(first, first + valve["relations"]):
+            if verdicts[relation]["score"] > score:
+                score = verdicts[relation]["score"]
         if _is_due(valve, state, score):
             return index
     return -1
+
+
+@compiled
+def _weigh_flow(
+    valve: Record, row: Record, inlet: float, outlet: float, head: float, sums: Array
+) -> None:
+    percent = 100 / max(row["expected"], LEAST_FLOW * valve["typical"])
+    doubt = percent * (min(row["below"], row["above"]) + row["transient"])
+    sums[FLOWS] = weight = 1 / (1 + (doubt / FLOW_DOUBT) ** 2)
+    sums[EXCESS] = weight * percent * (row["measured"] - row["expected"])
+    sums[DOUBT], sums[NARROWNESS] = weight * doubt, weight * percent * head
+    if np.isfinite(inlet - outlet):
+        load = (row["measured"] / valve["typical"]) ** 2
+        sums[INLET] = weight * (inlet - valve["inlet_line"][0] - valve["inlet_line"][1] * load)
+        sums[OUTLET] = weight * (outlet - valve["outlet_line"][0] - valve["outlet_line"][1] * load)
 
 
 @compiled
@@ -185,36 +190,87 @@ def _watch_seat(valve: Record, state: Record, row: Record, head: float, time: in
     """A shut valve shows a leak best, though the loop is then seldom in use and judged."""
     shut = abs(row["opening"] - valve["seat"]) < valve["near_seat"] and head > valve["least_head"]
     state["shut"] = state["shut"] + 1 if shut and np.isfinite(row["measured"]) else 0
-    settled = state["shut"] - FIRST_REVIEW
-    if settled > 0:
-        state["shut_at"] = time
-        state["passing"] += (100 * row["measured"] / valve["typical"] - state["passing"]) / settled
+    if state["shut"] > SEATING:
+        passing, state["shut_at"] = 100 * row["measured"] / valve["typical"], time
+        state["passing"] += (passing - state["passing"]) / (state["shut"] - SEATING)
 
 
 @compiled
-def _follow_stem(valve: Record, state: Record, at: float, asked: float, time: int) -> int:
-    """Return the way in which the stem has just moved: 1, -1, or 0 if it has not."""
-    move, way = at - state["rest"], 0
-    if abs(move) > valve["tremor"] or state["rested"] == 0:
-        way = 0 if state["rested"] == 0 else 1 if move > 0 else -1
-        if abs(move) > valve["tremor"] or state["moved"] == 0:
-            state["moved"], state["asked"][0], state["asked"][1] = time, asked, asked
-        state["rested"] = 0
-    state["rested"] += 1
-    if state["rested"] <= 4:
+def _follow_stem(
+    valve: Record, state: Record, row: Record, scale: float, time: int, sums: Array
+) -> None:
+    at, asked, tremor = scale * row["measured"], scale * row["expected"], valve["tremor"]
+    doubt, offset = abs(scale) * (min(row["below"], row["above"]) + row["transient"]), at - asked
+    if time - state["time"] != valve["period"]:
+        if abs(at - state["rest"]) > tremor or state["time"] == 0:
+            _settle(state, at, asked)
+        state["at"], state["asked"], state["away"] = at, asked, 0
+
+    # While the command moves fast, the offset shows the actuator's speed and not its friction.
+    step, push = at - state["at"], asked - state["asked"]
+    sums[STEMS] = weight = 1 / (1 + ((doubt + abs(push)) / tremor) ** 2)
+    sums[OFFSET], sums[SPREAD] = weight * offset, weight * abs(offset - state["centre"])
+    sums[SLIP] = weight * min(step * (step - push) / tremor, tremor)
+    state["centre"] += weight * (offset - state["centre"]) / CENTRING
+
+    move = at - state["rest"]
+    way = 1 if move > tremor else -1 if move < -tremor else 0
+    if way * state["away"] <= 0:
+        state["away"], state["pushed"] = 0, 0.0
+        state["left_at"], state["left_asked"] = state["at"], state["asked"]
+    state["away"] += way
+    state["unrest"] += (abs(way) - state["unrest"]) / 16
+    state["pushed"] = max(state["pushed"], way * (asked - state["left_asked"]))
+    if abs(state["away"]) <= 2 or way * (at - state["reached"]) < 0:
+        state["reached"] = at
+    _note_lead(valve, state, way, at, offset, doubt, time)
+    if abs(state["away"]) == MOVED:
+        weight = 1 / (1 + ((doubt + state["pushed"]) / tremor) ** 2)
+        sums[RISES if way > 0 else FALLS] = weight
+        sums[RISING if way > 0 else FALLING] = weight * (state["left_at"] - state["left_asked"])
+        sums[JUMPED] = weight * (way * (state["reached"] - state["left_at"]) - state["pushed"])
+        _settle(state, state["reached"], asked)
+    elif state["unrest"] > 0.4:
+        _settle(state, state["rest"], asked)
+    elif not way and state["rested"] < 8:
+        state["rested"] += 1
         state["rest"] += move / state["rested"]
-    state["asked"][0] = min(state["asked"][0], asked)
-    state["asked"][1] = max(state["asked"][1], asked)
-    state["offset"] = at - asked
-    state["centre"] += (state["offset"] - state["centre"]) / CENTRING
-    return way
+    state["sweep"][0] = min(state["sweep"][0], asked)
+    state["sweep"][1] = max(state["sweep"][1], asked)
+    state["time"], state["at"], state["asked"], state["doubt"] = time, at, asked, doubt
 
 
 @compiled
-def _record(state: Record, sums: Array, time: int, trace: Array, index: int) -> None:
+def _note_lead(
+    valve: Record, state: Record, way: int, at: float, offset: float, doubt: float, time: int
+) -> None:
+    """Note a stem that goes past its command and stays there, which friction cannot cause."""
+    if state["led"] * offset < state["led"] ** 2 / 3:
+        state["led"] = 0.0
+    if state["led"]:
+        if time - state["led_at"] == 2 * valve["period"]:
+            state["centre"] = offset
+        return
+    past = way * (at - state["left_asked"]) - state["pushed"]
+    by_itself = way * (state["left_at"] - state["left_asked"]) < past / 3
+    # The controller's answer to the move must not excuse it, so take the doubt from before.
+    if past > valve["tremor"] + min(doubt, state["doubt"]) and (
+        by_itself or abs(state["away"]) == MOVED
+    ):
+        state["led"], state["led_at"] = way * past, time
+
+
+@compiled
+def _settle(state: Record, at: float, asked: float) -> None:
+    state["rest"], state["rested"] = at, 1
+    state["sweep"][0] = state["sweep"][1] = asked
+    if abs(state["away"]) == MOVED:
+        state["away"] = 0
+
+
+@compiled
+def _record(state: Record, sums: Array, time: int) -> None:
     """Add a bin. A full level merges its two oldest, and passes them to the next."""
-    for column in range(SUMS if len(trace) else 0):
-        trace[index, column] = sums[column]
     starts, ends, bins, start, end = state["starts"], state["ends"], state["sums"], time, time
     for level in range(LEVELS):
         first, filled = level * SLOTS, state["filled"][level]
@@ -236,13 +292,11 @@ def _record(state: Record, sums: Array, time: int, trace: Array, index: int) -> 
 @compiled
 def _is_due(valve: Record, state: Record, score: float) -> bool:
     """Review ever more seldom as an alarm ages, and start again if the fault gets much worse."""
-    if score < 0:
-        return False
-    if state["age"] == 0 or score > 3 * state["worst"]:
+    if state["age"] == 0 or score > 4 * state["worst"]:
         state["age"], state["due"], state["worst"] = 0, FIRST_REVIEW, max(score, 1.0)
     state["age"] += 1
-    if state["age"] < state["due"]:
+    if state["age"] < state["due"] or score < 1:
         return False
-    state["due"] += min(state["age"], valve["longest_wait"])
+    state["due"] = state["age"] + min(state["age"], LONGEST_WAIT // valve["period"] + 1)
     state["worst"] = max(state["worst"], score)
     return True

@@ -11,17 +11,7 @@ from pipeline.clock import HOUR
 from pipeline.compiled import Array
 from pipeline.detection.detector import VERDICT
 from pipeline.diagnosis.anatomy import Anatomy
-from pipeline.diagnosis.evidence import (
-    FALLING,
-    FALLS,
-    JUMPED,
-    RISES,
-    RISING,
-    STEMS,
-    SUMS,
-    Evidence,
-    Judged,
-)
+from pipeline.diagnosis.evidence import Evidence, Judged
 from pipeline.diagnosis.norms import (
     EXCESS,
     INLET,
@@ -29,19 +19,31 @@ from pipeline.diagnosis.norms import (
     OFFSET,
     OUTLET,
     QUICK,
+    SLIP,
     SPREAD,
     Line,
     Norms,
     Scatter,
 )
-from pipeline.diagnosis.symptoms import symptoms_of
+from pipeline.diagnosis.record import (
+    FALLING,
+    FALLS,
+    JUMPED,
+    RISES,
+    RISING,
+    STEMS,
+    SUMS,
+    symptoms_of,
+)
 from pipeline.models.predictor import Predictor
 from pipeline.models.relation import Relation
 from pipeline.models.trend import block_means
 
 TREMOR = 4.0  # standard deviations of the stem's reading
 UNSEEN = 1.5  # the future strays further than the history that the model was fitted to
+HEAVY = 3.0  # quick excursions are heavy-tailed, and an alarm is raised at the top of one
 FEWEST = 16
+PRESSURES = ("inlet_pressure", "outlet_pressure")
 
 
 def learn_norms(
@@ -64,13 +66,13 @@ def learn_norms(
         return sums.astype(float)
 
     values = samples.values.reshape(len(healthy), -1)[healthy]
-    norms = Norms(
-        inlet=_line(anatomy, values, layout.slot("inlet_pressure")),
-        outlet=_line(anatomy, values, layout.slot("outlet_pressure")),
-    )
+    inlet, outlet = (_line(anatomy, values, layout.slot(role)) for role in PRESSURES)
+    norms = Norms(inlet=inlet, outlet=outlet)
     if anatomy.stem != ABSENT:
-        sums = trace(norms)
-        norms = replace(norms, tremor=_tremor(anatomy, sums[sums[:, STEMS] > 0, OFFSET]))
+        sums = trace(replace(norms, tremor=1.0))
+        norms = replace(
+            norms, tremor=_tremor(anatomy, symptoms_of(sums[sums[:, STEMS] > 0])[0][:, OFFSET])
+        )
     return replace(norms, scatters=_scatters(anatomy, norms, trace(norms)))
 
 
@@ -82,7 +84,7 @@ def _line(anatomy: Anatomy, values: Array, slot: int) -> Line:
     flow, pressure = pairs[np.isfinite(pairs).all(axis=1)].T
     if len(flow) < FEWEST:
         return Line()
-    load = (flow / (abs(anatomy.tag(anatomy.flow).typical) or 1.0)) ** 2
+    load = (flow / anatomy.typical_flow) ** 2
     length = int(np.clip(len(load) // 100, 1, QUICK))
     x, y = (_clipped(np.diff(block_means(series, length))) for series in (load, pressure))
     # More flow can only lower the inlet pressure and raise the outlet's.
@@ -100,10 +102,13 @@ def _tremor(anatomy: Anatomy, offsets: Array) -> float:
 
 def _scatters(anatomy: Anatomy, norms: Norms, sums: Array) -> tuple[Scatter | None, ...]:
     means, counts = symptoms_of(sums)
-    series = [means[counts[:, symptom] > 0, symptom] for symptom in range(LAG)]
+    series = [
+        means[counts[:, symptom] > 0.5 * np.quantile(counts[:, symptom], 0.9), symptom]
+        for symptom in range(LAG)
+    ]
     hour = HOUR // anatomy.layout.period
     # The least slow scatter to allow for, however steady a short history was.
-    floors = {OFFSET: 0.03, EXCESS: 0.5, SPREAD: 0.01}
+    floors = {OFFSET: 0.03, EXCESS: 0.5, SPREAD: 0.005, SLIP: 0.001}
     floors |= {INLET: 0.005 * abs(norms.inlet.level), OUTLET: 0.005 * abs(norms.outlet.level)}
     found = [
         _scatter(series[symptom], hour, floors[symptom])
@@ -111,16 +116,21 @@ def _scatters(anatomy: Anatomy, norms: Norms, sums: Array) -> tuple[Scatter | No
         else None
         for symptom in range(LAG)
     ]
-    moves = sums[sums[:, RISES] + sums[:, FALLS] > 0]
-    for each in (moves[:, FALLING] - moves[:, RISING], moves[:, JUMPED]):
-        if found[OFFSET] is None:
-            found.append(None)
-        elif len(each) < FEWEST:
-            found.append(Scatter(0.0, norms.tremor**2, 0.0, norms.tremor**2))
-        else:
-            each = _clipped(each)
-            found.append(Scatter(each.mean(), each.var() + 1e-4, 0.0, 0.1 * each.var() + 1e-4))
-    return tuple(found)
+    if found[OFFSET] is None:
+        return (*found, None, None)
+    weights = sums[:, RISES] + sums[:, FALLS]
+    moves, weights = sums[weights > 0], weights[weights > 0]
+    lags, jumps = moves[:, FALLING] - moves[:, RISING], moves[:, JUMPED]
+    return (*found, *(_per_move(each / weights, weights, norms.tremor) for each in (lags, jumps)))
+
+
+def _per_move(values: Array, weights: Array, tremor: float) -> Scatter:
+    if weights.sum() < FEWEST:
+        return Scatter(0.0, tremor**2, 0.0, tremor**2)
+    values = np.clip(values, *np.quantile(values, [0.02, 0.98]))
+    mean = float(np.average(values, weights=weights))
+    variance = float(np.average((values - mean) ** 2, weights=weights)) + (0.1 * tremor) ** 2
+    return Scatter(mean, variance, 0.0, 0.1 * variance)
 
 
 def _scatter(series: Array, hour: int, floor: float) -> Scatter:
@@ -130,7 +140,7 @@ def _scatter(series: Array, hour: int, floor: float) -> Scatter:
     return Scatter(
         float(series.mean()),
         white=max(whole - lasting, floor**2),
-        quick=max(lasting - slow, 0.0),
+        quick=HEAVY * max(lasting - slow, 0.0),
         slow=max(UNSEEN * slow, floor**2),
     )
 

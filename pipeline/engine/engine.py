@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from pipeline.alarms import events
-from pipeline.alarms.annunciator import FAILURE, KINDS, Annunciator
+from pipeline.alarms.annunciator import FAILURE, KINDS, Announced, Annunciator
 from pipeline.alarms.events import Event
 from pipeline.align.grid import Grid, Samples
 from pipeline.align.routing import Readings, Router
@@ -16,6 +17,9 @@ from pipeline.align.screen import WHOLE_VALVE, Screen
 from pipeline.clock import as_datetime
 from pipeline.compiled import Array, Record
 from pipeline.detection.detector import Detector
+from pipeline.diagnosis.anatomy import Anatomy
+from pipeline.diagnosis.diagnoser import Diagnoser
+from pipeline.diagnosis.evidence import Judged
 from pipeline.engine.model import ValveModel
 from pipeline.models.predictor import Predictions, Predictor
 from pipeline.roles import TagUse
@@ -43,11 +47,13 @@ class Engine:
         )
         self.grid = Grid(layouts)
         self.screen = Screen(layouts)
-        self.predictor = Predictor(
-            [(model.layout, [watch.relation for watch in model.watches]) for model in models]
-        )
+        valves = [(model.layout, [watch.relation for watch in model.watches]) for model in models]
+        self.predictor = Predictor(valves)
         self.detector = Detector([model.watched() for model in models])
         self.annunciator = Annunciator(self.detector.first_relation)
+        self.diagnoser = Diagnoser(
+            [(Anatomy(*valve), model.norms) for valve, model in zip(valves, models, strict=True)]
+        )
 
     def relation_names(self) -> pa.Table:
         """Give the `valve` and `signal` of each relation, in the order of the fleet's arrays."""
@@ -71,6 +77,8 @@ class Engine:
         yield "lags", self.predictor.state, relations
         yield "statistics", self.detector.state, relations
         yield "alarms", self.annunciator.state, valves
+        yield "evidence", self.diagnoser.evidence.state, valves
+        yield "diagnoses", self.diagnoser.state, valves
 
     def feed(self, table: pa.Table) -> Iterator[Step]:
         return self.process(self.router.route(table))
@@ -81,48 +89,93 @@ class Engine:
             screened = self.screen.screen(samples)
             predictions = self.predictor.predict(samples)
             verdicts = self.detector.judge(samples, screened.status, predictions)
-            status, changes = self.annunciator.announce(
-                samples, screened, predictions.first, verdicts
-            )
-            step = Step(samples, status, predictions, verdicts, [])
-            step.events.extend(self._event(step, change) for change in changes)
-            yield step
+            announced = self.annunciator.announce(samples, screened, predictions.first, verdicts)
+            judged = Judged(samples, announced.status, predictions, verdicts)
+            yield Step(*judged, list(self._events(judged, announced)))
 
-    def _event(self, step: Step, change: Record) -> Event:
-        sample, subject, kind = change["sample"], change["subject"], KINDS[change["kind"]]
-        model = self.models[step.samples.valve[sample]]
-        measured = expected = math.nan
-        if change["kind"] == FAILURE:
-            relation, row = (
-                model.watches[subject].relation,
-                step.predictions.first[sample] + subject,
-            )
-            tag, verdict = model.layout.tags[relation.target], step.verdicts[row]
-            measured, expected = step.predictions.rows[row]["measured"], verdict["expected"]
-            signal: str | None = tag.label
-            message = events.failure_message(
-                relation.kind, tag, verdict["statistic"], measured - expected
-            )
-        elif subject == WHOLE_VALVE:
-            signal, message = None, events.data_message(None, math.nan)
+    def _events(self, judged: Judged, announced: Announced) -> Iterator[Event]:
+        """Gather evidence up to each change and no further, so that no diagnosis looks ahead."""
+        done = 0
+        for change in announced.changes:
+            yield from self._updates(judged, announced, done, change["sample"] + 1)
+            done = change["sample"] + 1
+            yield (self._failure if change["kind"] == FAILURE else self._data)(judged, change)
+        yield from self._updates(judged, announced, done, len(judged.status))
+
+    def _updates(
+        self, judged: Judged, announced: Announced, start: int, stop: int
+    ) -> Iterator[Event]:
+        for sample in self.diagnoser.evidence.gather(judged, start, stop):
+            raised = announced.raised[sample]
+            if diagnosis := self.diagnoser.review(judged, sample, raised):
+                first = judged.predictions.first[sample]
+                count = len(self.models[judged.samples.valve[sample]].watches)
+                worst = int(np.nanargmax(judged.verdicts["score"][first : first + count]))
+                details = self._comparison(judged, sample, worst) | vars(diagnosis)
+                yield self._event(judged, sample, FAILURE, raised, "updated", details)
+
+    def _failure(self, judged: Judged, change: Record) -> Event:
+        sample = change["sample"]
+        details = self._comparison(judged, sample, change["subject"])
+        if change["standing"]:
+            details |= vars(self.diagnoser.open(judged, sample, change["since"]))
         else:
-            tag = model.layout.tags[subject]
-            value = step.samples.values[step.samples.cell[sample] + subject]
-            signal, message = tag.label, events.data_message(tag, value)
+            details |= vars(self.diagnoser.close(judged.samples.valve[sample], change["since"]))
+        return self._change(judged, change, details)
+
+    def _data(self, judged: Judged, change: Record) -> Event:
+        samples, sample, subject = judged.samples, change["sample"], change["subject"]
+        details: dict[str, Any] = {"since": as_datetime(change["since"])}
+        if subject == WHOLE_VALVE:
+            details["message"] = events.data_message(None, math.nan)
+        else:
+            tag = self.models[samples.valve[sample]].layout.tags[subject]
+            value = samples.values[samples.cell[sample] + subject]
+            details |= {"signal": tag.label, "message": events.data_message(tag, value)}
+        if change["standing"]:
+            details |= {"check": events.DATA_CHECK, "category": events.DATA_CATEGORY}
+        return self._change(judged, change, details)
+
+    def _comparison(self, judged: Judged, sample: int, subject: int) -> dict[str, Any]:
+        model = self.models[judged.samples.valve[sample]]
+        relation, row = model.watches[subject].relation, judged.predictions.first[sample] + subject
+        tag, verdict = model.layout.tags[relation.target], judged.verdicts[row]
+        measured, expected = judged.predictions.rows[row]["measured"], verdict["expected"]
+        return {
+            "signal": tag.label,
+            "measured": _rounded(measured),
+            "expected": _rounded(expected),
+            "message": events.failure_message(
+                relation.kind, tag, verdict["statistic"], measured - expected
+            ),
+        }
+
+    def _change(self, judged: Judged, change: Record, details: dict[str, Any]) -> Event:
+        if not change["standing"]:
+            details["message"] = events.cleared_message(KINDS[change["kind"]])
+        event = "raised" if change["standing"] else "cleared"
+        return self._event(
+            judged, change["sample"], change["kind"], change["raised"], event, details
+        )
+
+    def _event(
+        self,
+        judged: Judged,
+        sample: int,
+        kind: int,
+        raised: int,
+        event: str,
+        details: dict[str, Any],
+    ) -> Event:
+        valve = judged.samples.valve[sample]
         return Event(
-            time=as_datetime(step.samples.decided[sample]),
-            valve=model.valve,
-            alarm=events.alarm_id(model.valve, kind, change["raised"]),
-            seq=int(change["seq"]),
-            event="raised" if change["standing"] else "cleared",
-            kind=kind,
-            since=as_datetime(change["since"]),
-            signal=signal,
-            measured=_rounded(measured),
-            expected=_rounded(expected),
-            message=message if change["standing"] else events.cleared_message(kind),
-            check=events.DATA_CHECK if kind == "data" and change["standing"] else "",
-            category=events.DATA_CATEGORY if kind == "data" and change["standing"] else "",
+            time=as_datetime(judged.samples.decided[sample]),
+            valve=self.models[valve].valve,
+            alarm=events.alarm_id(self.models[valve].valve, KINDS[kind], raised),
+            seq=self.annunciator.next_number(valve, kind, first=event == "raised"),
+            event=event,
+            kind=KINDS[kind],
+            **details,
         )
 
 

@@ -1,0 +1,115 @@
+"""Rules for a valve whose flow and pressures disagree with its opening.
+
+Each cause moves the flow and the two pressures in its own proportions. The pipework is the
+witness: at a given true flow it gives the same pressures, whatever has happened to the trim.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.align.layout import ABSENT
+from pipeline.diagnosis.case import Case, Finding, Suspect
+from pipeline.diagnosis.course import Amount, posterior
+from pipeline.diagnosis.norms import EXCESS, INLET, OUTLET
+from pipeline.diagnosis.record import NARROWNESS
+
+TOLERANCE = 0.2  # of each proportion
+TAILS = 6  # degrees of freedom of the errors: an upset may move a pressure at the same time
+NO_FIT = 7.0  # the log misfit past which a cause is ruled out
+SUDDEN = 0.5  # hours; wear takes longer
+
+
+class Signature(NamedTuple):
+    cause: str
+    prior: float
+    sign: int  # of its first symptom; 0 if it may have either
+    moves: dict[int, float]  # each symptom, for a unit of the first
+    strains: dict[int, float] | None = None  # what the model must allow for, and may get wrong
+
+
+def capacity(case: Case) -> Finding:
+    series = {one: case.series(one) for one in (EXCESS, INLET, OUTLET) if case.shows(one)}
+    courses = posterior(case.timeline, *series.values())
+    course = int(np.argmax(courses))
+    seen = {symptom: one.amount(course) for symptom, one in series.items()}
+    if all(abs(amount.value) < 1.5 * amount.error for amount in seen.values()):
+        return Finding()
+    # The pipework's loss is known only roughly, and the flow may have moved with the fault.
+    for symptom, line in ((INLET, case.norms.inlet), (OUTLET, case.norms.outlet)):
+        if symptom in seen:
+            slack = TOLERANCE * line.loss * seen[EXCESS].value / 50
+            seen[symptom] = Amount(seen[symptom].value, math.hypot(seen[symptom].error, slack))
+
+    suspects = []
+    for signature in _signatures(case, course, seen[EXCESS].value):
+        if (misfit := _misfit(signature, seen)) < NO_FIT:
+            odds = math.log(signature.prior) - misfit
+            suspects.append(Suspect(signature.cause, odds, next(iter(signature.moves))))
+    total = np.logaddexp.reduce([suspect.odds for suspect in suspects])
+    return Finding([Suspect(s.cause, s.odds - total, s.symptom) for s in suspects], courses)
+
+
+def _signatures(case: Case, course: int, excess: float) -> list[Signature]:
+    anatomy, inlet, outlet = case.anatomy, case.norms.inlet, case.norms.outlet
+    line, trend = case.timeline, anatomy.relations[anatomy.flow].trend
+    sudden = line.length[course] < SUDDEN and line.first[course] > 0
+    metered = {EXCESS: 1.0, INLET: -inlet.loss / 50, OUTLET: -outlet.loss / 50}
+    found = [
+        Signature("erosion", 0.5 if sudden else 1.0, 1, {EXCESS: 1.0}),
+        Signature("leak", 0.8 * math.exp(_leak_odds(case, course, excess)), 1, {EXCESS: 1.0}),
+        Signature("clogging", 1.0, -1, {EXCESS: 1.0}),
+        Signature("flow-sensor", 0.5, 0, metered),
+    ]
+    feed = abs(inlet.level + inlet.loss)
+    if trend.inlet != ABSENT:
+        drop = max(inlet.level + inlet.loss - outlet.level - outlet.loss, 0.01 * feed)
+        choked = drop > trend.choke * feed
+        found += [
+            Signature(
+                "pressure-sensor", 0.6, 0, {INLET: 1, EXCESS: -50 / (feed if choked else drop)}
+            ),
+            Signature("pressure-sensor", 0.3, 0, {OUTLET: 1, EXCESS: 0 if choked else 50 / drop}),
+            Signature("supply", 0.5, -1, {INLET: 1.0}, {EXCESS: 50 / drop}),
+        ]
+    elif case.shows(INLET):
+        found += [
+            Signature("pressure-sensor", 0.3, 0, {INLET: 1.0}),
+            Signature("supply", 1.0, -1, {INLET: 1.0, EXCESS: 100 / feed}),
+        ]
+    else:
+        found.append(Signature("supply", 1.5 if sudden else 0.6, -1, {EXCESS: 1.0}))
+    if not anatomy.has_position:
+        # Nothing checks the opening, so a displaced stem or a wrong reading looks like the trim.
+        if anatomy.stem == ABSENT:
+            found.append(Signature("position-sensor", 0.6, 0, {EXCESS: 1.0}))
+        else:
+            found.append(Signature("actuator", 0.7, -int(np.sign(case.gain)), {EXCESS: 1.0}))
+    return found
+
+
+def _misfit(signature: Signature, seen: dict[int, Amount]) -> float:
+    """Minus the log likelihood of the symptoms, at the size of this cause that suits them best."""
+    if (first := next(iter(signature.moves))) not in seen:
+        return math.inf
+    values, errors = np.array(list(seen.values())).T
+    moves = np.array([signature.moves.get(symptom, 0.0) for symptom in seen])
+    size = np.sum(moves * values / errors**2) / np.sum((moves / errors) ** 2)
+    if size * signature.sign < 0:
+        return math.inf
+    rough = {**signature.moves, **(signature.strains or {}), first: 0.0}
+    widened = np.hypot(errors, [TOLERANCE * size * rough.get(symptom, 0.0) for symptom in seen])
+    size = np.sum(moves * values / widened**2) / np.sum((moves / widened) ** 2)
+    left = (values - size * moves) / widened
+    return float(np.sum((TAILS + 1) / 2 * np.log1p(left**2 / TAILS)))
+
+
+def _leak_odds(case: Case, course: int, excess: float) -> float:
+    """A leak adds the same flow at every opening, even shut; wear adds the same share."""
+    state, line, series = case.state, case.timeline, case.series(EXCESS)
+    if excess > 3 and state["shut_at"] > line.time(line.onset[course] / 2):
+        return 3.0 if 0.2 * excess < state["passing"] < 3 * excess else -1.5
+    shape = line.shape(course)
+    better = series.misfit(shape) - series.misfit(shape * case.flow_mean(NARROWNESS))
+    return float(np.clip(better / 4, -1.5, 1.5))

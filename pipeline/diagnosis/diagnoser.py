@@ -1,0 +1,170 @@
+"""Gives an alarm its diagnosis, and a new one when there is news."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import numpy as np
+
+from pipeline.clock import as_datetime
+from pipeline.compiled import Record, fields
+from pipeline.diagnosis import wording
+from pipeline.diagnosis.anatomy import Anatomy
+from pipeline.diagnosis.case import Case, Finding
+from pipeline.diagnosis.course import quantiles
+from pipeline.diagnosis.evidence import Evidence, Judged
+from pipeline.diagnosis.norms import LAG, Norms
+from pipeline.diagnosis.outlook import LIMITS, Outlook, outlook_for
+from pipeline.diagnosis.rules import certainty, examine
+
+CAUSES = ("", *LIMITS)
+CONFIDENCES = ("", "low", "medium", "high")
+CATEGORIES = ("maintenance-required", "out-of-specification", "failure")
+MAINTENANCE, OUT_OF_SPECIFICATION, FAILED = range(3)
+HIGH = 3
+MOST_CAUSES = 3
+UNLIKELY = 0.01  # a cause less probable than this is not listed
+ACTIVE = 0.6  # the score above which a broken relation still has something to show
+
+# What a review found, by places in the tuples above.
+SUMMARY = fields(
+    causes=(np.int8, MOST_CAUSES),
+    confidence=np.int8,
+    category=np.int8,
+    share=float,  # of the limit
+    dates=(int, 3),
+    since=int,
+)
+STATE = fields(told=SUMMARY, last=SUMMARY)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """The fields that diagnosis gives to an event."""
+
+    since: datetime
+    causes: tuple[str, ...] = ()
+    confidence: str = ""
+    size: str = ""
+    check: str = ""
+    category: str = ""
+    outlook: str = ""
+    limit_earliest: datetime | None = None
+    limit_at: datetime | None = None
+    limit_latest: datetime | None = None
+
+
+class Diagnoser:
+    def __init__(self, valves: Sequence[tuple[Anatomy, Norms]]) -> None:
+        self._valves = valves
+        self.evidence = Evidence(valves)
+        self.state = np.zeros(len(valves), STATE)
+
+    def open(self, judged: Judged, sample: int, since: int) -> Diagnosis:
+        """Diagnose an alarm just raised. `since` stands unless the evidence dates it."""
+        state = self.state[judged.samples.valve[sample]]
+        diagnosis = self._review(judged, sample, judged.samples.time[sample], since)
+        state["told"] = state["last"]
+        return diagnosis
+
+    def review(self, judged: Judged, sample: int, raised: int) -> Diagnosis | None:
+        """Diagnose a standing alarm again, and return the result if it is news."""
+        state = self.state[judged.samples.valve[sample]]
+        before = state["last"].copy()
+        diagnosis = self._review(judged, sample, raised, state["told"]["since"] or raised)
+        if not _is_news(state["last"], before, state["told"]):
+            return None
+        state["told"] = state["last"]
+        return diagnosis
+
+    def close(self, valve: int, since: int) -> Diagnosis:
+        """Repeat the last causes, and forget the fault so that it cannot colour the next."""
+        told = self.state[valve]["told"]
+        self.evidence.state[valve]["filled"] = 0
+        return Diagnosis(as_datetime(told["since"] or since), _names(told))
+
+    def _review(self, judged: Judged, sample: int, raised: int, since: int) -> Diagnosis:
+        valve, first = judged.samples.valve[sample], judged.predictions.first[sample]
+        anatomy, norms = self._valves[valve]
+        own = slice(first, first + len(anatomy.relations))
+        verdicts = zip(anatomy.relations, judged.verdicts[own], strict=True)
+        broken = {one.kind for one, v in verdicts if v["broken"] and not v["score"] < ACTIVE}
+        case = Case(
+            anatomy, norms, self.evidence.state[valve], judged.predictions.rows[own], broken, raised
+        )
+        finding, summary = examine(case), self.state[valve]["last"]
+        if not finding.suspects:
+            self.state[valve]["last"] = (0, 0, OUT_OF_SPECIFICATION, 0.0, 0, since)
+            category = CATEGORIES[OUT_OF_SPECIFICATION]
+            return Diagnosis(as_datetime(since), check=wording.NO_CAUSE_CHECK, category=category)
+
+        suspect, outlook = finding.suspects[0], _outlook(case, finding)
+        likely = [one.cause for one in finding.suspects if one.odds > math.log(UNLIKELY)]
+        summary["causes"] = [CAUSES.index(cause) for cause in [*likely, "", ""][:MOST_CAUSES]]
+        summary["confidence"] = 1 + np.searchsorted([0.65, 0.95], certainty(finding.suspects))
+        summary["category"] = _category(suspect.cause, outlook)
+        summary["share"], summary["dates"] = np.nan_to_num(outlook.share), outlook.dates or 0
+        summary["since"] = _onset(case, finding, since, case.timeline.now > raised)
+        diagnosis = Diagnosis(
+            as_datetime(summary["since"]),
+            _names(summary),
+            CONFIDENCES[summary["confidence"]],
+            wording.size_text(suspect, outlook.size, case.sweep),
+            wording.CHECKS[suspect.cause],
+            CATEGORIES[summary["category"]],
+            wording.outlook_text(suspect.cause, outlook),
+        )
+        if outlook.dates:
+            earliest, at, latest = map(as_datetime, outlook.dates)
+            return replace(diagnosis, limit_earliest=earliest, limit_at=at, limit_latest=latest)
+        return diagnosis
+
+
+def _outlook(case: Case, finding: Finding) -> Outlook:
+    suspect = finding.suspects[0]
+    outlook = outlook_for(case, suspect)
+    # Friction is measured when the stem moves. Until it does, its size is only a lower bound.
+    if suspect.symptom == LAG and (suspect.cause == "stuck" or not outlook.size > case.sweep / 3):
+        return Outlook(limit=outlook.limit)
+    return outlook
+
+
+def _category(cause: str, outlook: Outlook) -> int:
+    if cause == "stuck" or (outlook.share >= 3 and cause != "supply"):
+        return FAILED
+    return OUT_OF_SPECIFICATION if outlook.share >= 1 or cause == "supply" else MAINTENANCE
+
+
+def _onset(case: Case, finding: Finding, since: int, keep: bool) -> int:
+    """Date the onset. An earlier estimate stands while the evidence, now coarser, allows it."""
+    assert finding.courses is not None
+    line = case.timeline
+    early, middle, late = quantiles(line.onset, finding.courses, (0.05, 0.5, 0.95))
+    if keep and line.time(1.25 * early) <= since <= line.time(0.8 * late):
+        return since
+    return min(line.time(max(middle, line.start[0]) + line.period), case.raised)
+
+
+def _names(summary: Record) -> tuple[str, ...]:
+    return tuple(CAUSES[cause] for cause in summary["causes"] if cause)
+
+
+def _is_news(found: Record, before: Record, told: Record) -> bool:
+    """Say whether a review has changed what maintenance should do, or when."""
+    cause = found["causes"][0]
+    if found["category"] > told["category"] and cause:
+        return True
+    if cause != told["causes"][0]:
+        steady = cause == before["causes"][0] and found["confidence"] >= told["confidence"]
+        return bool(steady or found["confidence"] == HIGH > told["confidence"])
+    if found["confidence"] == HIGH > told["confidence"]:
+        return True
+    if abs(found["share"] - told["share"]) > max(0.3, 0.4 * told["share"]):
+        return True
+    earliest, likeliest, latest = found["dates"]
+    if likeliest and told["dates"][1]:
+        sharper = 4 * (latest - earliest) < told["dates"][2] - told["dates"][0]
+        return bool(sharper or not told["dates"][0] <= likeliest <= told["dates"][2])
+    # A trend has come or gone, in two reviews running.
+    return bool(likeliest) == bool(before["dates"][1]) != bool(told["dates"][1])

@@ -1,0 +1,75 @@
+"""How large a fault is, and when it will reach its limit if it goes on growing as it has."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from pipeline.clock import HOUR, YEAR
+from pipeline.diagnosis.case import Case, Suspect
+from pipeline.diagnosis.course import posterior, quantiles
+from pipeline.diagnosis.norms import EXCESS, INLET, LAG, OFFSET, OUTLET
+
+LIMITS = {  # percent: of travel for the stem, else of the flow or the pressure
+    **dict.fromkeys(("stuck", "stiction", "deadband"), 3.0),
+    **dict.fromkeys(("actuator", "position-sensor"), 5.0),
+    **dict.fromkeys(("leak", "erosion", "clogging", "supply"), 15.0),
+    **dict.fromkeys(("flow-sensor", "pressure-sensor"), 10.0),
+}
+# The share by which a measured size may be wrong, however long it has been measured.
+BIAS = {OFFSET: 0.03, EXCESS: 0.06, INLET: 0.05, OUTLET: 0.05, LAG: 0.25}
+SHORTEST_TREND = 6.0  # hours
+SURE = 0.8  # the probability that a fault is still growing, past which it is projected
+INTERVAL = (0.05, 0.5, 0.95)
+HORIZON = 2 * YEAR / HOUR
+_DEVIATES = ndtri((np.arange(41) + 0.5) / 41)
+
+
+class Outlook(NamedTuple):
+    size: float = math.nan  # signed, in the limit's units
+    limit: float = math.nan
+    dates: tuple[int, ...] = ()  # earliest, likeliest and latest; none without a trend
+
+    @property
+    def share(self) -> float:
+        return abs(self.size) / self.limit
+
+
+def outlook_for(case: Case, suspect: Suspect) -> Outlook:
+    limit = LIMITS[suspect.cause]
+    if not case.shows(suspect.symptom):
+        return Outlook(limit=limit)
+    series, line = case.series(suspect.symptom), case.timeline
+    scale = _scale(case, suspect)
+    healthy = scale * series.scatter.mean if suspect.symptom == LAG else 0.0
+    weights, changes = posterior(line, series), scale * series.fits.values
+    change = quantiles(changes, weights, (0.5,))[0]
+    now = Outlook(healthy + change, limit)
+
+    # Friction cannot fall below the healthy, so only its rise is a trend.
+    way = 1.0 if suspect.symptom == LAG else math.copysign(1.0, change)
+    errors = np.hypot(scale * series.fits.errors, BIAS[suspect.symptom] * changes)
+    rising = line.growing & (line.length >= SHORTEST_TREND) & (way * changes > 2 * errors)
+    # A ramp that seems to have ended only just now is more likely to have paused.
+    lately = (line.length >= SHORTEST_TREND) & (line.length > -0.75 * line.onset)
+    if now.share >= 1 or weights[lately].sum() < SURE or weights[rising].sum() < 0.1:
+        return now
+    reached = np.maximum(way * changes[rising, None] + errors[rising, None] * _DEVIATES, 1e-9)
+    hours = line.length[rising, None] * ((limit - healthy) / reached - 1)
+    chances = np.repeat(weights[rising], len(_DEVIATES))
+    bounds = quantiles(np.clip(hours.ravel(), 0, HORIZON), chances, INTERVAL)
+    return now if bounds[1] >= HORIZON else now._replace(dates=tuple(map(line.time, bounds)))
+
+
+def _scale(case: Case, suspect: Suspect) -> float:
+    """What one unit of the symptom is in the units of the limit."""
+    if suspect.symptom in (INLET, OUTLET):
+        line = case.norms.inlet if suspect.symptom == INLET else case.norms.outlet
+        return 100 / (abs(line.level + line.loss) or 1.0)
+    if suspect.cause in ("actuator", "position-sensor"):
+        # In the direction in which the position reads, which may be against the command's.
+        if suspect.symptom == OFFSET:
+            return math.copysign(1.0, case.anatomy.percent_of_travel(case.anatomy.stem))
+        return (1 if suspect.cause == "actuator" else -1) / (case.gain or 1.0)
+    return 2.0 if suspect.cause == "deadband" else 1.0  # a deadband is the lag both ways
