@@ -115,7 +115,8 @@ def posterior(timeline: Timeline, *series: Series) -> Array:
     """The probability of each course, if these symptoms have all taken the same."""
     odds = timeline.prior + sum(one.fits.odds for one in series)
     weights: Array = np.exp(odds - odds.max())
-    return weights / weights.sum()
+    weights /= weights.sum()
+    return weights
 
 
 def quantiles(values: Array, weights: Array, shares: tuple[float, ...]) -> list[float]:

@@ -59,7 +59,8 @@ def friction(case: Case) -> Finding:
 
 def displacement(case: Case) -> Finding:
     """If the flow follows the position, the stem is displaced; if the command, the reading is."""
-    courses = posterior(case.timeline, case.series(OFFSET))
+    series = [case.series(symptom) for symptom in (OFFSET, EXCESS) if case.shows(symptom)]
+    courses = posterior(case.timeline, *series)
     course = int(np.argmax(courses))
     offset = case.series(OFFSET).amount(course).value
     real = -math.copysign(TOWARDS_SPRING, offset)
