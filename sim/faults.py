@@ -21,7 +21,7 @@ FULL_SIZE = {  # percent
     "position-sensor": 5.0,
     "flow-sensor": 15.0,
     "pressure-sensor": 15.0,
-    "supply": 15.0,
+    "supply": 50.0,
 }
 SENSOR = {"position-sensor": "position", "flow-sensor": "flow", "pressure-sensor": "inlet_pressure"}
 WEAR = np.dtype([(name, float) for name in (*FULL_SIZE, "seized")])

@@ -174,7 +174,9 @@ def _frozen(tag: Record, seen: Record, is_command: bool) -> bool:
 
 
 @compiled
-def _stopped(valve: Record, state: Record, tags: Array, values: Array, cell: int, time: int) -> bool:
+def _stopped(
+    valve: Record, state: Record, tags: Array, values: Array, cell: int, time: int
+) -> bool:
     """Say whether the loop is in manual or the unit is down."""
     if valve["mode"] != ABSENT and np.isfinite(values[cell + valve["mode"]]):
         automatic = False

@@ -1,15 +1,18 @@
 """Tracks each relation's residual at several speeds, and says when the relation is broken."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pipeline.align.grid import Samples
+from pipeline.align.layout import ABSENT
 from pipeline.clock import DAY
 from pipeline.compiled import Array, Record, compiled, fields, offsets, records
 from pipeline.detection.bounds import Bounds
 from pipeline.models.predictor import Predictions
+from pipeline.models.relation import Relation
 from pipeline.status import BAD_DATA, HEALTHY, OUT_OF_RANGE, WARMING_UP
 
 # The statistics, and the samples that each remembers. The jump is the least of its samples, so
@@ -31,12 +34,15 @@ PERSISTENCE = MEMORY[JUMP]
 RELEASE = 0.6  # the share of its bound under which a statistic counts as quiet
 LOUD = 2.0  # the multiple of its bound that makes a fault plain
 SUDDEN = 100  # samples within which a sudden fault comes, and a plain one ends
+BLIND = 0.1  # doubt, as a share of the typical flow, in which a grown fault could hide
+FAR_OUT = 0.2  # doubt, as a share of the prediction, past which even its noise is unknown
+SPREAD_DOUBT = 0.25  # the share of the doubt about a prediction that may show as spread
 ACTIVITY_DOUBT = 0.35  # the share of unusual movement that a healthy valve may fail to follow
 
 RELATION = fields(
     bounds=(float, COUNT),
     **dict.fromkeys(("cap", "usual_spread", "usual_activity", "follow", "sign"), float),
-    **dict.fromkeys(("usual_roughness", "usual_step"), float),
+    **dict.fromkeys(("usual_roughness", "usual_step", "blind"), float),
     **dict.fromkeys(("period", "short_wait", "long_wait"), int),
     driven=bool,
 )
@@ -45,7 +51,8 @@ STATE = fields(
     run=int,  # samples judged without a break
     count=int,  # samples since the averages were last emptied
     reference=float,  # how far a wandering tag has wandered
-    expected=float,  # averages of the prediction and of its doubt
+    centre=float,  # averages of the residual, the prediction and its doubt
+    expected=float,
     doubt=float,
     last_expected=float,
     recent=(float, PERSISTENCE),  # residuals, and what they exceed their doubt by
@@ -56,11 +63,13 @@ STATE = fields(
     broken=bool,
     calm=int,  # the last time at which every statistic was quiet
     mended=int,  # when it last stopped being broken
-    sudden=bool,
-    relapse=int,  # samples for which it held before it broke again
+    sudden=bool,  # it broke soon after it was calm
+    age=int,  # samples since it broke
+    relapse=int,  # samples for which it had held before that, if they were few
     loud=int,  # samples left within which falling quiet is a plain end
-    plain=bool,
-    quiet=int,
+    blatant=bool,  # since the last plain end, it has been far past a bound
+    quiet=int,  # samples in a row
+    wait=int,  # the quiet samples that will mend it
     stuck_at=float,  # the measurement when the residual was last too large
     moved=bool,
 )
@@ -79,11 +88,11 @@ VERDICT = fields(
 class Watched(NamedTuple):
     """What the detector needs to know of a relation."""
 
+    relation: Relation
     bounds: Bounds
     limits: Sequence[float]  # of each statistic, at the chosen rate; infinite if unused
     period: int
-    driven: bool  # a command should move it
-    falls_only: bool
+    interval: float = math.inf  # between false alarms
 
 
 class Detector:
@@ -114,11 +123,12 @@ def _relation(watched: Watched) -> dict[str, Any]:
     return {
         **vars(watched.bounds),
         "bounds": watched.limits,
-        "sign": -1.0 if watched.falls_only else 0.0,
+        "sign": -1.0 if watched.relation.kind == "supply" else 0.0,
         "period": period,
-        "driven": watched.driven,
+        "driven": watched.relation.trend.driver != ABSENT and watched.relation.kind != "pv",
+        "blind": max(2 * watched.limits[JUMP], BLIND * watched.relation.typical),
         "short_wait": np.clip(span // 200 // period, 8, 120),
-        "long_wait": max(span // 14 // period, 16),
+        "long_wait": max(min(span / 14, watched.interval / 20) // period, 16),
     }
 
 
@@ -158,7 +168,7 @@ def _judge(
                 doubt = min(row["below"], row["above"]) / row["scale"]
                 if state["run"] < PERSISTENCE or _finding_level(relation, state):
                     status = WARMING_UP
-                elif doubt > 2 * relation["bounds"][JUMP]:
+                elif doubt > relation["blind"]:
                     status = OUT_OF_RANGE
 
             reach = row["transient"] + relation["bounds"][JUMP] * row["scale"]
@@ -203,6 +213,7 @@ def _update(relation: Record, state: Record, row: Record, time: int) -> None:
     calmed = min(max(residual, min(low, most)), max(high, least))
     gain = 1 / min(MEMORY[MEDIUM_MEAN], state["count"])
     doubt = min(row["below"], row["above"])
+    state["centre"] += gain * (calmed - state["centre"])
     state["expected"] += gain * (row["expected"] - state["expected"])
     state["doubt"] += gain * (doubt - state["doubt"])
     activity = abs(row["expected"] - state["expected"]) / scale - relation["usual_activity"]
@@ -211,16 +222,18 @@ def _update(relation: Record, state: Record, row: Record, time: int) -> None:
 
     for statistic in range(FAST_MEAN, COUNT):
         value, excused = calmed, above
+        if MEMORY[statistic] > SUDDEN and state["loud"] == SUDDEN:
+            continue  # the slow averages would hold a brief fault long after its end
         if statistic == ROUGHNESS:
-            if state["run"] == 1:
+            if state["run"] == 1 or doubt > FAR_OUT * abs(row["expected"]):
                 continue
             value = min(abs(residual - recent[1]), relation["cap"]) - relation["usual_roughness"]
             excused = min(ACTIVITY_DOUBT * max(step, 0.0), relation["cap"])
         elif statistic > ROUGHNESS:
-            value = min(abs(residual - mean[MEDIUM_MEAN]), relation["cap"])
+            value = min(abs(residual - state["centre"]), relation["cap"])
             value -= relation["usual_spread"]
             excused = ACTIVITY_DOUBT * max(activity, 0.0) + abs(doubt - state["doubt"]) / scale
-            excused = min(transient + excused, relation["cap"])
+            excused = min(transient + excused + SPREAD_DOUBT * doubt / scale, relation["cap"])
         gain = 1 / MEMORY[statistic]
         mean[statistic] += gain * (value - mean[statistic])
         state["below"][statistic] += gain * (below - state["below"][statistic])
@@ -263,17 +276,20 @@ def _decide(
     relation: Record, state: Record, row: Record, values: Array, score: float, time: int
 ) -> None:
     """Break at the first statistic past its bound; mend only on evidence that the fault is over."""
-    bounds, period = relation["bounds"], relation["period"]
+    bounds, period, longest = relation["bounds"], relation["period"], relation["long_wait"]
     jump = values[JUMP] / bounds[JUMP]
     if not state["broken"]:
         if score < RELEASE:
             state["calm"] = time
         if score <= 1:
             return
-        state["broken"], state["plain"], state["moved"], state["loud"] = True, False, True, 0
-        state["sudden"] = time - state["calm"] < SUDDEN * period
         held = (time - state["mended"]) // period
-        state["relapse"] = held if held < relation["long_wait"] else 0
+        state["relapse"] = held if held < longest else 0
+        state["sudden"] = time - state["calm"] < SUDDEN * period
+        state["wait"] = max(longest // 6, 2 * state["relapse"]) if state["sudden"] else longest
+        state["broken"], state["moved"], state["blatant"] = True, True, False
+        state["age"] = state["loud"] = 0
+    state["age"] += 1
 
     # A command that sweeps past a stuck stem agrees with it for a while, and proves nothing.
     if jump > 1:
@@ -283,19 +299,31 @@ def _decide(
     quick = max(jump, values[FAST_MEAN] / bounds[FAST_MEAN])
     loud = quick > (1 if state["sudden"] or state["loud"] > 0 else LOUD)
     state["loud"] = SUDDEN if loud else state["loud"] - 1
+    state["blatant"] |= quick > LOUD
     lately = 0.0
     for age in range(PERSISTENCE):
         lately += abs(state["recent"][age]) / PERSISTENCE
     if state["loud"] > 0 and lately < RELEASE * min(bounds[JUMP], 2 * bounds[FAST_MEAN]):
-        # What the averages hold is the fault that has just ended: start them again.
-        state["loud"], state["plain"], state["quiet"] = 0, True, 0
-        for statistic in (FAST_MEAN, MEDIUM_MEAN, SLOW_MEAN, FAST_SPREAD, SLOW_SPREAD):
-            state["mean"][statistic] = state["below"][statistic] = state["above"][statistic] = 0.0
+        _end_plainly(relation, state)
         return
 
     _measure(state, values, 0.5)
     worst = _worst(relation, values)
     state["quiet"] = state["quiet"] + 1 if values[worst] < RELEASE * bounds[worst] else 0
-    wait = max(relation["short_wait"], min(3 * state["relapse"] // 2, relation["long_wait"]))
-    if state["quiet"] >= (wait if state["plain"] else relation["long_wait"]) and state["moved"]:
-        state["broken"], state["calm"], state["mended"] = False, time, time
+    if not state["quiet"] and not loud:
+        state["wait"] += 1  # the longer it hovers, the less a quiet spell proves
+    wait = max(min(state["wait"], longest), relation["short_wait"])
+    if state["quiet"] >= wait and state["moved"]:
+        state["broken"], state["calm"], state["mended"], state["loud"] = False, time, time, 0
+
+
+@compiled
+def _end_plainly(relation: Record, state: Record) -> None:
+    """The residual has dropped back. What the averages hold is the fault, so empty them."""
+    for statistic in (FAST_MEAN, MEDIUM_MEAN, SLOW_MEAN, FAST_SPREAD, SLOW_SPREAD):
+        if MEMORY[statistic] < SUDDEN or state["blatant"]:
+            state["mean"][statistic] = state["below"][statistic] = state["above"][statistic] = 0.0
+    if state["blatant"]:
+        state["wait"] = max(min(state["age"] // 24, relation["long_wait"] // 6), state["relapse"])
+    state["centre"] = state["recent"].mean()
+    state["loud"], state["quiet"], state["blatant"] = 0, 0, False

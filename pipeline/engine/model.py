@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from pipeline.align.layout import ABSENT, Layout
+from pipeline.align.layout import Layout
 from pipeline.detection import rate
 from pipeline.detection.bounds import Bounds
 from pipeline.detection.detector import Watched
@@ -61,16 +61,20 @@ class ValveModel:
         return rate.rate_of(min(watch.bounds.span for watch in self.watches))
 
     def watched(self) -> list[Watched]:
-        """Share the valve's false alarms equally among the statistics of all its relations."""
-        used = sum(tail is not None for watch in self.watches for tail in watch.bounds.tails)
-        interval = rate.interval_of(self.false_alarms) * used
+        """Share the valve's false alarms equally among its relations."""
+        # A relation's means rise together, and so do its spreads. A supply is far from its bounds.
+        shares = 2 * max(sum(watch.relation.kind != "supply" for watch in self.watches), 1)
+        interval = rate.interval_of(self.false_alarms)
         return [
             Watched(
+                watch.relation,
                 watch.bounds,
-                [tail.bound(interval) if tail else math.inf for tail in watch.bounds.tails],
+                [
+                    tail.bound(shares * interval) if tail else math.inf
+                    for tail in watch.bounds.tails
+                ],
                 self.layout.period,
-                driven=watch.relation.trend.driver != ABSENT,
-                falls_only=watch.relation.kind == "supply",
+                interval,
             )
             for watch in self.watches
         ]

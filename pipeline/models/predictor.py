@@ -13,7 +13,10 @@ from pipeline.models.relation import HEAD, LONGEST_DELAY, OPENING, POWERS, RADIA
 
 # Past the history's range, a healthy valve gives between these shares of the change that its
 # trend predicts. The near side matters: a failing valve answers its command with too little.
-RESPONSE = {"position": (0.8, 1.2), "flow": (0.3, 3.0), "pv": (0.0, 3.0)}
+RESPONSE = {"position": (0.9, 1.1), "flow": (0.65, 1.5), "pv": (0.0, 3.0)}
+GUESSED_RESPONSE = (0.3, 3.0)  # of a flow whose slope the history did not show
+STARVED = 0.2  # the near side for a valve that opens, if no tag shows the pipes taking the drop
+STOP = 0.02  # of the travel: near either end, positioners drive the stem onto its stop
 HEAD_DOUBT = 0.25  # share of the change due to a pressure drop that the history did not cover
 INPUT_DOUBT = 1.5  # times the change that an input's slope suggests, past its range
 
@@ -21,7 +24,7 @@ RELATION = fields(
     **dict.fromkeys(("target", "driver", "inlet", "outlet", "settling", "form"), int),
     **dict.fromkeys(("first_input", "inputs", "cautions", "first_number", "features"), int),
     **dict.fromkeys(("level", "slope", "bend", "middle", "delay", "gain", "fade"), float),
-    **dict.fromkeys(("usual_motion", "choke", "typical", "intercept", "variance"), float),
+    **dict.fromkeys(("usual_motion", "choke", "typical", "intercept", "variance", "stop"), float),
     **dict.fromkeys(("driver_range", "travel", "head_range", "limits", "response"), (float, 2)),
     has_variance=bool,
     period=int,
@@ -96,7 +99,10 @@ def _relation(timed: tuple[int, Relation], first_input: int, first_number: int) 
         "gain": 1 / (1 + trend.lag),
         "fade": fading(trend.lag, trend.delay),
         "settling": math.ceil(trend.delay + 3 * trend.lag),
-        "response": RESPONSE.get(relation.kind, (1.0, 1.0)),
+        "response": GUESSED_RESPONSE
+        if relation.kind == "flow" and not trend.measured
+        else RESPONSE.get(relation.kind, (1.0, 1.0)),
+        "stop": STOP * (trend.travel[1] - trend.travel[0]) if relation.kind != "pv" else 0.0,
         "first_input": first_input,
         "inputs": len(remainder.inputs),
         "cautions": len(relation.cautions),
@@ -186,13 +192,25 @@ def _along_curve(relation: Record, state: Record, row: Record) -> None:
         rise, slope = (growth - 1) / bend, slope * growth
         straight = slope * past
         curved = slope * math.expm1(bend * past) / bend if past != 0 else 0.0
-    row["expected"] += relation["slope"] * rise + curved
+    edge = relation["level"] + relation["slope"] * rise
+    row["expected"] = edge + curved
     row["opening"], row["settled"] = opening, state["run"] > relation["settling"]
     row["transient"] = abs(slope) * max(state["motion"] - relation["usual_motion"], 0.0)
 
-    near = abs(curved) - relation["response"][0] * min(abs(straight), abs(curved))
-    far = relation["response"][1] * max(abs(straight), abs(curved)) - abs(curved)
-    row["below"], row["above"] = (near, far) if curved > 0 else (far, near)
+    if past != 0:
+        least, most = min(abs(straight), abs(curved)), max(abs(straight), abs(curved))
+        response = relation["response"][0]
+        if relation["typical"] > 0 and edge > 0:
+            # A narrow history cannot tell a linear trim from an equal-percentage one.
+            percentage = edge * abs(math.expm1(min(straight / edge, 4.0)))
+            least, most = min(least, percentage), max(most, percentage)
+            if curved > 0 and relation["inlet"] == ABSENT:
+                response = STARVED
+        near, far = abs(curved) - response * least, relation["response"][1] * most - abs(curved)
+        row["below"], row["above"] = (near, far) if curved > 0 else (far, near)
+    if min(opening - relation["travel"][0], relation["travel"][1] - opening) < relation["stop"]:
+        row["below"] += abs(slope) * relation["stop"]
+        row["above"] += abs(slope) * relation["stop"]
 
 
 @compiled

@@ -18,13 +18,13 @@ from pipeline.status import HEALTHY, OFF
 from pipeline.training.history import History
 
 MEMORIES_NEEDED = 12  # a statistic is used only if the history is this many times its memory
-SUPPLY_LOST = 0.3  # the share of the inlet pressure; less is the plant's own business
+SUPPLY_LOST = 0.25  # the share of the inlet pressure; less is the plant's own business
 SLIGHT_POSITION = 0.005  # of the travel
 SLIGHT_FLOW = 0.01  # of the typical flow
 # Long averages are nearly Gaussian, so it is the squares of their peaks that are exponential.
 POWERS = (1.0, 1.0, 1.5, 2.0, 1.0, 1.0, 1.5)
 WANDERS = 0.3
-DRIFT = 0.3
+DRIFT = 0.27
 
 
 def calibrate(
@@ -59,21 +59,21 @@ def calibrate(
     status = np.full(len(unseen), OFF)
     status[rows] = HEALTHY
     trace = np.full((len(unseen), COUNT), np.nan)
-    watched = Watched(bounds, [math.inf] * COUNT, period, False, relation.kind == "supply")
+    watched = Watched(relation, bounds, [math.inf] * COUNT, period)
     predictions = Predictions(np.arange(len(unseen)), unseen)
     Detector([[watched]]).judge(history.samples(), status, predictions, trace)
 
     slight = _slight(relation, tag)
     drift = math.hypot(np.std(block_means(residual, max(len(rows) // 8, 1))), 0.3 * slight)
-    drift *= DRIFT * max(0.0, math.log10(14 * DAY / bounds.span))
+    drift *= DRIFT * max(0.0, math.log10(100 * DAY / bounds.span))
     tails = tuple(
         _tail(statistic, np.nan_to_num(trace[rows, statistic]), bounds, resolution, slight, drift)
         for statistic in range(COUNT)
     )
-    if relation.kind == "pv" and history.layout.slot("position") != ABSENT:
-        # The position shows stick-slip directly, so a swinging pv adds only the plant's upsets.
+    if relation.kind in ("flow", "pv") and history.layout.slot("position") != ABSENT:
+        # The position shows stick-slip directly, so swings elsewhere add only the plant's upsets.
         tails = tails[: detector.ROUGHNESS] + (None,) * (COUNT - detector.ROUGHNESS)
-    if watched.falls_only:
+    if relation.kind == "supply":
         tails = _for_supply(tails, history.layout)
     return replace(bounds, tails=tails), trace
 

@@ -14,6 +14,7 @@ from pipeline.models.remainder import seen_range
 from pipeline.training.history import History
 from pipeline.training.plans import Plan
 
+BRIEF = 0.02  # the share of the history, at each end of the openings, that does not count as seen
 HIDDEN_SLOPE = 0.5  # residual widths for each standard deviation of a context tag
 SETTLING = 10 * MINUTE  # the time constant with which a slow loop reaches a new setpoint
 SLOWEST_VALVE = 30 * SECOND  # as a time constant, with its transmitter's damping
@@ -49,14 +50,19 @@ class Physics:
             offset = self.target[rows] - self.opening[rows]
             return replace(self.form, level=float(np.mean(_clipped(offset))))
         rows = rows[self.head[rows] > 0.2 * np.median(self.head[rows])]
+        low, high = np.quantile(self.opening[rows], [BRIEF, 1 - BRIEF])
+        form = replace(self.form, driver_range=(float(low), float(high)))
+        rows = self.near(form, rows)
         opening, target = self.opening[rows], self.target[rows] / self.head[rows]
-        trend = trends.fit_curve(self.form, opening, target, self._priors(opening, target))
-        low, high = seen_range(np.column_stack([opening, self.head[rows]]))
-        return replace(
-            trend,
-            driver_range=(float(low[0]), float(high[0])),
-            head_range=(float(low[1]), float(high[1])),
-        )
+        trend = trends.fit_curve(form, opening, target, self._priors(opening, target))
+        low, high = seen_range(self.head[rows])
+        return replace(trend, head_range=(float(low), float(high)))
+
+    def near(self, trend: Trend, rows: Array) -> Array:
+        """Leave out brief visits to far openings, which would bend the fit where it matters."""
+        low, high = trend.driver_range
+        near: Array = rows[np.abs(self.opening[rows] - (low + high) / 2) <= 0.75 * (high - low)]
+        return near if len(near) > len(rows) / 4 else rows
 
     def relation(self, trend: Trend) -> Relation:
         tag = self.history.layout.tags[self.plan.target]
@@ -73,6 +79,11 @@ class Physics:
         slots = [slot for slot in self.plan.context if slot not in taken]
         if self.plan.kind == "signal":
             return ()  # nobody has said that the other tags act on it
+        if self.plan.kind == "supply":
+            # A pump gives less pressure at more flow, so only a fall without that is a loss.
+            flow = self.history.layout.slot("flow")
+            most = float(np.nanquantile(_filled(self.history.values[:, flow])[rows], 1 - BRIEF))
+            return (Caution(flow, -1e300, most, abs(trend.level) / most),) if most > 0 else ()
         left, found = self.left_by(trend, rows), []
         explains = np.column_stack([np.ones(len(rows)), self.inputs((OPENING, *used), rows)])
         for slot in slots:
@@ -140,7 +151,7 @@ def _held(constant: Physics) -> Physics:
     if setpoint == ABSENT:
         return constant
     lag = max(SETTLING / layout.period, 3.0)
-    form = Trend(0.0, setpoint, slope=1.0, lag=lag, driver_range=(-1e300, 1e300))
+    form = Trend(0.0, setpoint, slope=1.0, lag=lag, driver_range=(-1e150, 1e150))
     return replace(constant, form=form, opening=trends.lagged(_filled(values[:, setpoint]), 0, lag))
 
 

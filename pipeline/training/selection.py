@@ -100,7 +100,7 @@ def _inputs(physics: Physics, rows: Array, forced: str | None) -> tuple[tuple[in
     context = tuple(s for s in physics.plan.context if s not in (trend.inlet, trend.outlet))
     if not context:
         return derived, []
-    few = _thinned(rows)
+    few = _thinned(physics.near(trend, rows))
     order = np.arange(len(few))
     folds = [(_apart(order, test), test) for test in np.array_split(order, FOLDS)]
     x = physics.inputs(derived + context, few)
@@ -127,13 +127,13 @@ def _thinned(rows: Array) -> Array:
 def _fit(
     physics: Physics, trend: Trend, family: str, inputs: tuple[int, ...], rows: Array
 ) -> Remainder:
-    rows = _thinned(rows)
+    rows = _thinned(physics.near(trend, rows))
     return fit_remainder(family, inputs, physics.inputs(inputs, rows), physics.left_by(trend, rows))
 
 
 def _errors(physics: Physics, trend: Trend, remainder: Remainder, rows: Array) -> Array:
     """Return the mean absolute error in each block of `rows`."""
-    rows = _thinned(rows)
+    rows = _thinned(physics.near(trend, rows))
     table = np.column_stack([physics.left_by(trend, rows), physics.inputs(remainder.inputs, rows)])
     columns = tuple(range(1, table.shape[1]))
     alone = Relation("signal", 0, Trend(0.0), replace(remainder, inputs=columns))
