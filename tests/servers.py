@@ -7,10 +7,14 @@ import http.server
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
+import tempfile
 import threading
 import time
+import uuid
+from pathlib import Path
 
 import pytest
 
@@ -178,3 +182,101 @@ def receiver(monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
         server.shutdown()
+
+
+class Postgres:
+    """A throwaway cluster. PostgreSQL refuses to run as root, which lends it to `nobody`."""
+
+    def __init__(self, folder):
+        pytest.importorskip("psycopg")
+        found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+        if not (initdb := found[-1] if found else shutil.which("initdb")):
+            pytest.skip("PostgreSQL is not installed")
+        self.port, data = free_port(), Path(folder, "data")
+        self.url = f"postgresql://test@127.0.0.1:{self.port}/postgres"
+        as_user = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        if getpass.getuser() == "root":
+            shutil.chown(folder, "nobody")
+            as_user["user"] = "nobody"
+        settings = ["-U", "test", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"]
+        subprocess.run([initdb, "-D", data, *settings], check=True, **as_user)
+        server = [Path(initdb).with_name("postgres"), "-D", data, "-F", "-k", ""]
+        self.process = subprocess.Popen(
+            [*server, "-h", "127.0.0.1", "-p", str(self.port)], **as_user
+        )
+        wait_until(self._answers)
+
+    def new_database(self):
+        """An empty schema serves as one, and is far quicker to make."""
+        name = f"test_{uuid.uuid4().hex}"
+        with self._connect() as connection:
+            connection.execute(f"CREATE SCHEMA {name}")
+        return f"{self.url}?options=-csearch_path%3D{name}"
+
+    def close(self):
+        self.process.send_signal(signal.SIGINT)  # Its fast shutdown.
+        self.process.wait()
+
+    def _connect(self):
+        return pytest.importorskip("psycopg").connect(self.url, autocommit=True)
+
+    def _answers(self):
+        with contextlib.suppress(pytest.importorskip("psycopg").OperationalError), self._connect():
+            return True
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with tempfile.TemporaryDirectory() as folder, contextlib.closing(Postgres(folder)) as server:
+        yield server
+
+
+class Kafka:
+    """librdkafka's mock cluster, or the real one at VALVEWATCH_TEST_KAFKA (host:port)."""
+
+    PARTITIONS = 4  # As the mock makes them.
+
+    def __init__(self):
+        self.library = pytest.importorskip("confluent_kafka")
+        self.real = os.environ.get("VALVEWATCH_TEST_KAFKA")
+        where = {"bootstrap.servers": self.real} if self.real else {"test.mock.num.brokers": 1}
+        self.producer = self.library.Producer({**where, "log_level": 3, "enable.idempotence": True})
+        broker = next(iter(self.producer.list_topics(timeout=10).brokers.values()))
+        self.servers = self.real or f"{broker.host}:{broker.port}"
+
+    def new_topic(self):
+        topic = f"valvewatch-sim-{uuid.uuid4().hex}"
+        if self.real:
+            admin = pytest.importorskip("confluent_kafka.admin")
+            client = admin.AdminClient({"bootstrap.servers": self.real})
+            client.create_topics([admin.NewTopic(topic, self.PARTITIONS)])[topic].result(30)
+        wait_until(lambda: self.producer.list_topics(topic, 10).topics[topic].partitions)
+        return topic
+
+    def url(self, topic):
+        return f"kafka://{self.servers}/{topic}"
+
+    def source(self, topic):
+        return f"{self.url(topic)}?group={topic}&session_timeout={6 if self.real else 3}"
+
+    def publish(self, topic, messages):
+        """Send each (key, payload, partition), as JSON unless it is bytes."""
+        for key, payload, partition in messages:
+            data = payload if isinstance(payload, bytes) else json.dumps(payload)
+            self.producer.produce(topic, data, key, partition)
+        assert self.producer.flush(30) == 0
+
+    def read(self, topic, count):
+        """Wait for `count` messages, and give each as (key, JSON)."""
+        consumer = self.library.Consumer({"bootstrap.servers": self.servers, "group.id": "reader"})
+        with contextlib.closing(consumer):
+            start = self.library.OFFSET_BEGINNING
+            consumer.assign(
+                [self.library.TopicPartition(topic, n, start) for n in range(self.PARTITIONS)]
+            )
+            return [(m.key().decode(), json.loads(m.value())) for m in consumer.consume(count, 30)]
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    return Kafka()

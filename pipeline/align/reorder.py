@@ -15,7 +15,7 @@ from pipeline.align.routing import Readings
 from pipeline.clock import DAY, SECOND
 from pipeline.compiled import Array, Record, compiled, fields, records
 
-LEAST_ALLOWANCE = 10 * SECOND
+LEAST_ALLOWANCE = 15 * SECOND  # gateways often send ten seconds at a time, tag after tag
 ALLOWED_PERIODS = 3
 WITNESSES = 3  # times close together that confirm a leap
 SPARSE_WITNESSES = 16  # or times at any distance

@@ -20,7 +20,7 @@ from valvewatch.output import EVENT_COLUMNS, stream_rows
     "--valve", "valves", multiple=True, help="Watch only this valve, or 'FV-1*'. Repeatable."
 )
 @click.option(
-    "--allowance", help="How late a reading may come.  [default: 3 sample periods, at least 10s]"
+    "--allowance", help="How late a reading may come.  [default: 3 sample periods, at least 15s]"
 )
 @click.option(
     "--silence",

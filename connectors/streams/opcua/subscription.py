@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import heapq
 import logging
 import math
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 
@@ -186,7 +188,7 @@ class OpcUaSource(Source):
                 value = _number(data.Value.Value) if data.Value and status.is_good() else math.nan
                 if status.value != ua.StatusCodes.BadWaitingForInitialData:
                     changes.append((item.ClientHandle, _microseconds(stamp), value))
-        table = self._held.readings(changes, _microseconds(now))
+        table = self._held.readings(_interleaved(changes), _microseconds(now))
         gaps = [f"The server's queue overflowed for {overflows} tags"] if overflows else []
         if table.num_rows:
             await self._hand_over(Batch([table], gaps=gaps))
@@ -198,6 +200,14 @@ class OpcUaSource(Source):
         size = sum(table.nbytes for table in batch.tables) + 1000
         await asyncio.to_thread(self._backlog.put, batch, size)
         self._heard = time.monotonic()
+
+
+def _interleaved(changes: list[tuple[int, int, float]]) -> list[tuple[int, int, float]]:
+    """Merge the tags by time: a server sends one tag's queue after another's."""
+    queues = defaultdict(list)
+    for change in changes:
+        queues[change[0]].append(change)
+    return list(heapq.merge(*queues.values(), key=lambda change: change[1]))
 
 
 def _item(

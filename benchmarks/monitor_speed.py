@@ -1,0 +1,186 @@
+"""Times `valvewatch monitor` on stdin, flat out and paced, with checkpoints on.
+
+A row is one valve at one second with five tags; the flow relation is scored by the GP. The fleet
+is copies of a few fitted valves, because fitting thousands would take longer than the rest.
+"""
+
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+import click
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+
+import valvewatch
+from pipeline.store import models
+from pipeline.store.database import Store
+from sim.writers import write_json_lines
+
+ORIGINALS = 8
+PLANT = {
+    "valves": ORIGINALS,
+    "period": 1,
+    "all_tags": True,
+    "nuisances": "setpoints",
+    "drop": ["temperature", "pv", "setpoint", "mode", "running"],
+}
+START = datetime.fromisoformat("2025-01-01T06:00Z")
+WARM_UP = 30  # seconds of readings before the first fault
+FAULTS_A_SECOND = 10
+
+
+@dataclass(frozen=True)
+class Fleet:
+    store: Path
+    feed: Path
+    ends: list[int]  # of each second's lines in the feed
+    rows: int
+
+
+def prepare(folder: Path, valves: int = 10_000, seconds: int = 300) -> Fleet:
+    """Write a store and a feed in which some valves' positions jump each second."""
+    history, originals = folder / "history.parquet", folder / "originals"
+    valvewatch.simulate(history, duration="6h", **PLANT)
+    valvewatch.fit(history, originals, model="gp")
+    with Store(originals) as store, store.reading() as connection:
+        fitted, records = models.models_in_use(connection), models.list_valves(connection)
+    names = [f"V-{number:06}" for number in range(valves)]
+    with Store(folder / "store", create=True) as store, store.writing() as connection:
+        for number, name in enumerate(names):
+            model = fitted[number % ORIGINALS]
+            record = replace(records[model.valve], valve=name, version=None, baseline=None)
+            copy = replace(model, layout=replace(model.layout, valve=name))
+            models.add_version(connection, record, copy, "copied")
+
+    live = valvewatch.simulate(start=START, duration=seconds, **PLANT).table()
+    order = live["valve"].to_pylist()[:ORIGINALS]
+    source = np.array([order.index(model.valve) for model in fitted])[np.arange(valves) % ORIGINALS]
+    onset = WARM_UP + np.random.default_rng(0).permutation(valves) // FAULTS_A_SECOND
+    ends = []
+    with (folder / "feed.jsonl").open("wb") as file:
+        for second in range(seconds):
+            rows = live.take(second * ORIGINALS + source)
+            position = (rows["position"].to_numpy() - 20 * (onset <= second)).round(2)
+            for name, column in {"valve": names, "position": position}.items():
+                rows = rows.set_column(rows.column_names.index(name), name, pa.array(column))
+            write_json_lines([rows], file)
+            ends.append(file.tell())
+    # A first run compiles, which an installation does only once.
+    with _start(originals) as monitor:
+        valvewatch.simulate(monitor.stdin, start=START, duration=60, **PLANT)
+    return Fleet(folder / "store", folder / "feed.jsonl", ends, valves * seconds)
+
+
+def parse_only(fleet: Fleet) -> dict[str, float]:
+    """Rows a second at which pyarrow.json only parses the feed, on one thread and on all."""
+    data, rates = fleet.feed.read_bytes(), {}
+    for name, threads in {"one thread": False, "all threads": True}.items():
+        pa.set_cpu_count(os.cpu_count() or 1)
+        began = time.perf_counter()
+        pyarrow.json.read_json(io.BytesIO(data), pyarrow.json.ReadOptions(use_threads=threads))
+        rates[name] = fleet.rows / (time.perf_counter() - began)
+    return rates
+
+
+def flat_out(fleet: Fleet) -> dict[str, float]:
+    """Run the whole feed through a monitor. Its peak memory is known only on Linux."""
+    store, peak = _fresh_store(fleet), 0.0
+    began, before = time.perf_counter(), os.times()
+    with fleet.feed.open("rb") as feed, _start(store, feed, subprocess.DEVNULL) as monitor:
+        ready = time.perf_counter()
+        while monitor.poll() is None:
+            peak = max(peak, _peak_megabytes(monitor.pid))
+            time.sleep(0.05)
+    ended, after = time.perf_counter(), os.times()
+    if monitor.returncode:
+        raise RuntimeError("the monitor failed")
+    return {
+        "seconds until ready": ready - began,
+        "rows a second once ready": fleet.rows / (ended - ready),
+        "rows a second, whole process": fleet.rows / (ended - began),
+        "seconds of CPU": sum(after[2:4]) - sum(before[2:4]),
+        "peak MB": peak,
+    }
+
+
+def paced(fleet: Fleet, seconds: int = 90) -> dict[str, float]:
+    """Send each second's rows at once, and time each alarm from the start of that write."""
+    sent, delays = {}, []
+
+    def read_alarms() -> None:
+        for line in monitor.stdout:
+            event, arrived = json.loads(line), time.perf_counter()
+            if event["event"] == "raised":
+                second = (datetime.fromisoformat(event["time"]) - START).total_seconds()
+                delays.append(1000 * (arrived - sent[second]))
+
+    with fleet.feed.open("rb") as feed, _start(_fresh_store(fleet)) as monitor:
+        reader = threading.Thread(target=read_alarms)
+        reader.start()
+        began = time.perf_counter()
+        for second, end in enumerate(fleet.ends[:seconds]):
+            lines = feed.read(end - feed.tell())
+            time.sleep(max(0, began + second - time.perf_counter()))
+            sent[second] = began + second
+            monitor.stdin.write(lines)
+            monitor.stdin.flush()
+        monitor.stdin.close()
+        reader.join()
+    median, high = np.percentile(delays, [50, 99])
+    return {"alarms": len(delays), "median ms": median, "99th percentile ms": high}
+
+
+def _fresh_store(fleet: Fleet) -> Path:
+    return shutil.copytree(fleet.store, Path(tempfile.mkdtemp(dir=fleet.store.parent), "store"))
+
+
+def _start(
+    store: Path, stdin: object = subprocess.PIPE, stdout: int = subprocess.PIPE
+) -> subprocess.Popen[bytes]:
+    """Start a monitor, and wait until it says that it is watching."""
+    command = [sys.executable, "-m", "valvewatch", "monitor", "--store", store, "--format", "jsonl"]
+    monitor = subprocess.Popen(command, stdin=stdin, stdout=stdout, stderr=subprocess.PIPE)
+    if not (said := monitor.stderr.readline()).startswith(b"Watching"):
+        raise RuntimeError((said + monitor.communicate()[1]).decode())
+    threading.Thread(target=monitor.stderr.read, daemon=True).start()
+    return monitor
+
+
+def _peak_megabytes(process: int) -> float:
+    try:
+        lines = Path(f"/proc/{process}/status").read_text().splitlines()
+    except OSError:
+        return 0.0
+    return sum(int(line.split()[1]) / 1000 for line in lines if line.startswith("VmHWM"))
+
+
+@click.command()
+@click.option("--valves", default=10_000)
+@click.option("--seconds", default=300, help="Length of the feed.")
+@click.option("--paced-seconds", default=90, help="How much of it to send in real time.")
+def main(valves: int, seconds: int, paced_seconds: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        fleet = prepare(Path(folder), valves, seconds)
+        runs = {
+            "pyarrow.json, rows a second": lambda: parse_only(fleet),
+            "monitor, flat out": lambda: flat_out(fleet),
+            "monitor, paced": lambda: paced(fleet, paced_seconds),
+        }
+        for title, run in runs.items():
+            figures = (f"{name} {value:,.1f}" for name, value in run().items())
+            click.echo(f"{title}: {'; '.join(figures)}")
+
+
+if __name__ == "__main__":
+    main()

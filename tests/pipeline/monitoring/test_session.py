@@ -1,0 +1,155 @@
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import valvewatch
+from pipeline.align.routing import Readings
+from pipeline.clock import HOUR, MINUTE, SECOND, YEAR
+from pipeline.engine.checkpoint import from_bytes, to_bytes
+from pipeline.engine.engine import Engine
+from pipeline.monitoring.fleet import Choice, Fleet
+from pipeline.monitoring.session import Session, Settings
+from tests.monitored import FAULTS, PLANT, in_order, plant
+
+NOW = 60 * YEAR
+EVERY = np.arange(3)
+
+
+def start(models=None, baseline=1):
+    models = {model.valve: model for model in models or plant().models}
+    session = Session(Fleet(dict.fromkeys(models, Choice(1, baseline, "")), models), Settings())
+    session.shares, session.share_of[:] = ["all"], 0
+    return session
+
+
+def restarted(session, saved=NOW, now=NOW):
+    state = to_bytes(session.scorer.checkpoints.save(EVERY) | {"saved": np.array(saved)})
+    successor = start()
+    successor.resume(from_bytes(state), EVERY, now)
+    successor.results, successor.unsaved = session.results, session.unsaved
+    return successor
+
+
+@pytest.fixture(scope="module")
+def live():
+    run = valvewatch.simulate(start="2025-01-03", duration="3h", faults=FAULTS, **PLANT)
+    return start().route(run.tables())
+
+
+def between(readings, first, last):
+    minutes = (readings.time - readings.time[0]) / MINUTE
+    return readings.take((first <= minutes) & (minutes < last))
+
+
+def wait(session, seconds):
+    for second in range(seconds):
+        session.listened(SECOND, NOW + second * SECOND)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_disorder_batches_and_restarts_change_no_event_or_summary(live, seed):
+    random = np.random.default_rng(seed)
+    kept = random.random(len(live.time)) < random.choice([1, 0.97, 0.6])
+    kept &= (live.time // (7 * MINUTE)) % 11 != seed
+    sent = live.take(kept)
+    expected = [event for step in Engine(plant().models).process(sent) for event in step.events]
+    unbroken = start()
+    unbroken.feed(sent, NOW)
+    unbroken.finish()
+
+    twice = Readings.join([sent, sent.take(random.random(len(sent.time)) < 0.05)])
+    arrived = twice.take(np.argsort(twice.time + random.uniform(0, 30 * SECOND, len(twice.time))))
+    session, done = start(), 0
+    for cut in [*np.sort(random.integers(len(arrived.time), size=25)), len(arrived.time)]:
+        if random.random() < 0.5:
+            session, done = restarted(session), random.choice([0, done])
+        session.feed(arrived.take(slice(done, cut)), NOW)
+        done = cut
+    session.finish()
+    assert expected and in_order(session.results.events) == in_order(expected)
+
+    def hours(one):
+        rows = pa.concat_tables([*one.unsaved.summaries, one.scorer.summaries.unfinished()])
+        return sorted(rows.to_pylist(), key=lambda row: (row["valve"], row["signal"], row["start"]))
+
+    assert hours(session) == hours(unbroken)
+
+
+def test_an_alarm_outlasts_a_model_with_other_tags_and_relations(live):
+    session = start()
+    session.feed(between(live, 0, 40), NOW)
+    first, *others = plant().models
+    tags = tuple(replace(tag, name=tag.name.upper()) for tag in first.layout.tags)
+    changed = replace(first, layout=replace(first.layout, tags=tags), watches=first.watches[::-1])
+    successor = start([changed, *others])
+    successor.succeed(session)
+    successor.feed(between(live, 40, 49), NOW)
+    assert successor.count_statuses()["alarm"] == 1
+    rest = valvewatch.simulate(start="2025-01-03", duration="12h", faults=FAULTS[0], **PLANT)
+    successor.feed(successor.route(rest.tables()), NOW)
+    events = [event for event in successor.results.events if event.event != "updated"]
+    assert [event.event for event in events] == ["raised", "cleared"]
+    assert events[0].alarm == events[1].alarm
+
+
+def test_an_outage_is_one_alarm_though_every_valve_has_a_gap(live):
+    session = start()
+    session.feed(between(live, 0, 5), NOW)
+    wait(session, 59)
+    assert not session.results.events and session.count_statuses()["healthy"] == 3
+    wait(session, 600)
+    assert session.count_statuses()["bad-data"] == 3
+    session.feed(between(live, 16, 28), NOW)
+    wait(session, 1)
+    events = [(event.valve, event.kind, event.event) for event in session.results.events]
+    assert events == [(None, "data", "raised"), (None, "data", "cleared")]
+    assert session.count_statuses()["healthy"] == 3
+
+
+def test_a_tag_that_stays_away_after_an_outage_has_its_alarm(live):
+    session = start()
+    session.feed(between(live, 0, 2), NOW)
+    wait(session, 100)
+    after = between(live, 10, 28)
+    session.feed(after.take(after.channel != 1), NOW)
+    wait(session, 1)
+    last = session.results.events[-1]
+    assert (last.valve, last.kind, last.event, last.seq) == ("FV-101", "data", "raised", 0)
+
+
+def test_the_monitors_own_absence_is_one_alarm(live):
+    session, before = start(), between(live, 0, 5)
+    session.feed(before, NOW)
+    session = restarted(session, saved=before.time[-1], now=before.time[-1] + HOUR)
+    wait(session, 1)
+    session.feed(between(live, 65, 80), NOW)
+    wait(session, 1)
+    events = [(event.valve, event.event) for event in session.results.events]
+    assert events == [(None, "raised"), (None, "cleared")]
+
+
+def test_a_feed_that_only_repeats_itself_is_silent(live):
+    session = start()
+    for second in range(70):
+        session.feed(between(live, 0, 2), NOW)
+        session.listened(SECOND, NOW + second * SECOND)
+    assert ["silent" in event.message for event in session.results.events] == [True]
+
+
+def test_a_source_that_vouches_for_its_tags_is_not_silent(live):
+    session = start()
+    session.feed(between(live, 0, 2), NOW)
+    for _ in range(300):
+        session.listened(SECOND, NOW, vouched=True)
+    assert not session.results.events
+
+
+def test_held_readings_are_scored_once_the_feed_has_idled_for_the_allowance(live):
+    session, sent = start(), between(live, 0, 5)
+    session.feed(sent.take(sent.channel != 0), NOW)
+    wait(session, 29)
+    assert session.scorer.reorder.queues["held"][0]
+    wait(session, 2)
+    assert not session.scorer.reorder.queues["held"].any()

@@ -1,0 +1,129 @@
+import json
+import logging
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import sqlalchemy as sql
+
+import valvewatch
+from connectors.errors import ReadError
+from pipeline.errors import InputError
+from pipeline.monitoring import keeper
+from pipeline.monitoring.watch import Watch
+from pipeline.store.database import Store
+from pipeline.store.monitors import shares
+from pipeline.store.shares import inbox
+from tests.monitored import FAULTS, PLANT, VALVES, in_order, stored_events
+from tests.servers import free_port, wait_until
+
+LIVE = {"start": "2025-01-03", "duration": "3h", "faults": FAULTS, **PLANT}
+
+
+def select(store, query):
+    with Store(store) as opened, opened.reading() as connection:
+        return connection.scalars(query).all()
+
+
+def keyed(lines):
+    """Each valve has a partition of its own."""
+    valves = (json.loads(line)["valve"] for line in lines)
+    return [(valve, line, VALVES.index(valve)) for valve, line in zip(valves, lines, strict=True)]
+
+
+def test_simulate_feeds_a_monitor_over_mqtt(plant, store, running, mosquitto):
+    monitor = running(store, f"{mosquitto.url}/valvewatch-sim/#")
+    valvewatch.simulate(to=mosquitto.url, **LIVE)
+    assert in_order(monitor.wait_for(len(plant.events))) == plant.events
+    wait_until(lambda: not select(store, sql.select(inbox.c.id)))
+
+
+def test_acknowledged_and_queued_messages_outlast_a_crash(
+    plant, store, running, mosquitto, monkeypatch
+):
+    sent = plant.through(plant.events[0])
+    with monkeypatch.context() as patch:
+        patch.setattr(Watch, "save", lambda *_, **__: None)
+        crashing = running(store, mosquitto.url)
+        mosquitto.publish("plant", sent)
+        crashing.wait_for(1)
+        crashing.stop()
+    assert stored_events(store) == []
+    mosquitto.publish("plant", [b"".join(plant.lines[len(sent) :])])
+    running(store, mosquitto.url)
+    wait_until(lambda: stored_events(store) == plant.events)
+
+
+def test_simulate_feeds_a_monitor_over_opc_ua(plant, store, running):
+    pytest.importorskip("asyncua")
+    address = f"opc.tcp://127.0.0.1:{free_port()}"
+    with ThreadPoolExecutor() as pool:
+        served = pool.submit(valvewatch.simulate, to=address, **LIVE | {"duration": "40min"})
+        assert running(store, address).wait_for(1)[0] == plant.events[0]
+        served.result()
+
+
+def test_simulate_feeds_a_monitor_over_kafka_and_alarms_go_to_a_topic(plant, store, running, kafka):
+    readings, alarms = kafka.new_topic(), kafka.new_topic()
+    valvewatch.simulate(to=kafka.url(readings), **LIVE)
+    monitor = running(store, kafka.source(readings), alarm_topic=kafka.url(alarms))
+    assert in_order(monitor.wait_for(len(plant.events))) == plant.events
+    sent = {(key, body["id"]) for key, body in kafka.read(alarms, len(plant.events))}
+    assert sent == {(event.valve, f"{event.alarm}-{event.seq}") for event in plant.events}
+    with pytest.raises(InputError, match="another monitor"):
+        running(store)
+    with pytest.raises(InputError, match="another monitor"):
+        running(store, kafka.source(alarms))
+    with pytest.raises(ReadError, match="only to topics that start with valvewatch-sim"):
+        valvewatch.simulate(to=kafka.url("plant"), **LIVE)
+
+
+def test_messages_not_keyed_by_their_valve_are_reported_and_not_scored(
+    plant, store, running, kafka, caplog
+):
+    topic, wrong = kafka.new_topic(), json.loads(plant.lines[300]) | {"position": 0}
+    monitor = running(store, kafka.source(topic))
+    kafka.publish(topic, keyed(plant.lines[:300]))
+    wait_until(lambda: len(valvewatch.fleet_status(store).valves) == 3)
+    kafka.publish(topic, [(key, wrong, 3) for key in (None, "FT1", "LV-102", wrong["valve"])])
+    kafka.publish(topic, keyed(plant.lines[300:]))
+    assert in_order(monitor.wait_for(len(plant.events))) == plant.events
+    reasons = ("has no key", "not a watched valve", "not the message's valve", "another partition")
+    wait_until(lambda: all(reason in caplog.text for reason in reasons))
+
+
+def test_a_fenced_monitor_joins_again_and_loses_nothing(plant, store, running, kafka, caplog):
+    topic, sent = kafka.new_topic(), plant.through(plant.events[0])
+    running(store, kafka.source(topic))
+    kafka.publish(topic, keyed(sent))
+    wait_until(lambda: stored_events(store))
+    with Store(store) as opened, opened.writing() as connection:
+        connection.execute(shares.update().values(monitor=1))
+    kafka.publish(topic, keyed(plant.lines[len(sent) :]))
+    wait_until(lambda: stored_events(store) == plant.events)
+    assert "joining the group again" in caplog.text
+
+
+def test_when_one_of_two_monitors_is_killed_the_other_takes_over(
+    plant, running, command, kafka, postgres, caplog, monkeypatch
+):
+    caplog.set_level(logging.INFO)
+    monkeypatch.setattr(keeper, "REFRESH", 1)
+    store, topic = plant.fill(postgres.new_database()), kafka.new_topic()
+    doomed = command("monitor", kafka.source(topic), "--store", store, "--format", "jsonl")
+    assert b"Watching" in doomed.stderr.readline()
+    running(store, kafka.source(topic))
+    wait_until(lambda: len(set(select(store, sql.select(shares.c.monitor)))) == 2, 60)
+
+    # Each has one of the two faulty valves, and dies with more scored than saved.
+    sent = plant.through(next(e for e in plant.events if e.valve == "FV-103"))
+    kafka.publish(topic, keyed(sent[:1000]))
+    wait_until(
+        lambda: sum(select(store, sql.select(sql.func.coalesce(shares.c.position, 0)))) == 1000
+    )
+    kafka.publish(topic, keyed(sent[1000:]))
+    assert json.loads(doomed.stdout.readline())["event"] == "raised"
+    doomed.kill()
+    kafka.publish(topic, keyed(plant.lines[len(sent) :]))
+    positions = sql.select(sql.func.sum(shares.c.position))
+    wait_until(lambda: select(store, positions) == [len(plant.lines)], 60)
+    assert stored_events(store) == plant.events
