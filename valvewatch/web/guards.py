@@ -2,7 +2,7 @@
 
 import hmac
 import ipaddress
-from urllib.parse import urlsplit
+import re
 
 from flask import Flask, Response, abort, request
 
@@ -29,7 +29,7 @@ def guard(app: Flask, token: str | None) -> None:
         if token:
             _require(token)
         # A site whose name is pointed at this machine would count as the page's own origin.
-        elif not is_loopback(urlsplit(f"//{request.host}").hostname or ""):
+        elif not is_loopback(re.sub(r":\d+$", "", request.host).strip("[]")):
             abort(403, "without a token, the page answers only as localhost")
         if request.method == "POST" and not _is_own_request():
             abort(403, "another site may not act on alarms")

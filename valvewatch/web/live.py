@@ -9,6 +9,7 @@ import sqlalchemy as sql
 
 from pipeline.clock import DAY, HOUR, WEEK, YEAR, as_time
 from pipeline.compiled import Array
+from pipeline.engine.model import ValveModel
 from pipeline.report.evidence import Plain, View, evidence
 from pipeline.report.ranking import BARS, STICKS, Entry, Episode, peak_scores, ranked
 from pipeline.report.thinning import Rows
@@ -17,7 +18,7 @@ from pipeline.store.alarms import OPEN, alarms
 from pipeline.store.database import Store, chunks
 from pipeline.store.summaries import load_summaries, summaries
 from valvewatch.api.alarms import FleetStatus, fleet_status
-from valvewatch.api.models import ValveInfo, describe
+from valvewatch.web.advice import Advice
 
 SPANS = {"24 hours": DAY, "7 days": WEEK, "30 days": 30 * DAY, "Year": YEAR}
 
@@ -26,8 +27,9 @@ class LiveFleet:
     def __init__(self, store: Store) -> None:
         self._store = store
         # Models and past hours are slow to read, and seldom change between two looks.
-        self._described = lru_cache(1)(self._describe)
+        self._models = lru_cache(1)(self._signals_and_stiction)
         self._scores = lru_cache(1)(self._peak_scores)
+        self._advice = Advice(store)
 
     def fleet(self) -> Plain:
         status = fleet_status(self._store)
@@ -36,27 +38,34 @@ class LiveFleet:
             episodes = defaultdict(list)
             for episode in _episodes(connection, OPEN):
                 episodes[episode.verdict.valve].append(episode)
-        end, minute = _end(status), f"{datetime.now(UTC):%F %R}"
-        described = self._described(valves)
-        signals = frozenset(one.signal for valve in described for one in valve.relations)
+        end, minute = _end(status), f"{datetime.now(UTC):%Y-%m-%d %H:%M}"
+        signals, sticky = self._models(valves)
         names = tuple(valve.valve for valve in valves)
         scores = self._scores(names, signals, as_time(end) // HOUR, minute) if end else {}
-        entries = (
-            Entry(
-                valve.valve,
-                _status(valve, status),
-                episodes[valve.valve],
-                _notes(valve, status),
-                scores=scores.get(valve.valve, ()),
-                seen=status.valves[valve.valve].time if valve.valve in status.valves else None,
+        advice = self._advice.on(valves)
+
+        def entry(valve: models.Valve) -> Entry:
+            name, saved = valve.valve, status.valves.get(valve.valve)
+            notes = (
+                _taken_out(status, name),
+                name in sticky and STICKS,
+                valve.note,
+                advice.get(name),
             )
-            for valve in described
-        )
+            return Entry(
+                name,
+                _status(valve, status),
+                episodes[name],
+                list(dict.fromkeys(note for note in notes if note)),
+                scores=scores.get(name, ()),
+                seen=saved.time if saved else None,
+            )
+
         return {
             "end": end,
             "monitors": status.monitors,
             "feeds": episodes[None],
-            "entries": ranked(entries),
+            "entries": ranked(map(entry, valves)),
         }
 
     def valve(self, name: str) -> Plain:
@@ -71,16 +80,21 @@ class LiveFleet:
             if not (in_use and baseline):
                 return {"episodes": episodes}
             mine = summaries.c.valve == valve.valve, summaries.c.start > end - YEAR
-            tags = in_use.model.layout.tags
-            signals = (tags[watch.relation.target].label for watch in in_use.model.watches)
+            signals = _signals(in_use.model)
             whole = [_rows(connection, *mine, summaries.c.signal == signal) for signal in signals]
         first = min(rows["start"].min(initial=end) for rows in whole)
         views = [View(label, max(end - span, first), end) for label, span in SPANS.items()]
         return evidence(in_use.model, baseline.model, whole, views, episodes)
 
-    def _describe(self, valves: tuple[models.Valve, ...]) -> list[ValveInfo]:
+    def _signals_and_stiction(
+        self, _valves: tuple[models.Valve, ...]
+    ) -> tuple[frozenset[str], set[str]]:
+        """Name every signal that is watched, and the valves that stuck in their history."""
         with self._store.reading() as connection:
-            return [describe(connection, valve) for valve in valves]
+            in_use = models.models.c.version == models.valves.c.version
+            fleet = [version.model for version in models.load_versions(connection, in_use)]
+        signals = frozenset(signal for model in fleet for signal in _signals(model))
+        return signals, {model.valve for model in fleet if model.stiction == "yes"}
 
     def _peak_scores(
         self, valves: tuple[str, ...], signals: frozenset[str], last_hour: int, _minute: str
@@ -104,6 +118,10 @@ class LiveFleet:
         return {v: peak_scores(own[:, 0], own[:, 1], end - WEEK, end) for v, own in peaks.items()}
 
 
+def _signals(model: ValveModel) -> list[str]:
+    return [model.layout.tags[watch.relation.target].label for watch in model.watches]
+
+
 def _rows(connection: sql.Connection, *conditions: sql.ColumnElement[bool]) -> Rows:
     table = load_summaries(connection, *conditions)
     rows = {name: table[name].to_numpy() for name in table.column_names}
@@ -122,20 +140,16 @@ def _end(status: FleetStatus) -> datetime | None:
     return max((valve.time for valve in status.valves.values() if valve.time), default=None)
 
 
-def _status(valve: ValveInfo, fleet: FleetStatus) -> str:
-    if valve.status == "unmonitored":
-        return valve.status
+def _status(valve: models.Valve, fleet: FleetStatus) -> str:
+    if not valve.version:
+        return "unmonitored"
     if valve.valve in fleet.out_of_service:
         return "out-of-service"
     saved = fleet.valves.get(valve.valve)
     return saved.status if saved and saved.watched else "stopped"
 
 
-def _notes(valve: ValveInfo, fleet: FleetStatus) -> list[str]:
-    out = fleet.out_of_service.get(valve.valve)
-    notes = (
-        out and f"Taken out by {out.by} on {out.time:%Y-%m-%d}" + (out.note and f": {out.note}"),
-        valve.stiction == "yes" and STICKS,
-        valve.note,
-    )
-    return [note for note in notes if note]
+def _taken_out(fleet: FleetStatus, valve: str) -> str | None:
+    if out := fleet.out_of_service.get(valve):
+        return f"Taken out by {out.by} on {out.time:%Y-%m-%d}" + (out.note and f": {out.note}")
+    return None

@@ -20,7 +20,7 @@ function actionButtons(episode, offered = Object.keys(ACTIONS)) {
     note: state !== "",
   };
   const button = (action) =>
-    element("button", { onclick: (event) => (event.stopPropagation(), openDialog(action, [episode])) }, ACTIONS[action]);
+    element("button", { value: episode.verdict.alarm, onclick: (event) => (event.stopPropagation(), openDialog(action, [episode])) }, ACTIONS[action]);
   return element("div.buttons", offered.filter((action) => allowed[action]).map(button));
 }
 

@@ -16,6 +16,13 @@ function fill(parent, ...children) {
   return parent;
 }
 
+/** Like `fill`, but children that are unchanged stay, and keep the focus and the selection. */
+function renew(parent, ...children) {
+  const [before, after] = [[...parent.children], children.flat(2).filter(Boolean)];
+  if (before.length !== after.length) fill(parent, after);
+  else after.forEach((child, at) => child.isEqualNode(before[at]) || before[at].replaceWith(child));
+}
+
 function drawing(name, attributes, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", name);
   for (const [key, value] of Object.entries(attributes)) made.setAttribute(key, value);

@@ -67,29 +67,24 @@ function listRow(entry, fleet) {
 
 function headline(counts, total) {
   const alarmed = ALARMED.reduce((sum, group) => sum + (counts[group] ?? 0), 0);
-  const blind = (counts.unjudged ?? 0) + (counts.unmonitored ?? 0);
   const first = alarmed ? `${alarmed} of ${plural(total, "valve")} ${alarmed === 1 ? "needs" : "need"} attention` : `No alarm to act on among ${plural(total, "valve")}`;
-  return first + (blind ? `; ${blind} not judged or unmonitored` : "");
+  const blind = [counts.unjudged && `${counts.unjudged} not judged`, counts.unmonitored && `${counts.unmonitored} unmonitored`];
+  return [first, ...blind.filter(Boolean)].join(" · ");
 }
 
-function showFleet(fleet) {
+function showFleet() {
   const counts = {};
   for (const { group } of fleet.entries) counts[group] = (counts[group] ?? 0) + 1;
   if (!counts[filter.group]) filter.group = null;
-  const change = (changes) => () => (Object.assign(filter, changes), showFleet(fleet));
+  const change = (changes) => () => (Object.assign(filter, changes), showFleet());
   const tile = (group, count, label) =>
     element("button", { ariaPressed: filter.group === group, onclick: change({ group, most: PAGE }) }, element("b", `${count}`), label);
   const groups = Object.keys(GROUPS).filter((group) => counts[group]);
-  fill(byId("groups"), tile(null, fleet.entries.length, element("span.state", "All valves")), groups.map((group) => tile(group, counts[group], stateOf(group))));
+  renew(byId("groups"), tile(null, fleet.entries.length, element("span.state", "All valves")), groups.map((group) => tile(group, counts[group], stateOf(group))));
   fill(byId("headline"), headline(counts, fleet.entries.length));
 
   const entries = shownEntries(fleet);
-  const columns = [["th", "Valve"], ["th", "State"], ["th", "Finding"], ["th.when", "Since"], ["th.outlook", "Outlook"], ["th.check", "Next check"], ["th.score", LIVE ? "Score, 7 days" : "Score"]];
-  fill(
-    byId("list"),
-    element("thead", element("tr", columns.map((column) => element(...column)), LIVE && element("th"))),
-    element("tbody", entries.slice(0, filter.most).map((entry) => listRow(entry, fleet))),
-  );
+  renew(byId("list").tBodies[0], entries.slice(0, filter.most).map((entry) => listRow(entry, fleet)));
   // Alarms that have ended may be acknowledged together; one that stands deserves a look.
   const ended = entries.flatMap((entry) => entry.episodes).filter(({ state }) => state === "returned-unacknowledged");
   Object.assign(byId("all"), { hidden: ended.length < 2, onclick: () => openDialog("acknowledge", ended) });

@@ -21,7 +21,7 @@ async function show() {
   document.title = entry ? `${name} · valvewatch` : `${alarmed ? `(${alarmed}) ` : ""}valvewatch`;
   [byId("fleet").hidden, byId("valve").hidden] = [Boolean(entry), !entry];
   if (entry) return showValve(entry);
-  showFleet(fleet);
+  showFleet();
   if (opened) scrollTo(0, listScroll);
   canvas.clear();
   opened = null;
@@ -40,7 +40,7 @@ async function showValve(entry) {
   if (mine !== opened) return;
   showVerdict(entry, valve.episodes, fleet);
   // Redrawing loses the zoom, so it waits for ten more minutes of readings or a change in the alarms.
-  const version = JSON.stringify([valve.relations?.[0].whole.start.changes.length, valve.episodes.map((one) => one.cleared), Math.floor(valve.views?.[0].end / (10 * MINUTE))]);
+  const version = JSON.stringify([valve.relations?.[0].whole.start.changes.length, valve.episodes.map((one) => one.cleared), Math.floor(valve.views?.[0]?.end / (10 * MINUTE))]);
   if (version === mine.version) return;
   mine.version = version;
   await showEvidence(valve, mine);
@@ -61,7 +61,7 @@ function showHeader(trouble) {
   const state = running.length ? `${plural(running.length, "monitor")} running, seen ${seen(running[0])}` : "No monitor running";
   if (fleet) fill(byId("period"), LIVE ? `Readings up to ${fleet.end ? moment(fleet.end) : "–"} UTC` : `${moment(fleet.start)} to ${moment(fleet.end)} UTC`);
   fill(byId("monitor"), LIVE && (trouble ? "No connection" : state));
-  fill(
+  renew(
     byId("banners"),
     trouble && banner("This page is out of date.", `It cannot get the state of the fleet: ${trouble.message}`),
     LIVE && !trouble && !monitors.length && banner("No monitor has run yet.", "No valve is judged until you start “valvewatch monitor”."),
@@ -71,7 +71,8 @@ function showHeader(trouble) {
     ),
   );
   const ended = feeds.filter((episode) => !pressing(episode));
-  fill(byId("outages"), ended.length && element("details", element("summary", plural(ended.length, "ended or shelved feed alarm")), ended.map((episode) => episodeCard(episode, fleet.end))));
+  const unfolded = { open: byId("outages").firstChild?.open };
+  renew(byId("outages"), ended.length && element("details", unfolded, element("summary", plural(ended.length, "ended or shelved feed alarm")), ended.map((episode) => episodeCard(episode, fleet.end))));
 }
 
 async function refresh() {
@@ -94,12 +95,12 @@ async function poll() {
   setTimeout(poll, 10e3);
 }
 
-addEventListener("hashchange", () => show().catch((error) => (reportError(error), showHeader(error))));
+addEventListener("hashchange", () => show().catch(LIVE ? showHeader : reportError));
 addEventListener("keydown", ({ key, altKey }) => {
   const link = { ArrowLeft: "previous", ArrowRight: "next", Escape: "back" }[key];
   if (link && opened && !altKey && !byId("action")?.open) byId(link)?.click();
 });
-byId("search").oninput = () => showFleet(fleet);
+byId("search").oninput = () => showFleet();
 byId("export").onclick = () => exportList(fleet);
 if (LIVE) poll();
 else showHeader(), show();

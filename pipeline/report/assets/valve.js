@@ -10,7 +10,7 @@ function episodeCard(episode, end) {
     Evidence: verdict.message,
     Size: capital(verdict.size),
     Began: `About ${moment(verdict.since)}`,
-    Raised: `${instant(raised)}, ${cleared ? `cleared after ${lasting(raised, cleared)}` : `${lasting(raised, end)} ago`}`,
+    Raised: `${instant(raised)}, ${cleared ? `cleared after ${lasting(raised, cleared)}` : `standing for ${lasting(raised, end)}`}`,
     Outlook: !cleared && capital(verdict.outlook),
     "Next check": verdict.check,
   };
@@ -53,7 +53,7 @@ function showVerdict(entry, episodes, fleet) {
   const card = (episode) => episodeCard(episode, fleet.end);
   const count = others.length > MOST_EPISODES ? `The last ${MOST_EPISODES} of ` : "";
   const earlier = { open: byId("verdict").querySelector("details")?.open };
-  fill(
+  renew(
     byId("verdict"),
     valveHeading(entry, shownEntries(fleet)),
     entry.notes.map((note) => element("p.card", capital(note))),

@@ -1,0 +1,105 @@
+"""A small fitted plant and a browser. Import a fixture by name into a conftest."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import valvewatch
+
+# Markup, a template, TeX, an address and a spreadsheet formula, all at once.
+ODD = "=1+1 </script><img src=x onerror=document.title='run'> {{7*7}} $$x$$ #a&b/ü"
+CLOGGED, STUCK, BARE, ABSENT, SOUND = "FV-101", ODD, "XV-900", "PV-104", "FV-103"
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+expect.set_options(timeout=60_000)
+
+
+@dataclass(frozen=True)
+class Plant:
+    store: Path
+    live: Path
+    readings: pd.DataFrame
+
+
+def _readings(**settings):
+    run = valvewatch.simulate(valves=4, period="30s", nuisances="setpoints,daily", **settings)
+    frame = run.table().to_pandas()
+    return frame.assign(valve=frame["valve"].astype(str).replace("LV-102", STUCK))
+
+
+@pytest.fixture(scope="session")
+def plant(tmp_path_factory):
+    """One valve is clogged, one stuck, one sound, one sends nothing and one cannot be fitted."""
+    folder = tmp_path_factory.getbasetemp() / "plant"
+    if not (folder / "live.parquet").exists():
+        folder.mkdir(exist_ok=True)
+        history = _readings(days=4, all_tags=True)
+        bare = history.loc[history["valve"] == SOUND, ["time", "command"]].assign(valve=BARE)
+        pd.concat([history[history["valve"] == ABSENT], bare]).to_parquet(folder / "a.parquet")
+        history[history["valve"] != ABSENT].to_parquet(folder / "b.parquet")
+        for name in ("a.parquet", "b.parquet"):  # so few valves are fitted in this process
+            valvewatch.fit(folder / name, folder / "store", model="ridge")
+        faults = ["FV-101,clogging,1d,size=25", "LV-102,stuck,1d"]
+        live = _readings(start="2025-01-05", days=2, all_tags=True, faults=faults)
+        live[live["valve"] != ABSENT].to_parquet(folder / "live.parquet")
+    return Plant(
+        folder / "store", folder / "live.parquet", pd.read_parquet(folder / "live.parquet")
+    )
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=FLAGS)
+
+
+@pytest.fixture
+def visit(browser):
+    """Open an address. The test fails if the page throws, or asks for anything elsewhere."""
+    faults, contexts = [], []
+
+    def open_page(url, **settings):
+        contexts.append(browser.new_context(viewport={"width": 1440, "height": 900}, **settings))
+        page, own = contexts[-1].new_page(), (url.partition("#")[0], "data:", "blob:")
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+        page.on("request", lambda asked: asked.url.startswith(own) or faults.append(asked.url))
+        page.goto(url)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert not faults, faults
+
+
+def row_of(page, valve):
+    return page.locator("#list tbody tr").filter(has=page.get_by_role("link", name=valve))
+
+
+def open_valve(page, valve):
+    page.get_by_role("link", name=valve).click()
+    expect(page.locator("#evidence")).to_have_attribute("aria-busy", "false")
+
+
+def drawn(page, trend=0):
+    """Return the points of a trend, and the ends of its time axis, as Bokeh holds them."""
+    return page.evaluate(
+        """async (trend) => {
+            const plot = (await canvas.drawn[0]).roots[2 * trend].model;
+            const line = plot.renderers.find((one) => one.glyph.y?.field === "measured");
+            return { ...line.data_source.data, from: plot.x_range.start, to: plot.x_range.end };
+        }""",
+        trend,
+    )

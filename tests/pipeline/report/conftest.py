@@ -1,0 +1,1 @@
+from tests.pages import browser, plant, visit  # noqa: F401

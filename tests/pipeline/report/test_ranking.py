@@ -1,0 +1,64 @@
+import itertools
+import random
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from pipeline import status
+from pipeline.alarms.events import Event
+from pipeline.report.ranking import Entry, Episode, episodes_of, ranked
+
+NOW = datetime(2025, 3, 1, tzinfo=UTC)
+EVENT = Event(NOW, "V", "a1", 0, "raised", "failure", NOW)
+
+
+def episode(state="", cleared=None, **verdict):
+    return Episode(replace(EVENT, **verdict), NOW, cleared, state)
+
+
+def wear(days, state="unacknowledged"):
+    return episode(state, category="maintenance-required", limit_at=NOW + timedelta(days))
+
+
+def test_the_most_urgent_valve_comes_first():
+    entries = [
+        Entry("failed", "alarm", [wear(3), episode(category="failure")]),
+        Entry("drifted", "alarm", [episode(category="out-of-specification")]),
+        Entry("worn soon", "alarm", [wear(5)]),
+        Entry("worn later", "alarm", [wear(50)]),
+        Entry("worn and known", "alarm", [wear(1, "acknowledged")]),
+        Entry("frozen", "bad-data", [episode(kind="data", category="failure")]),
+        Entry("silent", "no readings"),
+        Entry("came and went", "healthy", [episode(cleared=NOW)]),
+        Entry("unfitted", "unmonitored", notes=["too few samples"]),
+        Entry("sticky", "healthy", notes=["it stuck"]),
+        Entry("shelved", "alarm", [episode("shelved")]),
+        Entry("feed is back", "healthy", [episode(kind="data", cleared=NOW)]),
+        Entry("down", "off"),
+        Entry("near its bound", "healthy", scores=[0.1, 0.9, None]),
+        Entry("calm", "healthy", scores=[0.2]),
+    ]
+    shuffled = random.Random(0).sample(entries, len(entries))
+    assert [one.valve for one in ranked(shuffled)] == [one.valve for one in entries]
+    assert ranked(shuffled)[0].episodes[0].verdict.category == "failure"
+
+
+@pytest.mark.parametrize(
+    "state", [*status.NAMES[1:], "stopped", "no readings", "unmonitored", "out-of-service"]
+)
+def test_only_a_valve_that_is_judged_sound_looks_it(state):
+    alarms = [[], [episode(cleared=NOW)], [episode(kind="data", cleared=NOW)]]
+    for episodes, notes in itertools.product(alarms, [[], ["a note"]]):
+        assert ranked([Entry("V", state, episodes, notes)])[0].group not in ("healthy", "advisory")
+
+
+def test_a_valve_that_was_seldom_judged_is_not_called_healthy():
+    assert ranked([Entry("V", "healthy", judged=0.2)])[0].group == "unjudged"
+
+
+def test_an_alarm_keeps_its_last_verdict_when_it_clears():
+    later = NOW + timedelta(hours=1)
+    updated = replace(EVENT, event="updated", time=later, causes=("leak",))
+    cleared = replace(EVENT, event="cleared", time=later + timedelta(hours=1))
+    assert episodes_of([EVENT, updated, cleared]) == [Episode(updated, NOW, cleared.time)]

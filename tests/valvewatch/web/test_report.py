@@ -1,0 +1,130 @@
+import csv
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from playwright.sync_api import expect
+
+import valvewatch
+from tests.pages import ABSENT, BARE, CLOGGED, ODD, SOUND, STUCK, drawn, open_valve, row_of
+from valvewatch.cli import main
+
+
+def replay(plant, report, live=None):
+    arguments = ["replay", live or plant.live, "--store", plant.store, "--report", report]
+    return CliRunner().invoke(main, list(map(str, arguments)))
+
+
+@pytest.fixture(scope="module")
+def report(plant, tmp_path_factory):
+    path = tmp_path_factory.mktemp("report") / "report.html"
+    assert replay(plant, path).exit_code == 0
+    return path
+
+
+def test_the_list_ranks_filters_and_exports_the_fleet_offline(report, visit):
+    page = visit(report.as_uri(), offline=True)
+    links = page.locator("#list tbody a")
+    expect(links).to_have_count(5)
+    names = links.all_text_contents()
+    assert set(names[:2]) == {CLOGGED, STUCK}
+    assert names[2:] == [ABSENT, BARE, SOUND]
+    expect(row_of(page, ABSENT)).to_contain_text("Not judged")
+    expect(row_of(page, BARE)).to_contain_text("allow no comparison")
+    expect(row_of(page, SOUND)).to_contain_text("Healthy")
+
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Export CSV").click()
+    with download.value.path().open(encoding="utf-8-sig", newline="") as file:
+        rows = {row["valve"]: row for row in csv.DictReader(file)}
+    assert set(rows) == {f"'{ODD}", CLOGGED, ABSENT, BARE, SOUND}
+    assert (rows[CLOGGED]["kind"], rows[BARE]["state"]) == ("failure", "Unmonitored")
+
+    page.get_by_role("searchbox").fill("fv 10")
+    expect(links).to_have_text([CLOGGED, SOUND])
+    page.get_by_role("button", name="Healthy").click()
+    expect(links).to_have_text([SOUND])
+
+
+def test_a_valve_shows_its_evidence_and_zooms(plant, report, visit):
+    page = visit(report.as_uri(), offline=True)
+    assert page.locator("canvas").count() == 0
+    open_valve(page, CLOGGED)
+    for title in ("Flow characteristic", "Position against command", "How well the models fit"):
+        expect(page.get_by_role("heading", name=title, exact=True)).to_be_visible()
+    expect(page.locator(".errors").first).to_contain_text("Ridge (chosen)")
+    assert all(plot.locator("canvas").count() for plot in page.locator(".plot").all())
+
+    whole, flow = drawn(page), plant.readings.query("valve == @CLOGGED")["flow"][5:]
+    assert np.nanmin(whole["least"]) == pytest.approx(flow.min(), rel=0.002)
+    assert whole["measured"][-1] < whole["low"][-1] < whole["expected"][-1]
+
+    box = page.locator(".plot").first.bounding_box()
+    page.mouse.move(box["x"] + 400, box["y"] + 50)
+    expect(page.locator(".trend h3").first).to_contain_text("expected")
+    page.mouse.down()
+    page.mouse.move(box["x"] + 600, box["y"] + 90, steps=4)
+    page.mouse.up()
+    zoomed = drawn(page, trend=1)
+    assert whole["from"] < zoomed["from"] < zoomed["to"] < whole["to"]
+    page.locator(".plot").first.dblclick()
+    assert drawn(page)["from"] == whole["from"]
+
+    page.get_by_role("button", name="Alarm of").first.click()
+    assert set(np.diff(drawn(page)["time"])) == {30_000}
+    page.get_by_role("button", name="Deviations").click()
+    assert np.nanmax(np.abs(drawn(page)["expected"])) == 0
+
+
+def test_every_kind_of_valve_opens_and_its_name_stays_text(report, visit):
+    page = visit(report.as_uri(), offline=True)
+    for valve in (ODD, ABSENT, BARE):
+        open_valve(page, valve)
+        expect(page.locator("#valve h1")).to_have_text(valve)
+        assert page.locator("img").count() == 0
+        page.keyboard.press("Escape")
+    open_valve(page, BARE)
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#valve h1")).to_have_text(SOUND)
+
+
+def test_gaps_and_bad_readings_are_drawn_as_not_judged(plant, visit, tmp_path):
+    readings = plant.readings.query("valve == @SOUND").reset_index(drop=True)
+    readings.loc[3000:3500, "position"] = np.nan
+    readings.drop(range(1000, 1500)).to_parquet(tmp_path / "live.parquet")
+    valvewatch.replay(tmp_path / "live.parquet", plant.store, report=tmp_path / "report.html")
+    page = visit((tmp_path / "report.html").as_uri())
+    open_valve(page, SOUND)
+    points = drawn(page)
+    for row, unjudged in ((1250, 1), (2000, 0), (3250, 1)):
+        at = np.abs(np.array(points["time"]) - readings["time"][row].timestamp() * 1000).argmin()
+        assert (points["unjudged"][at], np.isnan(points["measured"][at])) == (unjudged, unjudged)
+
+
+def test_a_valve_of_many_signals_is_drawn_a_few_at_a_time(visit, tmp_path):
+    noise = np.random.default_rng(0).normal(size=(600, 10))
+    frame = pd.DataFrame(noise + 3 * noise[:, :1], columns=[f"$$<b>{n}$$" for n in range(10)])
+    frame.assign(time=pd.date_range("2025-01-01", periods=600, freq="10s", tz="UTC")).to_parquet(
+        file := tmp_path / "rig.parquet"
+    )
+    valvewatch.fit(file, tmp_path / "store", model="ridge")
+    valvewatch.replay(file, tmp_path / "store", report=tmp_path / "report.html")
+    page = visit((tmp_path / "report.html").as_uri() + "#valve=valve")
+    page.get_by_role("button", name="Signals 9 to 10").click()
+    expect(page.locator(".errors")).to_have_count(2)
+    expect(page.locator(".trend h3").first).to_contain_text("$$<b>")
+
+
+def test_unsorted_readings_give_the_same_report(plant, report, tmp_path):
+    plant.readings.sample(frac=1, random_state=0).to_parquet(tmp_path / "shuffled.parquet")
+    replay(plant, tmp_path / "report.html", tmp_path / "shuffled.parquet")
+    assert (tmp_path / "report.html").read_bytes() == report.read_bytes()
+
+
+@pytest.mark.parametrize(("name", "told"), [("live.parquet", ".html"), ("no/r.html", "no folder")])
+def test_a_bad_name_is_refused_and_overwrites_nothing(plant, name, told):
+    before = plant.live.read_bytes()
+    result = replay(plant, plant.live.parent / name)
+    assert (result.exit_code, told in result.stderr) == (2, True)
+    assert plant.live.read_bytes() == before
