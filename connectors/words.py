@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 # Models store these numbers, so a word never changes its number.
 _SPELLINGS = {
-    0: "manual man m hand manuell manu off false no stopped stop closed close inactive aus falsch"
+    0: "manual man m hand manuell manu manuel manuale off false no stopped stop closed close inactive aus falsch"
     " faux falso notrunning",
-    1: "automatic auto aut a automatik on true yes running run started start open opened active"
-    " ein wahr vrai verdadero",
-    2: "cascade cas casc c kaskade",
+    1: "automatic auto aut a automatik automatique automatico automático on true yes running run"
+    " started start open opened active ein wahr vrai verdadero",
+    2: "cascade cas casc c kaskade cascada cascata",
     3: "remotecascade rcas remote rem rsp",
     4: "remoteoutput rout",
     5: "initializationmanual initialisationmanual iman initman",
@@ -30,7 +30,7 @@ CODES = {word: float(code) for code, words in _SPELLINGS.items() for word in wor
 
 def word_code(text: str) -> float | None:
     """Return the number of a mode or on/off word, however it is cased or spaced."""
-    return CODES.get(re.sub(r"[\s_-]+|\.$", "", unicodedata.normalize("NFKC", text)).lower())
+    return CODES.get(re.sub(r"[\s_-]+|\.$|\(\d+\)$", "", unicodedata.normalize("NFKC", text)).lower())
 
 
 def to_number(text: str) -> float:

@@ -51,6 +51,7 @@ def sections(grids: Iterable[Grid], context: Context) -> Iterator[tuple[Header, 
                 context.account.skip(NOT_A_TABLE, len(held) + sum(len(rest) for rest, _ in marked))
                 raise NoReadingsError(_why_not(held))
             header, start = found
+            _refuse_readings_in_title(held[:start])
             context.account.skip("header or title", start)
             held = held[start:]
         start, end = 0, len(held)
@@ -68,6 +69,15 @@ def sections(grids: Iterable[Grid], context: Context) -> Iterator[tuple[Header, 
                 start = first + found[1]
         yield header, held[start:end]
         held = held[end:]
+
+
+def _refuse_readings_in_title(title: Grid) -> None:
+    dated = [i for i, row in enumerate(title.rows()) if MOMENT.match(row[0][:80])]
+    if len(dated) > 2:
+        raise ReadError(
+            f"line {title.lines[dated[0]]}: these readings have no header of their own, or another"
+            " separator than the rest. Give each export as a file of its own."
+        )
 
 
 def _marking_last(grids: Iterable[Grid]) -> Iterator[tuple[Grid, bool]]:

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from connectors.errors import ReadError
 from connectors.files import names
@@ -135,7 +136,8 @@ class _Columns:
     def _distant_clock(self, kinds: dict[int, str]) -> list[int]:
         clocks = [index for index, kind in kinds.items() if kind == "clock"]
         clock_names = ("time", "zeit", "uhrzeit", "heure", "hora", "hour")
-        if not clocks and (odd := [i for i in self.free if self.keys[i] in clock_names]):
+        odd = [i for i in self.free if self.keys[i] in clock_names and i not in kinds]
+        if odd and not clocks:
             raise ReadError(
                 f"The column {self.names[odd[0]]!r} does not hold times of day like 09:00:00."
             )
@@ -144,16 +146,21 @@ class _Columns:
     def _kind(self, index: int) -> str | None:
         cells = self.grid.column(index)
         named = bool(names.TIME.fullmatch(self.keys[index])) or index == self.header.time
-        if pa.types.is_timestamp(cells.type) and not self.mostly(index, DATE):
+        numeric = not named and (pa.types.is_floating(cells.type) or self.mostly(index, NUMBER))
+        if not numeric and self.mostly(index, DATE):
+            # A long table may well begin with many lines at midnight.
+            days = pc.unique(cells).drop_null()[:9].cast(pa.string()).to_pylist()
+            return "moment" if any(re.search(r":(?:0?[1-9]|[1-5]0)", d) for d in days) else "date"
+        if pa.types.is_timestamp(cells.type):
             return "moment"
-        if not named and (pa.types.is_floating(cells.type) or self.mostly(index, NUMBER)):
+        if numeric:
             sample = self.sample(index)[:3]
             paired = names.is_time(self.names[index]) and names.is_time(
                 self.names[self.header.time]
             )
             own = paired and names.TIME_SUFFIX.sub("", self.names[self.header.time])
             return "count" if own and sample and all(map(is_count, sample)) else None
-        for kind, form in ("date", DATE), ("moment", MOMENT), ("clock", CLOCK):
+        for kind, form in ("moment", MOMENT), ("clock", CLOCK):
             if self.mostly(index, form):
                 return kind
         sample = self.sample(index)[:9]
@@ -193,7 +200,8 @@ class _Columns:
 
 
 def _long(table: _Columns, stamps: list[list[int]]) -> Layout | None:
-    values = table.named(names.VALUE)
+    terse = {"v", "q"} <= set(table.keys) and table.named(names.TAG)  # as gateways write
+    values = table.named(["v"] if terse else names.VALUE)
     if not values or len({table.keys[i] for i in values}) < len(values):
         return None
     spoken_for = [*values, *table.named(names.QUALITY + names.UNIT + names.DESCRIPTION)]

@@ -137,5 +137,7 @@ def _code(cell: str | None) -> int | str:
     if re.fullmatch(r"0x[\da-f]{1,16}", text):
         return int(text, 16)
     signed = re.sub(r"^\((\d+)\)$|^(\d+)-$", r"-\1\2", text.replace("−", "-"))
+    if re.fullmatch(r"\d(?:[.,]\d+)?e\+?0\d", signed):
+        signed = f"{float(signed.replace(',', '.')):f}"
     whole = re.fullmatch(r"([+-]?\d{1,20})(?:[.,]0*)?", signed)
     return int(whole[1]) if whole else "" if text in ("null", "nan") else text

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from connectors.errors import ReadError
 from connectors.files import names
 from connectors.files.dates import Calendar
 from connectors.files.grid import Grid, Integers, Mask, mask, tidy
@@ -76,6 +77,7 @@ class Reader:
             return grid.filter(keep)
 
         if len(grid.columns) > self._width:
+            self._refuse_glued_header(grid)
             grid = keeping(
                 ~_any_match(grid.columns[self._width :], NUMBER.pattern),
                 "more cells than the header",
@@ -141,6 +143,17 @@ class Reader:
         if self._layout.unit is not None:
             self._note_units(columns["tag"], cells(grid.column(self._layout.unit)))
         return pa.table(columns)
+
+    def _refuse_glued_header(self, grid: Grid) -> None:
+        """Files joined with no line end between them hide a header, whose columns may differ."""
+        last, beyond = grid.columns[self._width - 1 : self._width + 1]
+        if pa.types.is_string(last.type) and (first := self._header.names[0]).isascii() and first:
+            glued = mask(pc.match_substring_regex(last, rf'\d"*{re.escape(first)}"?$'))
+            if (glued := glued & mask(beyond.is_valid())).any():
+                raise ReadError(
+                    f"line {grid.lines[np.argmax(glued)]}: another export's header begins within"
+                    " this line. Start it on a new line."
+                )
 
     def _title(self, index: int) -> str:
         return " ".join(filter(None, [self._header.names[index], self._header.units.get(index)]))

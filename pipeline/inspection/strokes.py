@@ -21,7 +21,8 @@ class Strokes:
         return np.asarray(self.edges[:, -1] - self.edges[:, 0])
 
     def evenly_timed(self) -> "Strokes":
-        return Strokes(np.linspace(*self.edges[:, [0, -1]].T, PARTS + 1, axis=1), self.travel)
+        edges = np.linspace(self.edges[:, 0], self.edges[:, -1], PARTS + 1, axis=1)
+        return Strokes(edges, self.travel)
 
     def shape(self, values: Array) -> Array:
         """Return the mean of `values` in each part, as [stroke, part]."""

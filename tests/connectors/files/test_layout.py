@@ -60,6 +60,7 @@ LAYOUTS = {
     "long, no known names": long("Kennung,time,Mittel", "{g},{t},{v}"),
     "long, with id and text": long("id,Description,Name,time,value", "7,Feed,{g},{t},{v}"),
     "long, two times": long("tag,ServerTimestamp,SourceTimestamp,value", f"{{g}},{T1},{{t}},{{v}}"),
+    "long, terse": long("t,id,v,q", "{t},{g},{v},true"),
     "long, typed values": long("tagpath,intvalue,floatvalue,t_stamp", "{g},,{v},{t}"),
 }
 
@@ -102,6 +103,13 @@ def test_units_come_from_names_rows_or_a_column(save):
     assert files.units == {"FT1": "%", "ZT1": "%"}
 
 
+@pytest.mark.parametrize("server", ["", f",{T1}"])
+def test_many_lines_at_midnight_are_times_and_not_dates(server, read):
+    rows = [f"2024-03-04 00:00:0{i // 50},T{i % 50},{i}{server}\n" for i in range(100)]
+    found = read("time,tag,value" + ",ServerTime" * bool(server) + "\n" + "".join(rows))
+    assert found["T1"] == [("2024-03-04T00:00:00", 1), ("2024-03-04T00:00:01", 51)]
+
+
 def test_columns_of_one_name_stay_apart(read):
     assert list(read("time,FT1 [t/h],FT1 [%]\n" + WIDE)) == ["FT1", "FT1#2"]
 
@@ -129,6 +137,8 @@ def test_a_last_line_that_was_cut_short_is_set_aside(save, readings):
         ("time,FT1\n09:00:00,1.5\n", "date with its time"),
         ("time,FT1\n1.70954E+09,1.5\n", "not a full date"),
         (f"time,FT1,ZT1\n{T0},1,5,3,5\n", "more cells than the header"),
+        (f"time,FT1,ZT1\n{T0},1.5,3.5time,ZT1,FT1\n{T1},4.5,2.5\n", "line 2: another export"),
+        ("time;FT1\n" + f"{T0};1,5\n" * 3 + "time,FT1,ZT1\n" + WIDE * 3, "another separator"),
         (f"time,,ZT1\n{T0},1.5,3.5\n", "has no name"),
     ],
 )
