@@ -15,7 +15,8 @@ from connectors.errors import ReadError
 from connectors.files import limits, names
 from connectors.files.grid import Grid, split, whole_lines
 from connectors.files.header import NOT_A_TABLE, Header, NoReadingsError, recognised, sections
-from connectors.files.json_lines import Readers, Section, json_sections
+from connectors.files.json_lines import Readers
+from connectors.files.json_objects import Section, json_sections
 from connectors.files.options import Context
 from connectors.files.parquet import parquet_sections
 from connectors.files.readings import NO_TIME_REASON, Reader

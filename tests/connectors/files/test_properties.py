@@ -109,3 +109,23 @@ def test_a_damaged_stream_gives_the_same_in_any_chunks(seed, readings):
     assert readings(at_once) == readings(t for chunk in chunks for t in pieces.read(chunk))
     assert whole.account.used + sum(whole.account.set_aside.values()) == len(lines)
     assert whole.account.used >= 36
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_whole_blocks_of_json_read_as_single_lines_do(seed, readings):
+    rng = random.Random(seed)
+    values = [None, "NaN", float("nan"), 7e80, *(i / 8 for i in range(40))]
+    rows = [
+        {"time": 1_709_542_800 + i, "valve": rng.choice(["V1", "V: NaN, 2"])}
+        | {key: rng.choice(values) for key in ("flow", "pv", f"x{i // 150}") if rng.random() < 0.8}
+        for i in range(300)
+    ]
+    spacing = rng.choice([(",", ":"), (", ", ": ")])
+    lines = [json.dumps(row, separators=spacing).encode() + b"\n" for row in rows]
+    singly, blocks = JsonLines(), JsonLines()
+
+    wanted = readings(table for line in lines for table in singly.read(line))
+    chunks = [b"".join(lines[i : i + 50]) for i in range(0, len(lines), 50)]
+
+    assert readings(table for chunk in chunks for table in blocks.read(chunk)) == wanted
+    assert blocks.account == singly.account

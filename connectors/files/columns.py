@@ -1,0 +1,146 @@
+"""What each column of a table holds, judged by its name and its first cells."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from connectors.errors import ReadError
+from connectors.files import names
+from connectors.files.grid import Grid, tidy
+from connectors.files.header import Header
+from connectors.files.numbers import NUMBER
+from connectors.files.quality import is_quality_word
+from connectors.files.times import CLOCK, DATE, MOMENT, is_count
+from connectors.words import word_code
+
+SAMPLE = 40
+
+
+class Columns:
+    """A table's columns, which are taken one by one as their meaning is found."""
+
+    def __init__(self, header: Header, grid: Grid) -> None:
+        self.header, self.grid = header, grid
+        self.names = header.names
+        self.keys = [names.key(name) for name in header.names]
+        self.free = dict.fromkeys(range(len(self.names)))
+        self.kinds: dict[int, str] = {}  # of the columns that hold times
+        self._samples: dict[int, list[str]] = {}
+
+    def sample(self, index: int) -> list[str]:
+        if index not in self._samples:
+            cells = self.grid.column(index)
+            cells = (
+                cells[:SAMPLE] if pa.types.is_floating(cells.type) else cells.drop_null()[:SAMPLE]
+            )
+            texts = (tidy(cell) for cell in cells.cast(pa.string()).to_pylist())
+            self._samples[index] = [text[:100] for text in texts if text]
+        return self._samples[index]
+
+    def mostly(self, index: int, form: re.Pattern[str]) -> bool:
+        sample = self.sample(index)[:9]
+        return 2 * sum(bool(form.fullmatch(text.strip("'#"))) for text in sample) >= len(sample) > 0
+
+    def is_text(self, index: int) -> bool:
+        """Say whether a column holds names, as opposed to numbers, modes or states."""
+        sample = self.sample(index)
+        valued = sum(
+            bool(NUMBER.match(t)) or (len(t) > 1 and word_code(t) is not None) for t in sample
+        )
+        return bool(sample) and not valued and not all(map(is_quality_word, sample))
+
+    def take(self, known: list[str], labels: bool = False) -> int | None:
+        for index in self.named(known):
+            if not labels or not any(re.fullmatch(r"-?\d+[.,]\d+", t) for t in self.sample(index)):
+                del self.free[index]
+                return index
+        return None
+
+    def named(self, known: list[str]) -> list[int]:
+        found = [index for index in self.free if self.keys[index] in known]
+        return sorted(found, key=lambda index: known.index(self.keys[index]))
+
+    def stamps(self) -> list[list[int]]:
+        """Take the columns of times, with a date and its clock as one."""
+        kinds = self.kinds = {index: kind for index in self.free if (kind := self._kind(index))}
+        stamps = []
+        for index, kind in kinds.items():
+            beside = [
+                i for i in (index + 1, index - 1) if kinds.get(i) == "clock" and i in self.free
+            ]
+            if kind == "date" and beside:
+                stamps.append([index, beside[0]])
+                del self.free[beside[0]]
+            elif kind != "clock":
+                stamps.append([index])
+        if len(stamps) == 1 and kinds[stamps[0][0]] == "date" and len(stamps[0]) == 1:
+            stamps[0] += self._distant_clock(kinds)
+        for index in [*kinds, *(stamps[0] if stamps else ())]:
+            self.free.pop(index, None)
+        return stamps
+
+    def _distant_clock(self, kinds: dict[int, str]) -> list[int]:
+        clocks = [index for index, kind in kinds.items() if kind == "clock"]
+        clock_names = ("time", "zeit", "uhrzeit", "heure", "hora", "hour")
+        odd = [i for i in self.free if self.keys[i] in clock_names and i not in kinds]
+        if odd and not clocks:
+            raise ReadError(
+                f"The column {self.names[odd[0]]!r} does not hold times of day like 09:00:00."
+            )
+        return clocks[:1]
+
+    def _kind(self, index: int) -> str | None:
+        cells = self.grid.column(index)
+        named = bool(names.TIME.fullmatch(self.keys[index])) or index == self.header.time
+        numeric = not named and (pa.types.is_floating(cells.type) or self.mostly(index, NUMBER))
+        if not numeric and self.mostly(index, DATE):
+            # A long table may well begin with many lines at midnight.
+            days = pc.unique(cells).drop_null()[:9].cast(pa.string()).to_pylist()
+            return "moment" if any(re.search(r":(?:0?[1-9]|[1-5]0)", d) for d in days) else "date"
+        if pa.types.is_timestamp(cells.type):
+            return "moment"
+        if numeric:
+            sample = self.sample(index)[:3]
+            paired = names.is_time(self.names[index]) and names.is_time(
+                self.names[self.header.time]
+            )
+            own = paired and names.TIME_SUFFIX.sub("", self.names[self.header.time])
+            return "count" if own and sample and all(map(is_count, sample)) else None
+        for kind, form in ("moment", MOMENT), ("clock", CLOCK):
+            if self.mostly(index, form):
+                return kind
+        sample = self.sample(index)[:9]
+        if index == self.header.time:  # even if its first cells are unreadable
+            return "count" if self.mostly(index, NUMBER) else "moment"
+        if named and self.keys[index] not in ("t", "data") and any(map(is_count, sample)):
+            return "count"
+        return "empty" if not sample and names.TIME_SUFFIX.search(self.names[index]) else None
+
+    def main(self, stamps: list[list[int]]) -> list[int]:
+        """Choose among several times on one line: the measurement's own, and UTC before local."""
+
+        def merit(stamp: list[int]) -> tuple[bool, ...]:
+            key, kind = self.keys[stamp[0]], self.kinds[stamp[0]]
+            full = kind in ("moment", "count") or len(stamp) > 1
+            named = bool(names.TIME.fullmatch(key))
+            utc = "utc" in self.names[stamp[0]].lower()
+            return kind != "empty", named, full, utc, "server" not in key, kind != "count"
+
+        return max(stamps, key=merit)
+
+    def take_qualities(self) -> list[int]:
+        found = [index for index in self.named(names.QUALITY) if self.is_quality(index)]
+        for index in found:
+            del self.free[index]
+        return found
+
+    def is_quality(self, index: int) -> bool:
+        """Tell a quality from a flow called Q, or a pump's status."""
+        for text in self.sample(index):
+            fraction = re.fullmatch(r"-?\d+[.,]\d*[1-9]\d*", text)
+            if fraction or (
+                len(text) > 1 and word_code(text) is not None and not is_quality_word(text)
+            ):
+                return False
+        return True

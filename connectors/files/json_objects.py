@@ -1,0 +1,209 @@
+"""JSON Lines as grids, one for each run of lines of the same shape."""
+
+import io
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from connectors.account import Account
+from connectors.files import limits, names
+from connectors.files.grid import Grid
+from connectors.files.header import Header
+from connectors.files.parquet import typed_header
+
+Row = tuple[int, Mapping[str, Any]]
+Section = tuple[Header, Grid]
+
+LEARNING_BYTES = 1 << 15
+_NAN = re.compile(rb'NaN(?:(?<=[: ]"NaN)"|(?<=":NaN)|(?<=": NaN))(?=[,}])')  # quoted or bare
+_STANDS_FOR_NAN = 1.25e307  # Arrow reads no text in a column of numbers
+_TYPES = {str: pa.string(), bool: pa.bool_()}
+_STRING = rb'"(?:[^"\\]|\\.)*+"?'
+_decode = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+def json_sections(blocks: Iterable[bytes], account: Account) -> Iterator[Section]:
+    parser, line = Parser(account), 1
+    for block in blocks:
+        yield from parser.sections(block, line)
+        line += block.count(b"\n")
+
+
+class Parser:
+    """Parses line by line until it knows the keys and their types, and then a block at a time."""
+
+    def __init__(self, account: Account) -> None:
+        self._account = account
+        self._types: dict[str, pa.DataType] = {}
+
+    def sections(self, block: bytes, first: int) -> Iterator[Section]:
+        if not self._types and (end := block.find(b"\n", LEARNING_BYTES) + 1):
+            yield from self._by_line(block[:end], first)
+            block, first = block[end:], first + block.count(b"\n", 0, end)
+        if section := self._at_once(block, first):
+            yield section
+        else:
+            yield from self._by_line(block, first)
+
+    def _by_line(self, block: bytes, first: int) -> Iterator[Section]:
+        return row_sections(self._noting(_objects(block, first, self._account)), self._account)
+
+    def _noting(self, rows: Iterable[Row]) -> Iterator[Row]:
+        noted: set[str] = set()
+        for row in rows:
+            if not noted.issuperset(row[1]):
+                if len(noted) + len(self._types) > 2 * limits.COLUMNS:
+                    noted, self._types = set(), {}
+                for key, value in row[1].items():
+                    if value is None or value == "NaN":
+                        self._types.setdefault(key, pa.float64())
+                    else:
+                        self._types[key] = _TYPES.get(type(value), pa.float64())
+                        noted.add(key)
+            yield row
+
+    def _at_once(self, block: bytes, first: int) -> Section | None:
+        """Parse a block of flat objects of one shape, which is the quick and usual case."""
+        letters = np.frombuffer(block, np.uint8)
+        lines = np.count_nonzero(letters == ord("\n")) + (not block.endswith(b"\n"))
+        if lines < 16 or b"[" in block or np.count_nonzero(letters == ord("{")) != lines:
+            return None
+        if not 0 < len(self._types) <= min(limits.COLUMNS, 4 * limits.TABLE_CELLS // lines):
+            return None
+        if has_nan := len(parts := _NAN.split(block)) > 1:
+            block = (b"%r" % _STANDS_FOR_NAN).join(
+                [part.removesuffix(b'"') for part in parts[:-1]] + parts[-1:]
+            )
+        try:
+            if not block.isascii():
+                block.decode()
+            table = pyarrow.json.read_json(
+                pa.BufferReader(block),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
+                pyarrow.json.ParseOptions(
+                    pa.schema(self._types), unexpected_field_behavior="error"
+                ),
+            )
+        except ValueError:
+            return None
+        columns = {
+            key: column.combine_chunks()
+            for key, column in zip(table.column_names, table.columns, strict=True)
+            if column.null_count < lines or key.lower() == "value"
+        }
+        shaping = _shape(columns)
+        if len(table) != lines or not shaping or any(columns[key].null_count for key in shaping):
+            return None
+        for key, column in columns.items():
+            if has_nan and pa.types.is_floating(column.type):
+                columns[key] = pc.if_else(pc.equal(column, _STANDS_FOR_NAN), np.nan, column)
+        grid = Grid(list(columns.values()), np.arange(first, first + lines))
+        return typed_header(list(columns)), grid
+
+
+def _objects(block: bytes, first: int, account: Account) -> Iterator[Row]:
+    for number, line in enumerate(io.BytesIO(block), first):
+        if not line.strip():
+            account.skip("blank")
+        elif len(line) > limits.LINE_BYTES:
+            account.skip(f"longer than {limits.LINE_BYTES >> 20} MiB")
+        elif _too_deep(line):
+            account.skip(f"nested deeper than {limits.JSON_DEPTH}")
+        else:
+            try:
+                yield number, _object(line.strip().removesuffix(b","))
+            except (ValueError, msgspec.DecodeError):
+                account.skip("malformed line")
+
+
+def _object(line: bytes) -> dict[str, Any]:
+    try:
+        return _decode(line)
+    except msgspec.DecodeError:
+        # Python and many gateways write NaN, which JSON lacks, for a bad reading.
+        return _decode(
+            re.sub(rb"(%b)|(-?Infinity|NaN|\d[\d.]{0,30}[eE]\+?\d{3,})" % _STRING, _quote, line)
+        )
+
+
+def _quote(found: re.Match[bytes]) -> bytes:
+    return found[1] or b'"NaN"'
+
+
+def _too_deep(line: bytes) -> bool:
+    if line.count(b"{") + line.count(b"[") <= limits.JSON_DEPTH:
+        return False
+    letters = np.frombuffer(re.sub(_STRING, b"", line), np.uint8)
+    steps = np.isin(letters, list(b"{[")).astype(np.int32) - np.isin(letters, list(b"}]"))
+    return bool(steps.cumsum().max(initial=0) > limits.JSON_DEPTH)
+
+
+def row_sections(rows: Iterable[Row], account: Account) -> Iterator[Section]:
+    shapes: dict[tuple[str, ...], frozenset[str]] = {}
+
+    def shape(row: Row) -> frozenset[str]:
+        if (keys := tuple(row[1])) not in shapes:
+            shapes[keys] = _shape(keys)
+        return shapes[keys]
+
+    for _, run in itertools.groupby(((line, _flat(row)) for line, row in rows), shape):
+        held: list[Row] = []
+        keys: dict[str, Any] = {}
+        for line, row in run:
+            if len(row) > limits.COLUMNS:
+                account.skip(f"more than {limits.COLUMNS:,} keys")
+                continue
+            if len(keys) > limits.COLUMNS or len(held) * len(keys) > limits.TABLE_CELLS // 4:
+                yield _section(held, list(keys))
+                held, keys = [], {}
+            held.append((line, row))
+            keys.update(row)
+        if held:
+            yield _section(held, list(keys))
+
+
+def _shape(keys: Iterable[str]) -> frozenset[str]:
+    """Return the keys that set a line's layout: not its tags, unless padding disguises one."""
+    return frozenset(key for key in keys if names.is_structural(key) or key != key.strip())
+
+
+def _flat(row: Mapping[str, Any]) -> Mapping[str, Any]:
+    if dict not in map(type, row.values()):
+        return row
+    flat: dict[str, Any] = {}
+    for key, value in row.items():
+        if isinstance(value, dict):
+            wrapper = key in ("values", "fields", "tags", "data", "readings")
+            flat |= {k if wrapper else f"{key}.{k}": v for k, v in _flat(value).items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+def _section(rows: list[Row], keys: list[str]) -> Section:
+    columns = [_column([row.get(key) for _, row in rows]) for key in keys]
+    return typed_header(keys), Grid(columns, np.array([line for line, _ in rows]))
+
+
+def _column(cells: list[Any]) -> pa.Array:
+    kinds = set(map(type, cells)) - {type(None)}
+    try:
+        if kinds <= {int, float}:
+            return pa.array(cells, pa.float64() if float in kinds or not kinds else pa.int64())
+        if kinds == {str}:
+            return pa.array(cells, pa.string())
+    except (pa.ArrowInvalid, OverflowError):
+        pass  # a number too long for 64 bits
+    return pa.array([cell if cell is None else _text(cell) for cell in cells], pa.string())
+
+
+def _text(cell: Any) -> str:
+    # With an exponent, 1.234 cannot be taken for a grouped 1234.
+    return f"{cell:.17e}" if isinstance(cell, float) else str(cell)
