@@ -20,7 +20,6 @@ GROUPS = (
     "unmonitored",
     "advisory",
     "set-aside",
-    "recovered",
     "off",
     "healthy",
 )
@@ -85,7 +84,8 @@ def _group_of(episode: Episode) -> str:
     if episode.state in SET_ASIDE:
         return "set-aside"
     if episode.cleared:
-        return "recovered" if episode.verdict.kind == "data" else "cleared"
+        # A feed that failed and came back says nothing against the valve.
+        return "healthy" if episode.verdict.kind == "data" else "cleared"
     return "data" if episode.verdict.kind == "data" else episode.verdict.category or "failure"
 
 
@@ -116,5 +116,6 @@ def _urgency(episode: Episode) -> tuple[float, ...]:
 
 def _place(entry: Entry) -> tuple[int, tuple[float, ...], float, str]:
     lately = [score for score in entry.scores if score is not None][-3:]
-    worst = _urgency(entry.episodes[0]) if entry.episodes else (math.inf,)
+    urgent = (_urgency(episode) for episode in entry.episodes if _group_of(episode) != "healthy")
+    worst = min(urgent, default=(math.inf,))
     return GROUPS.index(entry.group), worst, -max(lately, default=0), entry.valve

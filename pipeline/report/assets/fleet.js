@@ -25,41 +25,44 @@ function scoreChart({ scores, group }) {
   );
 }
 
-function findingCell(entry) {
-  const [episode, ...others] = entry.episodes;
-  const remarks = [statusText(entry), ...entry.notes.map(capital)].filter(Boolean);
-  if (!episode) return element("td.finding", { colSpan: 4 }, remarks.join(". "));
-  const { verdict } = episode;
+function findingCell({ verdict, cleared }, others, remarks) {
+  const more = others && plural(others, "more alarm");
+  const about = [verdict.confidence && `${capital(verdict.confidence)} confidence`, more, ...remarks];
   return element(
     "td.finding",
     element("b", diagnosis(verdict)),
-    element("span.quiet.small", verdict.confidence && ` · ${verdict.confidence} confidence`, others.length && ` · ${plural(others.length, "more alarm")}`),
+    cleared && " (cleared)",
     element("div.small", capital(verdict.size) || verdict.message),
-    element("div.quiet.small", remarks.join(". ")),
+    element("div.quiet.small", about.filter(Boolean).join(" · ")),
   );
 }
 
 function episodeCells({ verdict, cleared }, end) {
   const { since, limit_at, limit_earliest, limit_latest, outlook, check } = verdict;
-  const interval = limit_earliest && `${day(limit_earliest).slice(5)} to ${limit_latest ? day(limit_latest).slice(5) : "later"}`;
-  const soon = limit_at ? [`Limit on ${day(limit_at)}`, element("div.quiet", interval)] : capital(outlook);
+  const near = (time) => (time.slice(0, 4) === limit_at.slice(0, 4) ? shortDay(time) : day(time));
+  const interval = limit_earliest && `${near(limit_earliest)} to ${limit_latest ? near(limit_latest) : "later"}`;
+  const soon = limit_at ? [`Limit about ${day(limit_at)}`, element("div.quiet", interval)] : capital(outlook);
+  const length = cleared ? `lasted ${lasting(since, cleared)}` : `for ${lasting(since, end)}`;
   return [
-    element("td.when.small", moment(since), element("div.quiet", cleared ? `lasted ${lasting(since, cleared)}` : `for ${lasting(since, end)}`)),
+    element("td.when.small", moment(since), element("div.quiet", length)),
     element("td.outlook.small", { title: outlook }, !cleared && soon),
     element("td.check.small", check),
   ];
 }
 
 function listRow(entry, fleet) {
-  const [episode] = entry.episodes;
+  const [episode, ...others] = entry.episodes.filter((one) => !isEndedOutage(one));
+  const remarks = [statusText(entry), ...entry.notes.map(capital)].filter(Boolean);
+  const outages = entry.episodes.length && `${plural(entry.episodes.length, "data alarm")} came and went`;
   const fresh = episode?.state.endsWith("unacknowledged");
   return element(
     "tr",
     { onclick: () => getSelection().isCollapsed && (location.hash = linkTo(entry.valve)) },
     element("td", element("a", { href: linkTo(entry.valve) }, entry.valve)),
     element("td", stateOf(entry.group), episode?.state && element(fresh ? "div.small" : "div.small.quiet", handling(episode))),
-    findingCell(entry),
-    episode && episodeCells(episode, fleet.end),
+    episode
+      ? [findingCell(episode, others.length, remarks), episodeCells(episode, fleet.end)]
+      : element("td.finding.small", { colSpan: 4 }, remarks.join(". ") || element("span.quiet", outages)),
     element("td.score", scoreChart(entry)),
     LIVE && element("td", episode && actionButtons(episode, ["acknowledge", "shelve", "unshelve"])),
   );
@@ -85,10 +88,10 @@ function showFleet() {
 
   const entries = shownEntries(fleet);
   renew(byId("list").tBodies[0], entries.slice(0, filter.most).map((entry) => listRow(entry, fleet)));
-  // Alarms that have ended may be acknowledged together; one that stands deserves a look.
-  const ended = entries.flatMap((entry) => entry.episodes).filter(({ state }) => state === "returned-unacknowledged");
-  Object.assign(byId("all"), { hidden: ended.length < 2, onclick: () => openDialog("acknowledge", ended) });
-  fill(byId("all"), `Acknowledge ${plural(ended.length, "ended alarm")}`);
+  // Outages that have ended may be acknowledged together; any other alarm deserves a look.
+  const ended = [...entries.flatMap((entry) => entry.episodes), ...(fleet.feeds ?? [])].filter(isEndedOutage);
+  Object.assign(byId("all"), { hidden: !ended.length, onclick: () => openDialog("acknowledge", ended) });
+  fill(byId("all"), `Acknowledge ${plural(ended.length, "ended data alarm")}`);
   const more = entries.length > filter.most && element("button", { onclick: change({ most: filter.most + PAGE }) }, `Show more of the ${entries.length}`);
   fill(byId("rest"), entries.length ? more : "No valve matches.");
 }

@@ -84,7 +84,7 @@ async function refresh() {
     showHeader(error);
     // What was healthy a while ago is not known to be healthy now.
     for (const entry of fleet?.entries ?? []) {
-      if (["healthy", "advisory", "recovered", "off"].includes(entry.group)) Object.assign(entry, { group: "unjudged", status: "unknown" });
+      if (["healthy", "advisory", "off"].includes(entry.group)) Object.assign(entry, { group: "unjudged", status: "unknown" });
     }
     if (fleet) await show().catch(() => {});
   }

@@ -1,10 +1,14 @@
 // What all plots share. Users' text is never given to Bokeh, which would typeset some of it.
 
 const [INK, GREY, FAINT, BAND] = ["#1f2328", "#6f7780", "#aab0b8", "#dfe2e6"];
-const COLOURS = { failure: "#c81e1e", data: "#8a2ba8" };
 const AXIS_WIDTH = 58;
 const field = (name) => ({ field: name });
 const source = (data = {}) => new Bokeh.ColumnDataSource({ data });
+
+function colourOf({ kind, category }) {
+  const group = kind === "data" ? "data" : category || "failure";
+  return getComputedStyle(document.body).getPropertyValue(`--${group}`);
+}
 
 /** Undo the packing of every column of a series. */
 function unpacked(series) {

@@ -44,7 +44,7 @@ function characteristic(relation, valve, canvas) {
     plot.scatter({ ...now, color: INK, size: 4.5, line_color: null, fill_alpha: 0.8 });
   };
   const title = relation.kind === "flow" ? "Flow characteristic" : `${tagTitle(relation.target)} against ${relation.driver.label}`;
-  const legend = [["dot", `last ${lasting(valve.now, valve.span[1])}`], ["faint", "earlier"]];
+  const legend = [["dot", `since ${shortDay(valve.now)} ${moment(valve.now).slice(11)}`], ["faint", "earlier"]];
   return scatterCard(title, relation, legend, all, draw, canvas);
 }
 

@@ -106,7 +106,7 @@ class Trend {
     const alarms = source({
       left: this.valve.episodes.map(({ raised }) => Date.parse(raised)),
       right: this.valve.episodes.map(({ cleared }) => (cleared ? Date.parse(cleared) : this.valve.span[1] + DAY)),
-      colour: this.valve.episodes.map(({ verdict }) => COLOURS[verdict.kind]),
+      colour: this.valve.episodes.map(({ verdict }) => colourOf(verdict)),
       tint: this.valve.episodes.map(({ verdict }) => (verdict.signal === this.relation.target.label ? 0.07 : 0)),
     });
     const marks = { source: alarms, y_range_name: "share", color: field("colour") };
@@ -172,6 +172,8 @@ class Trend {
 function trends(valve, chosen, canvas) {
   const times = new Bokeh.Range1d();
   const legend = element("div");
+  const latest = valve.episodes.find(({ verdict }) => verdict.kind === "failure");
+  legend.style.setProperty("--alarm", colourOf(latest?.verdict ?? {}));
   const reset = () => {
     const { start, end } = valve.views[chosen.view];
     times.setv({ start, end: end + valve.period });
@@ -181,7 +183,7 @@ function trends(valve, chosen, canvas) {
     for (const trend of all) trend.show(chosen.view, chosen.deviations);
     if ("view" in change) reset();
     const extremes = chosen.deviations ? "± 2 standard deviations" : "lowest to highest";
-    fill(legend, key(["line", "measured"], ["peaks", extremes], ["dashed", "expected"], ["band", "bounds"], ["alarm", "failure alarm"], ["outage", "data alarm"], ["hatched", "not judged"]));
+    fill(legend, key(["line", "measured"], ["peaks", extremes], ["dashed", "expected"], ["band", "bounds"], ["alarm", "valve alarm"], ["outage", "data alarm"], ["hatched", "not judged"]));
   };
   const all = valve.relations.map((relation) => new Trend(relation, valve, times, reset, canvas));
   show({ view: chosen.view });

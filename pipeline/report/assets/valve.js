@@ -7,12 +7,12 @@ const canvas = new Canvas();
 function episodeCard(episode, end) {
   const { verdict, raised, cleared, state, actions } = episode;
   const facts = {
-    Evidence: verdict.message,
     Size: capital(verdict.size),
-    Began: `About ${moment(verdict.since)}`,
-    Raised: `${instant(raised)}, ${cleared ? `cleared after ${lasting(raised, cleared)}` : `standing for ${lasting(raised, end)}`}`,
     Outlook: !cleared && capital(verdict.outlook),
     "Next check": verdict.check,
+    Evidence: verdict.message,
+    Began: `About ${moment(verdict.since)}`,
+    Raised: `${instant(raised)}, ${cleared ? `cleared after ${lasting(raised, cleared)}` : `standing for ${lasting(raised, end)}`}`,
   };
   const about = [verdict.confidence && `${capital(verdict.confidence)} confidence`, cleared && "Cleared", handling(episode)];
   const logged = ({ time, action, by, note, until }) =>
@@ -48,7 +48,7 @@ function valveHeading(entry, list) {
 
 /** The part of the page that a refresh redraws; the plots keep their zoom. */
 function showVerdict(entry, episodes, fleet) {
-  const open = entry.episodes.slice(0, Math.max(entry.episodes.filter((one) => !one.cleared).length, 1));
+  const open = entry.episodes.filter((one, at) => !one.cleared || (at === 0 && !isEndedOutage(one)));
   const others = episodes.filter((one) => !open.some(({ verdict }) => verdict.alarm === one.verdict.alarm));
   const card = (episode) => episodeCard(episode, fleet.end);
   const count = others.length > MOST_EPISODES ? `The last ${MOST_EPISODES} of ` : "";

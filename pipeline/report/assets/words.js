@@ -10,7 +10,6 @@ const GROUPS = {
   unmonitored: ["–", "Unmonitored"],
   advisory: ["i", "Advisory"],
   "set-aside": ["‖", "Set aside"],
-  recovered: ["✓", "Data is back"],
   off: ["○", "Unit off"],
   healthy: ["·", "Healthy"],
 };
@@ -21,7 +20,7 @@ const STATUSES = {
   "bad-data": "Its readings are missing or bad",
   off: "The unit is down",
   "no readings": "No readings",
-  unmonitored: "It has no model",
+  unmonitored: "No model",
   "out-of-service": "Out of service",
   stopped: "No monitor is watching it",
   unknown: "Its present state is not known",
@@ -34,6 +33,7 @@ const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count ==
 const instant = (time) => new Date(time).toISOString().slice(0, 19).replace("T", " ");
 const moment = (time) => instant(time).slice(0, 16);
 const day = (time) => instant(time).slice(0, 10);
+const shortDay = (time) => new Date(time).toUTCString().slice(5, 11);
 const figure = (value, digits = 4) => (Number.isFinite(value) ? `${+value.toPrecision(digits)}` : "–");
 
 function lasting(from, to) {
@@ -50,7 +50,8 @@ function tagTitle({ label, role }) {
 
 function diagnosis({ causes, kind }) {
   if (kind === "data") return "Data fault";
-  return causes.length ? capital(causes.map(spaced).join(" or ")) : "Cause not named";
+  const either = new Intl.ListFormat("en-GB", { type: "disjunction" });
+  return causes.length ? capital(either.format(causes.map(spaced))) : "Cause not named";
 }
 
 function statusText({ status, judged, seen }) {
@@ -60,6 +61,8 @@ function statusText({ status, judged, seen }) {
   const last = seen && ["bad-data", "stopped"].includes(status) ? ` (last sample ${moment(seen)})` : "";
   return (STATUSES[status] ?? "") + last;
 }
+
+const isEndedOutage = ({ cleared, verdict }) => cleared && verdict.kind === "data";
 
 function handling({ state, until }) {
   const name = state === "returned-unacknowledged" ? "unacknowledged" : state;

@@ -34,10 +34,9 @@ def test_the_most_urgent_valve_comes_first():
         Entry("unfitted", "unmonitored", notes=["too few samples"]),
         Entry("sticky", "healthy", notes=["it stuck"]),
         Entry("shelved", "alarm", [episode("shelved")]),
-        Entry("feed is back", "healthy", [episode(kind="data", cleared=NOW)]),
         Entry("down", "off"),
         Entry("near its bound", "healthy", scores=[0.1, 0.9, None]),
-        Entry("calm", "healthy", scores=[0.2]),
+        Entry("calm", "healthy", [episode(kind="data", cleared=NOW)], scores=[0.2]),
     ]
     shuffled = random.Random(0).sample(entries, len(entries))
     assert [one.valve for one in ranked(shuffled)] == [one.valve for one in entries]

@@ -122,7 +122,7 @@ def test_a_token_opens_the_page_and_stays_out_of_the_log(store, visit):
         expect(page.get_by_role("alert")).to_contain_text("No monitor has run yet")
         expect(page.get_by_role("alert")).to_contain_text("The feed is silent")
         assert "Healthy" not in page.locator("#fleet").inner_text()
-        act(page, page.get_by_role("button", name="Acknowledge 2 ended alarms"))
+        act(page, page.get_by_role("button", name="Acknowledge 2 ended data alarms"))
         assert [alarm.alarm for alarm in valvewatch.list_alarms(store)] == ["feed0"]
         open_valve(page, SOUND)
         expect(page.locator("#evidence")).to_contain_text("no readings to draw")
