@@ -1,4 +1,4 @@
-"""Measures the report on a large fleet: its size, its cost, and how soon Chromium shows it.
+"""Measures both pages on a large fleet: their size, their cost, and how soon Chromium shows them.
 
     python benchmarks/report_size.py [FOLDER]
 
@@ -6,7 +6,9 @@ Twenty simulated valves are fitted, and each is copied twenty times. A valve's d
 on its own, so the copies do not make the page smaller. FOLDER keeps the store and the report.
 """
 
+import re
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -19,10 +21,14 @@ import pyarrow.parquet
 from playwright.sync_api import sync_playwright
 
 import valvewatch
+from pipeline.engine.engine import Engine
+from pipeline.engine.summaries import Summaries
 from pipeline.store import models
 from pipeline.store.database import Store
+from pipeline.store.summaries import save_summaries
 
 VALVES, COPIES, DAYS, PERIOD = 20, 20, 30, "60s"
+COMMAND = [sys.executable, "-m", "valvewatch"]
 FAULTS = ["FV-101,stiction,20d", "FV-103,erosion,5d,grow=25d"]
 
 
@@ -48,37 +54,59 @@ def build(folder: Path) -> None:
         pyarrow.parquet.write_table(table, folder / "live" / f"{copy}.parquet")
 
 
+def fill_store(folder: Path) -> None:
+    """Save the hourly summaries that a monitor would have, and let one see the last readings."""
+    lines = ""
+    with Store(folder / "store") as store, store.writing() as connection:
+        engine = Engine(models.models_in_use(connection))
+        hours = Summaries(engine)
+        for table in map(pyarrow.parquet.read_table, (folder / "live").iterdir()):
+            for step in engine.feed(table):
+                save_summaries(connection, hours.add(step))
+            last = table[-20 * VALVES :].to_pandas()
+            lines += last.to_json(orient="records", lines=True, date_format="iso")
+    monitor = [*COMMAND, "monitor", "--store", folder / "store"]
+    subprocess.run(monitor, input=lines.encode(), capture_output=True, check=True)
+
+
 def replay_time(folder: Path, report: Path | None) -> float:
     start = time.process_time()
     valvewatch.replay(folder / "live", folder / "store", report=report)
     return time.process_time() - start
 
 
-def browse(report: Path) -> None:
+def browse(title: str, url: str) -> None:
     with sync_playwright() as playwright:
         flags = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
         page = browser.new_page(viewport={"width": 1440, "height": 900})
         start = time.perf_counter()
-        page.goto(report.as_uri())
+        page.goto(url)
         first = page.wait_for_selector("#list tbody a")
-        print(f"list shown after {time.perf_counter() - start:.1f} s")
+        print(f"{title}: list shown after {time.perf_counter() - start:.1f} s")
         start = time.perf_counter()
         first.click()
         page.wait_for_selector("#evidence[aria-busy=false]")
-        print(f"valve drawn after {time.perf_counter() - start:.1f} s")
+        print(f"{title}: valve drawn after {time.perf_counter() - start:.1f} s")
 
 
 def main(folder: Path) -> None:
     if not (folder / "live").exists():
         build(folder)
+        fill_store(folder)
     report = folder / "report.html"
     valvewatch.replay(folder / "live" / "0.parquet", folder / "store", report=report)  # compiles
     print(f"{VALVES * COPIES} valves, {DAYS} days at {PERIOD}")
     print(f"replay alone: {replay_time(folder, None):.1f} s of CPU")
     print(f"with the report: {replay_time(folder, report):.1f} s of CPU")
     print(f"size: {report.stat().st_size / 1e6:.1f} MB")
-    browse(report)
+    browse("report", report.as_uri())
+    serve = [*COMMAND, "serve", "--port", "0", "--store", folder / "store"]
+    with subprocess.Popen(serve, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            browse("fleet page", re.search(r"http://\S+", server.stderr.readline())[0])
+        finally:
+            server.kill()
 
 
 if __name__ == "__main__":

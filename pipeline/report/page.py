@@ -11,7 +11,8 @@ import jinja2
 import msgspec
 from bokeh.util.paths import static_path
 
-SCRIPTS = ("elements", "words", "plots", "trends", "shapes", "actions", "valve", "fleet", "main")
+VIEWS = ("traces", "trends", "shapes", "actions", "valve", "fleet")
+SCRIPTS = ("elements", "words", "plots", *VIEWS, "main")
 
 
 def as_json(data: Any) -> bytes:

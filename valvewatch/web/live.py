@@ -8,17 +8,17 @@ import numpy as np
 import sqlalchemy as sql
 
 from pipeline.clock import DAY, HOUR, WEEK, YEAR, as_time
-from pipeline.compiled import Array
 from pipeline.engine.model import ValveModel
 from pipeline.report.evidence import Plain, View, evidence
-from pipeline.report.ranking import BARS, STICKS, Entry, Episode, peak_scores, ranked
+from pipeline.report.ranking import STICKS, Entry, Episode, ranked
 from pipeline.report.thinning import Rows
 from pipeline.store import lifecycle, models
 from pipeline.store.alarms import OPEN, alarms
-from pipeline.store.database import Store, chunks
+from pipeline.store.database import Store
 from pipeline.store.summaries import load_summaries, summaries
 from valvewatch.api.alarms import FleetStatus, fleet_status
 from valvewatch.web.advice import Advice
+from valvewatch.web.scores import week_of_scores
 
 SPANS = {"24 hours": DAY, "7 days": WEEK, "30 days": 30 * DAY, "Year": YEAR}
 
@@ -97,25 +97,10 @@ class LiveFleet:
         return signals, {model.valve for model in fleet if model.stiction == "yes"}
 
     def _peak_scores(
-        self, valves: tuple[str, ...], signals: frozenset[str], last_hour: int, _minute: str
+        self, valves: tuple[str, ...], signals: frozenset[str], hour: int, _minute: str
     ) -> dict[str, list[float | None]]:
-        end = (last_hour + 1) * HOUR
-        part = ((summaries.c.start - (end - WEEK)) // (WEEK // BARS)).label("part")
-        query = (
-            sql.select(
-                summaries.c.valve, sql.func.min(summaries.c.start), sql.func.max(summaries.c.score)
-            )
-            # Naming the whole key lets the database skip the older hours.
-            .where(summaries.c.signal.in_(signals), summaries.c.start >= end - WEEK)
-            .group_by(summaries.c.valve, part)
-        )
-        found = defaultdict(list)
         with self._store.reading() as connection:
-            for some in chunks(valves):
-                for valve, *peak in connection.execute(query.where(summaries.c.valve.in_(some))):
-                    found[valve].append(peak)
-        peaks: dict[str, Array] = {valve: np.array(own, float) for valve, own in found.items()}
-        return {v: peak_scores(own[:, 0], own[:, 1], end - WEEK, end) for v, own in peaks.items()}
+            return week_of_scores(connection, valves, signals, hour * HOUR)
 
 
 def _signals(model: ValveModel) -> list[str]:

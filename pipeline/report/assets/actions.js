@@ -1,9 +1,18 @@
 // Acknowledging, shelving and noting, which only the served page offers.
 
-const ACTIONS = { acknowledge: "Acknowledge", shelve: "Shelve", unshelve: "Unshelve", note: "Add note" };
+const ACTIONS = {
+  acknowledge: "Acknowledge",
+  shelve: "Shelve",
+  unshelve: "Unshelve",
+  note: "Add note",
+};
 
 async function ask(path, body) {
-  const posted = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const posted = {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+  };
   // A page opened with a password in its address may not fetch relative to that address.
   const address = new URL(path, location.origin + location.pathname);
   const response = await fetch(address, { signal: AbortSignal.timeout(30e3), ...(body && posted) });
@@ -20,7 +29,14 @@ function actionButtons(episode, offered = Object.keys(ACTIONS)) {
     note: state !== "",
   };
   const button = (action) =>
-    element("button", { value: episode.verdict.alarm, onclick: (event) => (event.stopPropagation(), openDialog(action, [episode])) }, ACTIONS[action]);
+    element(
+      "button",
+      {
+        value: episode.verdict.alarm,
+        onclick: (event) => (event.stopPropagation(), openDialog(action, [episode])),
+      },
+      ACTIONS[action],
+    );
   return element("div.buttons", offered.filter((action) => allowed[action]).map(button));
 }
 
@@ -30,7 +46,10 @@ function openDialog(action, episodes) {
   const form = dialog.querySelector("form");
   const { by, duration, note, cancel, confirm } = form.elements;
   form.reset();
-  fill(form.querySelector("h2"), `${ACTIONS[action]}: ${several ? plural(episodes.length, "alarm") : (verdict.valve ?? "the feed")}`);
+  fill(
+    form.querySelector("h2"),
+    `${ACTIONS[action]}: ${several ? plural(episodes.length, "alarm") : (verdict.valve ?? "the feed")}`,
+  );
   fill(form.querySelector("p"), !several && verdict.message);
   fill(confirm, ACTIONS[action]);
   by.value = localStorage.by ?? "";

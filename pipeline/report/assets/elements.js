@@ -40,7 +40,9 @@ function choices(labels, pressed, choose) {
 }
 
 function key(...pairs) {
-  const items = pairs.filter(Boolean).map(([look, text]) => element("span", element(`i.${look}`), text));
+  const items = pairs
+    .filter(Boolean)
+    .map(([look, text]) => element("span", element(`i.${look}`), text));
   return element("p.key", items);
 }
 

@@ -10,7 +10,9 @@ async function evidenceOn(valve) {
   if (LIVE) return ask(`api/valve?${new URLSearchParams({ name: valve })}`);
   if (!Object.hasOwn(EMBEDDED.valves, valve)) return { episodes: [] };
   const bytes = Uint8Array.from(atob(EMBEDDED.valves[valve]), (letter) => letter.charCodeAt(0));
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+  return new Response(
+    new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")),
+  ).json();
 }
 
 async function show() {
@@ -31,7 +33,11 @@ async function showValve(entry) {
   if (opened?.name !== entry.valve) {
     opened = { name: entry.valve, view: LIVE ? 1 : 0, deviations: opened?.deviations ?? false };
     canvas.clear();
-    fill(byId("valve"), element("div", { id: "verdict" }), element("div", { id: "evidence", ariaBusy: true }));
+    fill(
+      byId("valve"),
+      element("div", { id: "verdict" }),
+      element("div", { id: "evidence", ariaBusy: true }),
+    );
     showVerdict(entry, [], fleet);
     scrollTo(0, 0);
   }
@@ -40,7 +46,11 @@ async function showValve(entry) {
   if (mine !== opened) return;
   showVerdict(entry, valve.episodes, fleet);
   // Redrawing loses the zoom, so it waits for ten more minutes of readings or a change in the alarms.
-  const version = JSON.stringify([valve.relations?.[0].whole.start.changes.length, valve.episodes.map((one) => one.cleared), Math.floor(valve.views?.[0]?.end / (10 * MINUTE))]);
+  const version = JSON.stringify([
+    valve.relations?.[0].whole.start.changes.length,
+    valve.episodes.map((one) => one.cleared),
+    Math.floor(valve.views?.[0]?.end / (10 * MINUTE)),
+  ]);
   if (version === mine.version) return;
   mine.version = version;
   await showEvidence(valve, mine);
@@ -58,21 +68,57 @@ function showHeader(trouble) {
       running.length ? `The monitor on ${monitor.host} is stopped.` : "The monitor is stopped.",
       `It was last seen at ${seen(monitor)}. New faults go unnoticed until it runs again.`,
     );
-  const state = running.length ? `${plural(running.length, "monitor")} running, seen ${seen(running[0])}` : "No monitor running";
-  if (fleet) fill(byId("period"), LIVE ? `Readings up to ${fleet.end ? moment(fleet.end) : "–"} UTC` : `${moment(fleet.start)} to ${moment(fleet.end)} UTC`);
+  const state = running.length
+    ? `${plural(running.length, "monitor")} running, seen ${seen(running[0])}`
+    : "No monitor running";
+  if (fleet)
+    fill(
+      byId("period"),
+      LIVE
+        ? `Readings up to ${fleet.end ? moment(fleet.end) : "–"} UTC`
+        : `${moment(fleet.start)} to ${moment(fleet.end)} UTC`,
+    );
   fill(byId("monitor"), LIVE && (trouble ? "No connection" : state));
   renew(
     byId("banners"),
-    trouble && banner("This page is out of date.", `It cannot get the state of the fleet: ${trouble.message}`),
-    LIVE && !trouble && !monitors.length && banner("No monitor has run yet.", "No valve is judged until you start “valvewatch monitor”."),
-    monitors.filter((monitor) => !monitor.running).slice(0, 3).map(stopped),
-    feeds.filter(pressing).map((episode) =>
-      element("div.title", banner("Feed fault.", `${episode.verdict.message} (since ${moment(episode.verdict.since)}). ${handling(episode)}.`), actionButtons(episode)),
-    ),
+    trouble &&
+      banner(
+        "This page is out of date.",
+        `It cannot get the state of the fleet: ${trouble.message}`,
+      ),
+    LIVE &&
+      !trouble &&
+      !monitors.length &&
+      banner("No monitor has run yet.", "No valve is judged until you start “valvewatch monitor”."),
+    monitors
+      .filter((monitor) => !monitor.running)
+      .slice(0, 3)
+      .map(stopped),
+    feeds
+      .filter(pressing)
+      .map((episode) =>
+        element(
+          "div.title",
+          banner(
+            "Feed fault.",
+            `${episode.verdict.message} (since ${moment(episode.verdict.since)}). ${handling(episode)}.`,
+          ),
+          actionButtons(episode),
+        ),
+      ),
   );
   const ended = feeds.filter((episode) => !pressing(episode));
   const unfolded = { open: byId("outages").firstChild?.open };
-  renew(byId("outages"), ended.length && element("details", unfolded, element("summary", plural(ended.length, "ended or shelved feed alarm")), ended.map((episode) => episodeCard(episode, fleet.end))));
+  renew(
+    byId("outages"),
+    ended.length &&
+      element(
+        "details",
+        unfolded,
+        element("summary", plural(ended.length, "ended or shelved feed alarm")),
+        ended.map((episode) => episodeCard(episode, fleet.end)),
+      ),
+  );
 }
 
 async function refresh() {
@@ -84,7 +130,8 @@ async function refresh() {
     showHeader(error);
     // What was healthy a while ago is not known to be healthy now.
     for (const entry of fleet?.entries ?? []) {
-      if (["healthy", "advisory", "off"].includes(entry.group)) Object.assign(entry, { group: "unjudged", status: "unknown" });
+      if (["healthy", "advisory", "off"].includes(entry.group))
+        Object.assign(entry, { group: "unjudged", status: "unknown" });
     }
     if (fleet) await show().catch(() => {});
   }
@@ -103,4 +150,4 @@ addEventListener("keydown", ({ key, altKey }) => {
 byId("search").oninput = () => showFleet();
 byId("export").onclick = () => exportList(fleet);
 if (LIVE) poll();
-else showHeader(), show();
+else (showHeader(), show());

@@ -82,7 +82,13 @@ class Canvas {
   async draw() {
     const [plots, placed] = [new Bokeh.Document(), this.waiting.splice(0)];
     for (const [plot] of placed) plots.add_root(plot);
-    this.drawn.push(Bokeh.embed.add_document_standalone(plots, document.body, placed.map(([, holder]) => holder)));
+    this.drawn.push(
+      Bokeh.embed.add_document_standalone(
+        plots,
+        document.body,
+        placed.map(([, holder]) => holder),
+      ),
+    );
     await this.drawn.at(-1);
     await new Promise((painted) => setTimeout(painted));
   }

@@ -1,6 +1,12 @@
 // The plots without a time axis: characteristics, and how well each model fits.
 
-const FAMILIES = { trend: "Physics alone", gp: "Gaussian process", pca: "PCA", pls: "PLS", mlp: "Neural network" };
+const FAMILIES = {
+  trend: "Physics alone",
+  gp: "Gaussian process",
+  pca: "PCA",
+  pls: "PLS",
+  mlp: "Neural network",
+};
 const withUnit = (tag) => tagTitle(tag) + (tag.unit ? ` (${tag.unit})` : "");
 
 function against(series, keep = () => true) {
@@ -14,7 +20,10 @@ function against(series, keep = () => true) {
 function scatterCard(title, relation, legend, [x, measured], draw, canvas) {
   const curve = unpacked(relation.baseline);
   const { start, end } = extent(x);
-  const y = [...measured, ...curve.value.filter((_, at) => curve.opening[at] >= start && curve.opening[at] <= end)];
+  const y = [
+    ...measured,
+    ...curve.value.filter((_, at) => curve.opening[at] >= start && curve.opening[at] <= end),
+  ];
   const ranges = [x, y].map((values) => new Bokeh.Range1d(extent(values, 0.12)));
   const plot = newPlot({ height: 270, x_range: ranges[0], y_range: ranges[1] });
   const [left, right] = relation.baseline.learned;
@@ -37,14 +46,21 @@ function characteristic(relation, valve, canvas) {
   const earlier = against(relation.whole, (time) => time < valve.now);
   const now = against(relation.whole, (time) => time >= valve.now);
   // A rare trip to the end of travel must not squeeze the working range into a corner.
-  const usual = (axis) => [earlier, now].flatMap((dots) => [0.02, 0.98].map((share) => quantile(dots[axis], share)));
+  const usual = (axis) =>
+    [earlier, now].flatMap((dots) => [0.02, 0.98].map((share) => quantile(dots[axis], share)));
   const all = [[...usual("x"), ...relation.baseline.learned], usual("y")];
   const draw = (plot) => {
     plot.scatter({ ...earlier, color: "#b4bac1", size: 4, line_color: null });
     plot.scatter({ ...now, color: INK, size: 4.5, line_color: null, fill_alpha: 0.8 });
   };
-  const title = relation.kind === "flow" ? "Flow characteristic" : `${tagTitle(relation.target)} against ${relation.driver.label}`;
-  const legend = [["dot", `since ${shortDay(valve.now)} ${moment(valve.now).slice(11)}`], ["faint", "earlier"]];
+  const title =
+    relation.kind === "flow"
+      ? "Flow characteristic"
+      : `${tagTitle(relation.target)} against ${relation.driver.label}`;
+  const legend = [
+    ["dot", `since ${shortDay(valve.now)} ${moment(valve.now).slice(11)}`],
+    ["faint", "earlier"],
+  ];
   return scatterCard(title, relation, legend, all, draw, canvas);
 }
 
@@ -69,7 +85,9 @@ function characteristics(valve, canvas) {
 
 /** The mean of the present deviations, and their standard deviation. */
 function presentDeviation({ start, length, deviation, spread }, since) {
-  const rows = [...start.keys()].filter((at) => start[at] + length[at] >= since && !isNaN(deviation[at]));
+  const rows = [...start.keys()].filter(
+    (at) => start[at] + length[at] >= since && !isNaN(deviation[at]),
+  );
   const mean = (value) => rows.reduce((sum, at) => sum + value(at), 0) / rows.length;
   const centre = mean((at) => deviation[at]);
   return [centre, Math.sqrt(mean((at) => spread[at] ** 2 + (deviation[at] - centre) ** 2))];
@@ -99,13 +117,32 @@ function validation(relation, valve, canvas) {
     const bar = element("i");
     bar.style.width = `${(100 * error) / Math.max(...Object.values(errors))}%`;
     const name = (FAMILIES[family] ?? capital(family)) + (family === chosen ? " (chosen)" : "");
-    return element(family === chosen ? "tr.chosen" : "tr", element("td", name), element("td", figure(error, 3)), element("td", bar));
+    return element(
+      family === chosen ? "tr.chosen" : "tr",
+      element("td", name),
+      element("td", figure(error, 3)),
+      element("td", bar),
+    );
   });
   return element(
     "section.card",
     element("h3", withUnit(relation.target)),
     histogram(relation, valve, canvas),
-    element("table.errors.small", element("tr", element("th", "Model"), element("th", { colSpan: 2 }, "Mean error in cross-validation")), rows),
-    element("p.quiet.small", `Error on the held-out last block: ${figure(final_error, 3)}.`, pruned.length && ` Inputs dropped: ${pruned.join(", ")}.`),
+    element(
+      "table.errors.small",
+      element(
+        "tr",
+        element("th", "Model"),
+        element("th", { colSpan: 2 }, "Mean error in cross-validation"),
+      ),
+      rows,
+    ),
+    element(
+      "p.quiet.small",
+      rows.length > 1 &&
+        "The simplest model that is not clearly worse is chosen, unless one was asked for. ",
+      `Error on the held-out last block: ${figure(final_error, 3)}.`,
+      pruned.length && ` Inputs dropped: ${pruned.join(", ")}.`,
+    ),
   );
 }

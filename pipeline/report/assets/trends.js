@@ -1,59 +1,7 @@
 // Measured against expected over time, with bounds, alarms and the periods that were not judged.
 
 const REASONS = ["out of range", "warming up", "bad data", "unit off"];
-const TRACES = ["time", "measured", "expected", "low", "high", "least", "most", "score", "unjudged", "reason"];
 const TOP_SCORE = 2;
-
-/** Make a point of each stretch, and break the lines wherever there were no readings. */
-function traced(series, period, deviations, [first, last]) {
-  const points = Object.fromEntries(TRACES.map((name) => [name, []]));
-  const unjudged = { left: [], right: [], share: [] };
-  const push = (columns, row) => Object.keys(columns).forEach((name) => columns[name].push(row[name] ?? NaN));
-  let reached = first;
-  const skipTo = (start) => {
-    if (start - reached <= period) return;
-    push(points, { time: (reached + start) / 2, unjudged: 1 });
-    push(unjudged, { left: reached, right: start, share: 1 });
-  };
-  series.start.forEach((start, at) => {
-    skipTo(start);
-    reached = start + series.length[at] + period;
-    const expected = deviations ? 0 * series.expected[at] : series.expected[at];
-    const measured = expected + series.deviation[at];
-    // The extremes of a deviation are not kept, so its spread stands for them.
-    const [dip, peak] = deviations ? [2 * series.spread[at], 2 * series.spread[at]] : [series.dip[at], series.peak[at]];
-    push(points, {
-      time: start + series.length[at] / 2,
-      measured,
-      expected,
-      low: expected - series.below[at],
-      high: expected + series.above[at],
-      least: measured - dip,
-      most: measured + peak,
-      score: series.score[at],
-      unjudged: series.unjudged[at],
-      reason: series.reason[at],
-    });
-    if (series.unjudged[at]) push(unjudged, { left: start, right: reached, share: series.unjudged[at] });
-  });
-  skipTo(last);
-  return { points, unjudged };
-}
-
-/** Outline the area between two columns, in one piece for each unbroken run. */
-function areas(time, lower, upper) {
-  const [xs, ys] = [[], []];
-  let from = 0;
-  for (let at = 0; at <= time.length; at++) {
-    if (Number.isFinite(lower[at] + upper[at])) continue;
-    if (at > from) {
-      xs.push([...time.slice(from, at), ...time.slice(from, at).reverse()]);
-      ys.push([...lower.slice(from, at), ...upper.slice(from, at).reverse()]);
-    }
-    from = at + 1;
-  }
-  return { xs, ys };
-}
 
 function timeAxis() {
   const [days, clock] = ["%d %b", "%H:%M"];
@@ -67,19 +15,30 @@ function timeAxis() {
 class Trend {
   constructor(relation, valve, times, reset, canvas) {
     Object.assign(this, { relation, valve, times });
-    [this.points, this.unjudged, this.band, this.peaks, this.scores, this.lone] = Array.from({ length: 6 }, () => source());
+    [this.points, this.unjudged, this.band, this.peaks, this.scores, this.lone] = Array.from(
+      { length: 6 },
+      () => source(),
+    );
     this.values = new Bokeh.Range1d();
     this.readout = element("span.quiet.small");
     const shared = { x_range: times, x_axis_type: "datetime" };
     const plot = newPlot({ ...shared, height: 165, y_range: this.values, min_border_bottom: 3 });
-    const strip = newPlot({ ...shared, height: 70, y_range: new Bokeh.Range1d({ start: 0, end: TOP_SCORE }) });
+    const strip = newPlot({
+      ...shared,
+      height: 70,
+      y_range: new Bokeh.Range1d({ start: 0, end: TOP_SCORE }),
+    });
     this.drawValues(plot);
     this.drawScore(strip);
     const { name, label, unit } = relation.target;
     const about = [name !== label && name, unit].filter(Boolean).join(", ");
     this.element = element(
       "div.trend",
-      element("h3.title", element("span", tagTitle(relation.target), about && element("span.quiet", ` (${about})`)), this.readout),
+      element(
+        "h3.title",
+        element("span", tagTitle(relation.target), about && element("span.quiet", ` (${about})`)),
+        this.readout,
+      ),
       [plot, strip].map((one) =>
         canvas.place(one, {
           ...zoomable(one, "width", reset),
@@ -105,9 +64,13 @@ class Trend {
     });
     const alarms = source({
       left: this.valve.episodes.map(({ raised }) => Date.parse(raised)),
-      right: this.valve.episodes.map(({ cleared }) => (cleared ? Date.parse(cleared) : this.valve.span[1] + DAY)),
+      right: this.valve.episodes.map(({ cleared }) =>
+        cleared ? Date.parse(cleared) : this.valve.span[1] + DAY,
+      ),
       colour: this.valve.episodes.map(({ verdict }) => colourOf(verdict)),
-      tint: this.valve.episodes.map(({ verdict }) => (verdict.signal === this.relation.target.label ? 0.07 : 0)),
+      tint: this.valve.episodes.map(({ verdict }) =>
+        verdict.signal === this.relation.target.label ? 0.07 : 0,
+      ),
     });
     const marks = { source: alarms, y_range_name: "share", color: field("colour") };
     const during = { ...marks, left: field("left"), right: field("right"), top: 1, line_alpha: 0 };
@@ -133,25 +96,41 @@ class Trend {
     const { start, end } = this.valve.views[view];
     const finer = this.relation.finer[view];
     const span = finer ? [start, end] : this.valve.span;
-    const { points, unjudged } = traced(finer ?? this.relation.whole, this.valve.period, deviations, span);
+    const { points, unjudged } = traced(
+      finer ?? this.relation.whole,
+      this.valve.period,
+      deviations,
+      span,
+    );
     const { time, measured } = points;
-    const lone = [...time.keys()].filter((at) => isNaN(measured[at - 1]) && isNaN(measured[at + 1]));
+    const lone = [...time.keys()].filter(
+      (at) => isNaN(measured[at - 1]) && isNaN(measured[at + 1]),
+    );
     this.points.data = points;
     this.unjudged.data = unjudged;
     this.lone.data = { x: lone.map((at) => time[at]), y: lone.map((at) => measured[at]) };
     this.band.data = areas(time, points.low, points.high);
     this.peaks.data = areas(time, points.least, points.most);
-    this.scores.data = areas(time, time.map(() => 0), points.score.map((score) => Math.min(score, TOP_SCORE)));
+    this.scores.data = areas(
+      time,
+      time.map(() => 0),
+      points.score.map((score) => Math.min(score, TOP_SCORE)),
+    );
     this.rescale();
   }
 
   /** Fit the vertical range to what is in view. Bounds far from the data may leave the frame. */
   rescale() {
     const points = this.points.data;
-    const seen = (name) => points[name].filter((_, at) => points.time[at] >= this.times.start && points.time[at] <= this.times.end);
+    const seen = (name) =>
+      points[name].filter(
+        (_, at) => points.time[at] >= this.times.start && points.time[at] <= this.times.end,
+      );
     const values = ["least", "most", "expected"].flatMap(seen);
     if (!values.some(Number.isFinite)) return;
-    this.values.setv(extent([...values, quantile(seen("low"), 0.5), quantile(seen("high"), 0.5)], 0.1));
+    this.values.setv(
+      extent([...values, quantile(seen("low"), 0.5), quantile(seen("high"), 0.5)], 0.1),
+    );
   }
 
   read({ clientX, currentTarget }) {
@@ -159,11 +138,19 @@ class Trend {
     const share = (clientX - box.left - AXIS_WIDTH) / (box.width - AXIS_WIDTH - 5);
     const time = this.times.start + share * (this.times.end - this.times.start);
     const away = (at) => Math.abs(points.time[at] - time);
-    const at = [...points.time.keys()].reduce((best, one) => (away(one) < away(best) ? one : best), 0);
+    const at = [...points.time.keys()].reduce(
+      (best, one) => (away(one) < away(best) ? one : best),
+      0,
+    );
     const value = (name) => figure(points[name][at]);
     const parts = isNaN(points.measured[at])
       ? [`not judged: ${REASONS[points.reason[at]] ?? "no usable readings"}`]
-      : [`measured ${value("measured")}`, `expected ${value("expected")}`, `bounds ${value("low")} to ${value("high")}`, `score ${value("score")}`];
+      : [
+          `measured ${value("measured")}`,
+          `expected ${value("expected")}`,
+          `bounds ${value("low")} to ${value("high")}`,
+          `score ${value("score")}`,
+        ];
     fill(this.readout, [instant(points.time[at]), ...parts].join(" · "));
   }
 }
@@ -183,7 +170,18 @@ function trends(valve, chosen, canvas) {
     for (const trend of all) trend.show(chosen.view, chosen.deviations);
     if ("view" in change) reset();
     const extremes = chosen.deviations ? "± 2 standard deviations" : "lowest to highest";
-    fill(legend, key(["line", "measured"], ["peaks", extremes], ["dashed", "expected"], ["band", "bounds"], ["alarm", "valve alarm"], ["outage", "data alarm"], ["hatched", "not judged"]));
+    fill(
+      legend,
+      key(
+        ["line", "measured"],
+        ["peaks", extremes],
+        ["dashed", "expected"],
+        ["band", "bounds"],
+        ["alarm", "valve alarm"],
+        ["outage", "data alarm"],
+        ["hatched", "not judged"],
+      ),
+    );
   };
   const all = valve.relations.map((relation) => new Trend(relation, valve, times, reset, canvas));
   show({ view: chosen.view });
@@ -191,14 +189,23 @@ function trends(valve, chosen, canvas) {
     element(
       "div.bar",
       element("h2", "Measured against expected"),
-      choices(valve.views.map((view) => view.label), chosen.view, (view) => show({ view })),
-      choices(["Values", "Deviations"], +chosen.deviations, (index) => show({ deviations: index === 1 })),
+      choices(
+        valve.views.map((view) => view.label),
+        chosen.view,
+        (view) => show({ view }),
+      ),
+      choices(["Values", "Deviations"], +chosen.deviations, (index) =>
+        show({ deviations: index === 1 }),
+      ),
     ),
     element(
       "section.card",
       legend,
       all.map((trend) => trend.element),
-      element("p.quiet.small", "Drag to zoom, and double-click to go back. A score above 1 raises an alarm: a small deviation reaches it by lasting, even within the bounds."),
+      element(
+        "p.quiet.small",
+        "Drag to zoom, and double-click to go back. A score above 1 raises an alarm: a small deviation reaches it by lasting, even within the bounds.",
+      ),
     ),
   ];
 }

@@ -14,31 +14,59 @@ function episodeCard(episode, end) {
     Began: `About ${moment(verdict.since)}`,
     Raised: `${instant(raised)}, ${cleared ? `cleared after ${lasting(raised, cleared)}` : `standing for ${lasting(raised, end)}`}`,
   };
-  const about = [verdict.confidence && `${capital(verdict.confidence)} confidence`, cleared && "Cleared", handling(episode)];
+  const about = [
+    verdict.confidence && `${capital(verdict.confidence)} confidence`,
+    cleared && "Cleared",
+    handling(episode),
+  ];
   const logged = ({ time, action, by, note, until }) =>
-    element("li", element("span.quiet", `${moment(time)} · ${capital(spaced(action))}${until ? ` until ${moment(until)}` : ""} by ${by}`), note && `  ${note}`);
+    element(
+      "li",
+      element(
+        "span.quiet",
+        `${moment(time)} · ${capital(spaced(action))}${until ? ` until ${moment(until)}` : ""} by ${by}`,
+      ),
+      note && `  ${note}`,
+    );
   return element(
     "section.card.episode",
     element(
       "div.bar",
-      element("div.title", element("h2", diagnosis(verdict)), element("span.quiet", about.filter(Boolean).join(" · "))),
+      element(
+        "div.title",
+        element("h2", diagnosis(verdict)),
+        element("span.quiet", about.filter(Boolean).join(" · ")),
+      ),
       state && actionButtons(episode),
     ),
-    element("dl", Object.entries(facts).map(([name, text]) => text && element("div", element("dt", name), element("dd", text)))),
+    element(
+      "dl",
+      Object.entries(facts).map(
+        ([name, text]) => text && element("div", element("dt", name), element("dd", text)),
+      ),
+    ),
     actions.length && element("ul.log", actions.map(logged)),
   );
 }
 
 function valveHeading(entry, list) {
   const at = list.indexOf(entry);
-  const link = (other, id, text) => at >= 0 && other && element("a.button", { href: linkTo(other.valve), id }, text);
-  const judged = entry.judged !== null && `Judged for ${figure(100 * entry.judged, 3)}% of the time`;
+  const link = (other, id, text) =>
+    at >= 0 && other && element("a.button", { href: linkTo(other.valve), id }, text);
+  const judged =
+    entry.judged !== null && `Judged for ${figure(100 * entry.judged, 3)}% of the time`;
   return element(
     "div.bar",
-    element("div.title", element("h1", entry.valve), stateOf(entry.group), element("span.quiet", statusText(entry) || judged)),
+    element(
+      "div.title",
+      element("h1", entry.valve),
+      stateOf(entry.group),
+      element("span.quiet", statusText(entry) || judged),
+    ),
     element(
       "div.buttons",
-      at >= 0 && element("span.quiet", { style: "align-self: center" }, `${at + 1} of ${list.length}`),
+      at >= 0 &&
+        element("span.quiet", { style: "align-self: center" }, `${at + 1} of ${list.length}`),
       link(list[at - 1], "previous", "← Previous"),
       link(list[at + 1], "next", "Next →"),
       element("a.button", { href: "#", id: "back" }, "Back to the list"),
@@ -48,8 +76,12 @@ function valveHeading(entry, list) {
 
 /** The part of the page that a refresh redraws; the plots keep their zoom. */
 function showVerdict(entry, episodes, fleet) {
-  const open = entry.episodes.filter((one, at) => !one.cleared || (at === 0 && !isEndedOutage(one)));
-  const others = episodes.filter((one) => !open.some(({ verdict }) => verdict.alarm === one.verdict.alarm));
+  const open = entry.episodes.filter(
+    (one, at) => !one.cleared || (at === 0 && !isEndedOutage(one)),
+  );
+  const others = episodes.filter(
+    (one) => !open.some(({ verdict }) => verdict.alarm === one.verdict.alarm),
+  );
   const card = (episode) => episodeCard(episode, fleet.end);
   const count = others.length > MOST_EPISODES ? `The last ${MOST_EPISODES} of ` : "";
   const earlier = { open: byId("verdict").querySelector("details")?.open };
@@ -58,24 +90,39 @@ function showVerdict(entry, episodes, fleet) {
     valveHeading(entry, shownEntries(fleet)),
     entry.notes.map((note) => element("p.card", capital(note))),
     open.map(card),
-    others.length && element("details", earlier, element("summary", count + plural(others.length, "other alarm")), others.slice(0, MOST_EPISODES).map(card)),
+    others.length &&
+      element(
+        "details",
+        earlier,
+        element("summary", count + plural(others.length, "other alarm")),
+        others.slice(0, MOST_EPISODES).map(card),
+      ),
   );
 }
 
 async function showEvidence(valve, chosen) {
   if (!valve.relations) return fill(byId("evidence"));
-  valve.span = [Math.min(...valve.views.map((view) => view.start)), Math.max(...valve.views.map((view) => view.end))];
+  valve.span = [
+    Math.min(...valve.views.map((view) => view.start)),
+    Math.max(...valve.views.map((view) => view.end)),
+  ];
   for (const relation of valve.relations) {
     relation.whole = unpacked(relation.whole);
     relation.finer = relation.finer.map((series) => series && unpacked(series));
   }
   // The relation that raised the latest alarm comes first, since only so many are drawn at once.
-  const blamed = ({ target }) => target.label === valve.episodes.find((one) => one.verdict.kind === "failure")?.verdict.signal;
+  const blamed = ({ target }) =>
+    target.label === valve.episodes.find((one) => one.verdict.kind === "failure")?.verdict.signal;
   valve.relations.sort((a, b) => blamed(b) - blamed(a));
   const all = valve.relations;
   const draw = (part) => {
-    const pages = Array.from({ length: Math.ceil(all.length / MOST_RELATIONS) }, (_, at) => at * MOST_RELATIONS);
-    const labels = pages.map((first) => `Signals ${first + 1} to ${Math.min(first + MOST_RELATIONS, all.length)}`);
+    const pages = Array.from(
+      { length: Math.ceil(all.length / MOST_RELATIONS) },
+      (_, at) => at * MOST_RELATIONS,
+    );
+    const labels = pages.map(
+      (first) => `Signals ${first + 1} to ${Math.min(first + MOST_RELATIONS, all.length)}`,
+    );
     const some = { ...valve, relations: all.slice(pages[part], pages[part + 1]) };
     return drawEvidence(some, chosen, pages.length > 1 && choices(labels, part, draw));
   };
@@ -87,7 +134,9 @@ async function drawEvidence(valve, chosen, pager) {
   const read = valve.relations.some((relation) => relation.whole.start.length);
   const stuck = { yes: "yes", no: "no", unknown: "could not be judged" }[valve.stiction];
   const learned = `Learned from ${valve.history.map(day).join(" to ")} · false alarms set to ${valve.falseAlarms} · stiction in that history: ${stuck}`;
-  const timed = read ? trends(valve, chosen, canvas) : element("p.card", "There are no readings to draw.");
+  const timed = read
+    ? trends(valve, chosen, canvas)
+    : element("p.card", "There are no readings to draw.");
   const below = element("div");
   fill(byId("evidence"), pager, timed, below);
   await canvas.draw();
@@ -95,9 +144,19 @@ async function drawEvidence(valve, chosen, pager) {
   const curves = read ? characteristics(valve, canvas) : [];
   fill(
     below,
-    curves.length && [element("div.bar", element("h2", "Baseline against now")), element("div.grid", curves)],
-    element("div.bar", element("h2", "How well the models fit"), element("span.quiet.small", learned)),
-    element("div.grid", valve.relations.map((relation) => validation(relation, valve, canvas))),
+    curves.length && [
+      element("div.bar", element("h2", "Baseline against now")),
+      element("div.grid", curves),
+    ],
+    element(
+      "div.bar",
+      element("h2", "How well the models fit"),
+      element("span.quiet.small", learned),
+    ),
+    element(
+      "div.grid",
+      valve.relations.map((relation) => validation(relation, valve, canvas)),
+    ),
   );
   await canvas.draw();
 }

@@ -34,11 +34,16 @@ const instant = (time) => new Date(time).toISOString().slice(0, 19).replace("T",
 const moment = (time) => instant(time).slice(0, 16);
 const day = (time) => instant(time).slice(0, 10);
 const shortDay = (time) => new Date(time).toUTCString().slice(5, 11);
-const figure = (value, digits = 4) => (Number.isFinite(value) ? `${+value.toPrecision(digits)}` : "–");
+const figure = (value, digits = 4) =>
+  Number.isFinite(value) ? `${+value.toPrecision(digits)}` : "–";
 
 function lasting(from, to) {
   const length = Math.max(new Date(to) - new Date(from), 0);
-  const units = [[DAY, "d"], [HOUR, "h"], [MINUTE, "min"]];
+  const units = [
+    [DAY, "d"],
+    [HOUR, "h"],
+    [MINUTE, "min"],
+  ];
   const [unit, name] = units.find(([size]) => length >= 2 * size) ?? [1000, "s"];
   return `${Math.round(length / unit)} ${name}`;
 }
@@ -58,7 +63,8 @@ function statusText({ status, judged, seen }) {
   if (status === "healthy" && judged !== null && judged < 0.5) {
     return `Judged for only ${Math.floor(judged * 100)}% of the time`;
   }
-  const last = seen && ["bad-data", "stopped"].includes(status) ? ` (last sample ${moment(seen)})` : "";
+  const last =
+    seen && ["bad-data", "stopped"].includes(status) ? ` (last sample ${moment(seen)})` : "";
   return (STATUSES[status] ?? "") + last;
 }
 

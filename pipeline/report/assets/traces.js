@@ -1,0 +1,71 @@
+// Turns a relation's stretches into the lines and areas of a trend.
+
+const TRACES = [
+  "time",
+  "measured",
+  "expected",
+  "low",
+  "high",
+  "least",
+  "most",
+  "score",
+  "unjudged",
+  "reason",
+];
+
+/** Make a point of each stretch, and break the lines wherever there were no readings. */
+function traced(series, period, deviations, [first, last]) {
+  const points = Object.fromEntries(TRACES.map((name) => [name, []]));
+  const unjudged = { left: [], right: [], share: [] };
+  const push = (columns, row) =>
+    Object.keys(columns).forEach((name) => columns[name].push(row[name] ?? NaN));
+  let reached = first;
+  const skipTo = (start) => {
+    if (start - reached <= period) return;
+    push(points, { time: (reached + start) / 2, unjudged: 1 });
+    push(unjudged, { left: reached, right: start, share: 1 });
+  };
+  series.start.forEach((start, at) => {
+    skipTo(start);
+    reached = start + series.length[at] + period;
+    const expected = deviations ? 0 * series.expected[at] : series.expected[at];
+    const measured = expected + series.deviation[at];
+    // The extremes of a deviation are not kept, so its spread stands for them.
+    const [dip, peak] = deviations
+      ? [2 * series.spread[at], 2 * series.spread[at]]
+      : [series.dip[at], series.peak[at]];
+    push(points, {
+      time: start + series.length[at] / 2,
+      measured,
+      expected,
+      low: expected - series.below[at],
+      high: expected + series.above[at],
+      least: measured - dip,
+      most: measured + peak,
+      score: series.score[at],
+      unjudged: series.unjudged[at],
+      reason: series.reason[at],
+    });
+    const share = series.unjudged[at];
+    if (unjudged.right.at(-1) === start && unjudged.share.at(-1) === share)
+      unjudged.right.splice(-1, 1, reached);
+    else if (share) push(unjudged, { left: start, right: reached, share });
+  });
+  skipTo(last);
+  return { points, unjudged };
+}
+
+/** Outline the area between two columns, in one piece for each unbroken run. */
+function areas(time, lower, upper) {
+  const [xs, ys] = [[], []];
+  let from = 0;
+  for (let at = 0; at <= time.length; at++) {
+    if (Number.isFinite(lower[at] + upper[at])) continue;
+    if (at > from) {
+      xs.push([...time.slice(from, at), ...time.slice(from, at).reverse()]);
+      ys.push([...lower.slice(from, at), ...upper.slice(from, at).reverse()]);
+    }
+    from = at + 1;
+  }
+  return { xs, ys };
+}
