@@ -51,10 +51,12 @@ STATE = fields(
     run=int,  # samples judged without a break
     count=int,  # samples since the averages were last emptied
     reference=float,  # how far a wandering tag has wandered
+    anchor=float,  # the reference before a fault
     centre=float,  # averages of the residual, the prediction and its doubt
     expected=float,
     doubt=float,
     last_expected=float,
+    lean=float,  # the part of the fast spread that is all to one side
     recent=(float, PERSISTENCE),  # residuals, and what they exceed their doubt by
     beyond=(float, PERSISTENCE),
     mean=(float, COUNT),
@@ -159,7 +161,7 @@ def _judge(
             verdict["score"], verdict["statistic"] = np.nan, JUMP
             if status == HEALTHY:
                 _update(relation, state, row, time)
-                _measure(state, values, 1.0)
+                _measure(state, values, True)
                 verdict["statistic"] = worst = _worst(relation, values)
                 verdict["score"] = values[worst] / relation["bounds"][worst]
                 for statistic in range(COUNT if len(trace) else 0):
@@ -189,10 +191,7 @@ def _update(relation: Record, state: Record, row: Record, time: int) -> None:
         state["count"], state["calm"] = 0, time
     state["time"], state["run"], state["count"] = time, state["run"] + 1, state["count"] + 1
     if relation["follow"]:
-        # A fault must not be followed, but a lasting move of a wandering tag must be in the end.
-        memory = relation["follow"] * (10 if state["broken"] else 1)
-        left = row["measured"] - row["expected"] - state["reference"]
-        state["reference"] += left / (memory if state["broken"] else min(memory, state["count"]))
+        _follow(relation, state, row["measured"] - row["expected"])
 
     residual = (row["measured"] - row["expected"] - state["reference"]) / scale
     if residual * relation["sign"] < 0 or _finding_level(relation, state):
@@ -230,7 +229,11 @@ def _update(relation: Record, state: Record, row: Record, time: int) -> None:
             value = min(abs(residual - recent[1]), relation["cap"]) - relation["usual_roughness"]
             excused = min(ACTIVITY_DOUBT * max(step, 0.0), relation["cap"])
         elif statistic > ROUGHNESS:
-            value = min(abs(residual - state["centre"]), relation["cap"])
+            # Coming back to the model is no evidence against it.
+            value = min(abs(residual - state["centre"]), abs(residual), relation["cap"])
+            if statistic == FAST_SPREAD and relation["driven"]:
+                signed = value if residual > state["centre"] else -value
+                state["lean"] += (signed - state["lean"]) / MEMORY[FAST_SPREAD]
             value -= relation["usual_spread"]
             excused = ACTIVITY_DOUBT * max(activity, 0.0) + abs(doubt - state["doubt"]) / scale
             excused = min(transient + excused + SPREAD_DOUBT * doubt / scale, relation["cap"])
@@ -241,13 +244,31 @@ def _update(relation: Record, state: Record, row: Record, time: int) -> None:
 
 
 @compiled
+def _follow(relation: Record, state: Record, offset: float) -> None:
+    """Track a tag that wanders: slowly during a fault, which may yet prove to be a new level."""
+    left = offset - state["reference"]
+    if not state["broken"]:
+        state["reference"] += left / min(relation["follow"], state["count"])
+        if state["calm"] >= state["time"] - relation["period"]:
+            state["anchor"] = state["reference"]
+    elif abs(offset - state["anchor"]) < 0.25 * abs(left) and abs(left) > relation["bounds"][JUMP]:
+        state["reference"] = offset  # it is back where it was
+    else:
+        state["reference"] += left / (10 * relation["follow"])
+
+
+@compiled
 def _finding_level(relation: Record, state: Record) -> bool:
     return bool(state["count"] < relation["follow"] / 4 and not state["broken"])
 
 
 @compiled
-def _measure(state: Record, values: Array, credit: float) -> None:
-    """Put into `values` how far each statistic lies past `credit` times its doubt."""
+def _measure(state: Record, values: Array, raising: bool) -> None:
+    """Put into `values` how far each statistic lies past its doubt.
+
+    Doubt that keeps an alarm from being raised is not enough to clear one.
+    """
+    credit = 1.0 if raising else 0.5
     least = most = state["beyond"][0]
     for age in range(1, PERSISTENCE):
         least, most = min(least, state["beyond"][age]), max(most, state["beyond"][age])
@@ -255,7 +276,9 @@ def _measure(state: Record, values: Array, credit: float) -> None:
     for statistic in range(FAST_MEAN, COUNT):
         mean = state["mean"][statistic]
         value = max(mean - credit * state["above"][statistic], 0.0)
-        if statistic < ROUGHNESS:
+        if statistic == FAST_SPREAD and raising:
+            value = max(value - abs(state["lean"]), 0.0)  # stick-slip errs both ways
+        elif statistic < ROUGHNESS:
             value = max(value, -mean - credit * state["below"][statistic])
         values[statistic] = value
 
@@ -303,11 +326,13 @@ def _decide(
     lately = 0.0
     for age in range(PERSISTENCE):
         lately += abs(state["recent"][age]) / PERSISTENCE
-    if state["loud"] > 0 and lately < RELEASE * min(bounds[JUMP], 2 * bounds[FAST_MEAN]):
+    dropped = lately < RELEASE * min(bounds[JUMP], 2 * bounds[FAST_MEAN])
+    state["blatant"] &= state["loud"] > 0
+    if state["blatant"] and dropped:
         _end_plainly(relation, state)
         return
 
-    _measure(state, values, 0.5)
+    _measure(state, values, False)
     worst = _worst(relation, values)
     state["quiet"] = state["quiet"] + 1 if values[worst] < RELEASE * bounds[worst] else 0
     if not state["quiet"] and not loud:
@@ -321,9 +346,7 @@ def _decide(
 def _end_plainly(relation: Record, state: Record) -> None:
     """The residual has dropped back. What the averages hold is the fault, so empty them."""
     for statistic in (FAST_MEAN, MEDIUM_MEAN, SLOW_MEAN, FAST_SPREAD, SLOW_SPREAD):
-        if MEMORY[statistic] < SUDDEN or state["blatant"]:
-            state["mean"][statistic] = state["below"][statistic] = state["above"][statistic] = 0.0
-    if state["blatant"]:
-        state["wait"] = max(min(state["age"] // 24, relation["long_wait"] // 6), state["relapse"])
-    state["centre"] = state["recent"].mean()
+        state["mean"][statistic] = state["below"][statistic] = state["above"][statistic] = 0.0
+    state["wait"] = max(min(state["age"] // 24, relation["long_wait"] // 6), state["relapse"])
+    state["centre"], state["lean"] = state["recent"].mean(), 0.0
     state["loud"], state["quiet"], state["blatant"] = 0, 0, False

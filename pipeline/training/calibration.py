@@ -23,8 +23,10 @@ SLIGHT_POSITION = 0.005  # of the travel
 SLIGHT_FLOW = 0.01  # of the typical flow
 # Long averages are nearly Gaussian, so it is the squares of their peaks that are exponential.
 POWERS = (1.0, 1.0, 1.5, 2.0, 1.0, 1.0, 1.5)
-WANDERS = 0.3
-DRIFT = 0.27
+FOLLOW = 8.0  # samples
+UPSETS = 0.7  # a pv that its controller holds also shows the plant's upsets, whose tail is heavier
+WANDERS = 0.5  # the share of a signal's variance that is slow, if it has no level of its own
+DRIFT = 0.27  # for each tenfold by which the history falls short of a season
 
 
 def calibrate(
@@ -40,7 +42,7 @@ def calibrate(
     follow = _follow(relation, residual, period)
     if follow:
         residual = residual - lagged(residual, 0, follow)
-    deviation = np.abs(residual - _averaged(residual))
+    deviation = np.minimum(np.abs(residual - _averaged(residual)), np.abs(residual))
     roughness = np.abs(np.diff(residual))
     cap = max(8 * float(max(deviation.mean(), roughness.mean())), 2 * resolution)
     activity = np.abs(unseen["expected"][rows] - _averaged(unseen["expected"][rows])) / scale
@@ -87,7 +89,7 @@ def _follow(relation: Relation, residual: Array, period: int) -> float:
     if relation.kind == "pv" and not relation.trend.measured:
         return max(HOUR / period, 64.0)
     slow = np.var(block_means(residual, max(len(residual) // 10, 1)))
-    return 8.0 if relation.kind == "signal" and slow > WANDERS * np.var(residual) else 0.0
+    return FOLLOW if relation.kind == "signal" and slow > WANDERS * np.var(residual) else 0.0
 
 
 def _slight(relation: Relation, tag: Tag) -> float:
@@ -102,9 +104,12 @@ def _tail(
 ) -> Tail | None:
     if len(values) < MEMORIES_NEEDED * MEMORY[statistic] and statistic != JUMP:
         return None
-    if statistic == detector.SLOW_MEAN and bounds.follow:
+    if bounds.follow and statistic == detector.SLOW_MEAN:
         return None
-    tail = fit_tail(values, MEMORY[statistic], bounds.span, POWERS[statistic])
+    if bounds.follow == FOLLOW and statistic >= detector.FAST_SPREAD:
+        return None  # that would be the pace of its wandering, which no history bounds
+    power = POWERS[statistic] * (UPSETS if bounds.follow > FOLLOW else 1)
+    tail = fit_tail(values, MEMORY[statistic], bounds.span, power)
     if statistic >= detector.ROUGHNESS:
         # Noise changes with the load. Where no command explains a tag, all of it is the plant's.
         rough = statistic == detector.ROUGHNESS
