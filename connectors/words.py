@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 # Models store these numbers, so a word never changes its number.
 _SPELLINGS = {
-    0: "manual man m hand manuell manu manuel manuale off false no stopped stop closed close inactive aus falsch"
-    " faux falso notrunning",
+    0: "manual man m hand manuell manu manuel manuale off false no stopped stop closed close"
+    " inactive aus falsch faux falso notrunning",
     1: "automatic auto aut a automatik automatique automatico automático on true yes running run"
     " started start open opened active ein wahr vrai verdadero",
     2: "cascade cas casc c kaskade cascada cascata",
@@ -30,7 +30,9 @@ CODES = {word: float(code) for code, words in _SPELLINGS.items() for word in wor
 
 def word_code(text: str) -> float | None:
     """Return the number of a mode or on/off word, however it is cased or spaced."""
-    return CODES.get(re.sub(r"[\s_-]+|\.$|\(\d+\)$", "", unicodedata.normalize("NFKC", text)).lower())
+    return CODES.get(
+        re.sub(r"[\s_-]+|\.$|\(\d+\)$", "", unicodedata.normalize("NFKC", text)).lower()
+    )
 
 
 def to_number(text: str) -> float:

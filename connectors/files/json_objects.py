@@ -72,7 +72,7 @@ class Parser:
     def _at_once(self, block: bytes, first: int) -> Section | None:
         """Parse a block of flat objects of one shape, which is the quick and usual case."""
         letters = np.frombuffer(block, np.uint8)
-        lines = np.count_nonzero(letters == ord("\n")) + (not block.endswith(b"\n"))
+        lines = int(np.count_nonzero(letters == ord("\n"))) + (not block.endswith(b"\n"))
         if lines < 16 or b"[" in block or np.count_nonzero(letters == ord("{")) != lines:
             return None
         if not 0 < len(self._types) <= min(limits.COLUMNS, 4 * limits.TABLE_CELLS // lines):

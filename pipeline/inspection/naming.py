@@ -140,7 +140,8 @@ def _add_loop(proposal: Proposal, valve: str, loop: _Device, others: list[_Devic
     if re.fullmatch("F[^FQ]*C", loop.letters) and "pv" in roles:
         roles.setdefault("flow", roles["pv"])
     driven = "command" in roles or ("position" in roles and len(roles) > 1)
-    if driven or any(parameter in ROLES for parameter in loop.tags):
+    converted = any(f"{loop.name}.{role}" in loop.tags.values() for role in ROLES)
+    if driven or converted:
         _add(proposal, valve, roles)
 
 

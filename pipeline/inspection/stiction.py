@@ -100,15 +100,15 @@ def _by_position(loop: _Loop) -> Verdict | None:
         return None  # dead, or only an echo of the command
     gain = reach[1] / reach[0]
     least = max(2 * loop.friction(), 4 * loop.tag("position").resolution / gain)
-    judged = False
+    sticks = []
     for span in -(-SLOWEST_ACTUATOR // loop.layout.period) * 2 ** np.arange(8):
         asked, moved = (np.abs(values[span:] - values[:-span]) for values in (command, position))
         tried = (asked > least) & np.isfinite(moved)
-        if tried.sum() >= FEWEST_MOVES * span:
-            judged = True
-            if loop.often(tried & (moved < STILL * gain * asked), tried):
+        if tried.sum() >= FEWEST_MOVES:
+            sticks.append(loop.often(tried & (moved < STILL * gain * asked), tried))
+            if sticks[-1] and tried.sum() >= FEWEST_MOVES * span:  # spans overlap
                 return Verdict("yes", "the position stands still while the command moves")
-    return Verdict("no", "the position follows the command") if judged else None
+    return Verdict("no", "the position follows the command") if sticks and not any(sticks) else None
 
 
 def _by_process(loop: _Loop) -> Verdict:

@@ -50,7 +50,7 @@ def inspect_valve(uses: Sequence[TagUse], readings: Readings) -> InspectedValve:
     except InputError as error:
         note = str(error)
     grades = [
-        grade(use, readings.value[readings.channel == i], history if alive[i] else None, slots[i])
+        grade(use, _own(readings, i), history if alive[i] else None, slots[i])
         for i, use in enumerate(uses)
     ]
     verdict = examine(history) if history else Verdict("unknown", note)
@@ -82,6 +82,12 @@ def _history(uses: Sequence[TagUse], readings: Readings, alive: Array, slots: Ar
     readings = readings.take(alive[readings.channel])
     kept = [use for use, has in zip(uses, alive, strict=True) if has]
     return survey(kept, readings._replace(channel=slots[readings.channel]))
+
+
+def _own(readings: Readings, channel: int) -> Array:
+    """Return a tag's readings, once each where exports overlap."""
+    own = readings.take(np.flatnonzero(readings.channel == channel))
+    return np.asarray(own.value[np.diff(own.time, append=2**62) > 0])
 
 
 def _usual_step(times: Array) -> float:

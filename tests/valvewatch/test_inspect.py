@@ -41,6 +41,12 @@ def test_jsonl_has_one_object_for_each_valve(export):
     assert {tag["role"]: tag["tag"] for tag in valve["tags"]} == NAMES | {"pv": "FIC101.PV"}
 
 
+def test_overlapping_exports_change_nothing(export, tmp_path):
+    part = tmp_path / "part.csv"
+    part.write_text("".join(export.read_text().splitlines(keepends=True)[:3000]))
+    assert valvewatch.inspect([export, part]).valves == valvewatch.inspect(export).valves
+
+
 def test_the_proposed_tags_file_is_safe_and_can_be_given_back(export, tmp_path):
     tags = tmp_path / "tags.csv"
     proposed = valvewatch.inspect(export, write_tags=tags)

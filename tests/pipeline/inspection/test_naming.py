@@ -61,6 +61,11 @@ def test_a_position_that_two_loops_could_own_is_left_to_the_user():
     assert found.unassigned == ["ZT-101"]
 
 
+def test_descriptions_are_signals_of_one_valve():
+    found = propose((None, name) for name in ["Outlet temperature", "Feed flow", "Motor running"])
+    assert {(use.valve, use.role) for use in found.uses} == {("valve", "signal")}
+
+
 def test_a_valve_needs_no_controller():
     assert proposed(["ZT-101", "FT-101", "FV-101"]) == {
         ("FV-101", "command"): "FV-101",
