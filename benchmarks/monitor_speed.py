@@ -37,7 +37,7 @@ PLANT = {
 }
 START = datetime.fromisoformat("2025-01-01T06:00Z")
 WARM_UP = 30  # seconds of readings before the first fault
-FAULTS_A_SECOND = 10
+FAULTS_A_SECOND = 2
 
 
 @dataclass(frozen=True)

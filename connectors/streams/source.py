@@ -35,6 +35,15 @@ class Batch:
     position: int | None = None
     """The offset in `partition` from which to go on after this batch."""
 
+    @staticmethod
+    def join(parts: Sequence["Batch"]) -> "Batch":
+        """Join the tables, rejects and gaps of several."""
+        return Batch(
+            [table for part in parts for table in part.tables],
+            sum((part.rejects for part in parts), Counter()),
+            [gap for part in parts for gap in part.gaps],
+        )
+
 
 class Ledger(Protocol):
     """The caller of a source that a group shares. `poll` tells it which partitions are its own."""

@@ -68,11 +68,8 @@ class Checkpoints:
             if name in saved:
                 kept = level >= NEEDS.get(name, BASELINE)
                 rows = _ranges(first[new[kept]], np.diff(first)[new[kept]])
-                source, target = saved[name].take(_rows(saved, name, old[kept]), 0), state[rows]
-                if source.dtype == target.dtype:
-                    target = source
-                else:
-                    assign_fields_by_name(target, source)
+                target = state.take(rows, axis=0)
+                assign_fields_by_name(target, saved[name].take(_rows(saved, name, old[kept]), 0))
                 state[rows] = target
         self._summaries.state["relation"] = np.arange(len(self._summaries.state))
         self._restore_waiting(saved, new, old, level >= TAGS)

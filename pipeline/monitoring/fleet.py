@@ -1,12 +1,13 @@
 """The models that a monitor should be using, as they change in the store."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import sqlalchemy as sql
 
-from pipeline.engine.model import ValveModel
+from pipeline.engine.model import ValveModel, Watch
 from pipeline.errors import InputError, no_such_valve
 from pipeline.store.database import chunks
 from pipeline.store.models import load_versions, models, valves
@@ -42,8 +43,14 @@ def load_fleet(connection: sql.Connection, patterns: Sequence[str], known: Fleet
         in_use = load_versions(
             connection, models.c.version == valves.c.version, valves.c.valve.in_(some)
         )
-        loaded |= {version.model.valve: version.model for version in in_use}
+        loaded |= {version.model.valve: _lean(version.model) for version in in_use}
     return Fleet(choices, {valve: loaded[valve] for valve in choices})
+
+
+def _lean(model: ValveModel) -> ValveModel:
+    """Leave out what only people read, which would fill the memory of a large fleet."""
+    watches = tuple(Watch(watch.relation, watch.bounds) for watch in model.watches)
+    return replace(model, watches=watches, left_out=())
 
 
 def _matching(names: list[str], patterns: Sequence[str]) -> list[str]:

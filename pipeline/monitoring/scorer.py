@@ -12,7 +12,7 @@ from pipeline.alarms.events import Event
 from pipeline.align.reorder import Reorder
 from pipeline.align.routing import Readings
 from pipeline.clock import MINUTE, as_datetime, as_time
-from pipeline.compiled import Array, fields
+from pipeline.compiled import Array, compiled, fields
 from pipeline.engine.checkpoint import Checkpoints
 from pipeline.engine.engine import Engine
 from pipeline.engine.model import ValveModel
@@ -58,7 +58,8 @@ class Scorer:
     def score(self, ordered: Readings) -> Scored:
         """Score what has come out of `reorder`."""
         scored = Scored()
-        for step in self.engine.process(ordered):
+        together = _by_valve(ordered, self.reorder.valve_of, len(self.names))
+        for step in self.engine.process(together):
             self.latest["status"][step.samples.valve] = step.status
             self.latest["time"][step.samples.valve] = step.samples.time
             scored.events += (event for event in step.events if not self._withholds(event))
@@ -66,6 +67,7 @@ class Scorer:
                 scored.summaries.append(closed)
             if self._scores:
                 scored.scores.append(self._scores.table(step))
+        scored.events.sort(key=lambda event: event.time)
         return scored
 
     def excuse(self, valves: Array) -> None:
@@ -114,3 +116,19 @@ class Scorer:
         withheld = bool(latest["withheld"])
         latest["withheld"] &= event.event != "cleared"
         return withheld
+
+
+@compiled
+def _by_valve(readings: Readings, valve_of: Array, valves: int) -> Readings:
+    """Bring each valve's readings together, so that its model is fetched from memory once."""
+    place = np.zeros(valves + 1, np.int64)
+    for channel in readings.channel:
+        place[valve_of[channel] + 1] += 1
+    place = np.cumsum(place)
+    out = Readings(readings.channel.copy(), readings.time.copy(), readings.value.copy())
+    for index, channel in enumerate(readings.channel):
+        at = place[valve_of[channel]]
+        out.channel[at], out.time[at] = channel, readings.time[index]
+        out.value[at] = readings.value[index]
+        place[valve_of[channel]] += 1
+    return out

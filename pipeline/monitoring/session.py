@@ -1,5 +1,6 @@
 """All that a monitor knows in memory: its valves' state, and what it has not yet saved."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -72,7 +73,9 @@ class Session:
 
     def route(self, tables: Iterable[pa.Table]) -> Readings:
         router = self.scorer.engine.router
-        readings = Readings.join(map(router.route, tables))
+        # Routing costs by the table and the valve, so alike tables go as one.
+        alike = itertools.groupby(tables, lambda table: table.schema)
+        readings = Readings.join(router.route(pa.concat_tables(some)) for _, some in alike)
         self.results.unknown += router.unknown
         router.unknown.clear()
         return readings

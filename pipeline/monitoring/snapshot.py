@@ -15,6 +15,8 @@ from pipeline.store import outbox, shares
 from pipeline.store.alarms import save_events
 from pipeline.store.summaries import save_summaries
 
+PART = 1000  # valves in one row of a checkpoint; a database makes copies of each row
+
 
 @dataclass
 class Progress:
@@ -48,7 +50,10 @@ class Snapshot:
             self.tables, progress.tables = progress.tables, []
             self._statuses, self._times = session.statuses(), session.scorer.latest["time"].copy()
             checkpoints = session.scorer.checkpoints
-            self._states = {share: checkpoints.save(some) for share, some in self._shares.items()}
+            self._states = {
+                share: [checkpoints.save(some[n : n + PART]) for n in range(0, len(some), PART)]
+                for share, some in self._shares.items()
+            }
             if open_hours:
                 self._unsaved.summaries.append(session.scorer.summaries.unfinished())
 
@@ -57,6 +62,10 @@ class Snapshot:
     ) -> None:
         for share in self._shares:
             shares.save_share(connection, share, monitor, **self._columns(share))
+            if share in self._states:
+                saved = {"saved": np.array(self._now)}
+                parts = (to_bytes(part | saved) for part in self._states[share])
+                shares.save_checkpoint(connection, share, parts)
             if self._progress.inbox:
                 shares.empty_inbox(connection, share, self._progress.inbox)
         new = save_events(connection, self._unsaved.events, self._now, self._unsaved.outages)
@@ -75,7 +84,6 @@ class Snapshot:
         ]
         columns: dict[str, bytes | int] = {
             "statuses": msgspec.msgpack.encode(statuses),
-            "state": to_bytes(self._states[share] | {"saved": np.array(self._now)}),
         }
         if share in self._progress.positions:
             columns["position"] = self._progress.positions[share]

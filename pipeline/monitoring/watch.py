@@ -240,7 +240,9 @@ class Watch:
         session = self.session
         for some, state in shares.move_valves(connection, names, share):
             if not afresh:
-                session.resume(from_bytes(state), session.numbers(some), now())
+                saved = from_bytes(state)
+                valves = session.numbers(some.intersection(saved["valves"].tolist()))
+                session.resume(saved, valves, now())
         valves = session.numbers(names)
         session.share_of[valves] = session.shares.index(share)
         self._reconcile(connection, valves, AFRESH if afresh else REBASELINED)

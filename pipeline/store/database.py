@@ -154,7 +154,7 @@ def upsert(connection: sql.Connection, table: sql.Table, rows: Sequence[Mapping[
 def chunks(items: Collection[Item]) -> Iterator[list[Item]]:
     """Cut values into lists that fit one `IN (...)`."""
     listed = list(items)
-    return (listed[start : start + 5000] for start in range(0, len(listed), 5000))
+    return (listed[start : start + 200] for start in range(0, len(listed), 200))
 
 
 def _url(location: str, create: bool) -> sql.URL:

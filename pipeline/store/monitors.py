@@ -31,7 +31,6 @@ shares = sql.Table(
     sql.Column("monitor", sql.BigInteger, nullable=False),  # the only one that may write it
     sql.Column("position", sql.BigInteger),  # of the partition's next message
     sql.Column("statuses", sql.LargeBinary),  # MessagePack: a list of (valve, status, time)
-    sql.Column("state", sql.LargeBinary),
 )
 watched = sql.Table(
     "watched",

@@ -3,7 +3,7 @@
 import os
 import platform
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sql
@@ -19,6 +19,13 @@ from pipeline.store.monitors import (
     watched,
 )
 
+checkpoints = sql.Table(
+    "checkpoints",
+    metadata,
+    sql.Column("share", sql.Text, primary_key=True),
+    sql.Column("part", sql.Integer, primary_key=True, autoincrement=False),
+    sql.Column("state", sql.LargeBinary, nullable=False),
+)
 inbox = sql.Table(
     "inbox",
     metadata,
@@ -54,14 +61,16 @@ def take_share(connection: sql.Connection, share: str, monitor: int) -> int | No
 
 def move_valves(
     connection: sql.Connection, valves: Collection[str], share: str
-) -> Iterator[tuple[list[str], bytes]]:
+) -> Iterator[tuple[set[str], bytes]]:
     """Put valves into a share. Yields each saved state with the valves to take from it."""
-    share_of, groups = valve_shares(connection), defaultdict(list)
+    share_of, groups = valve_shares(connection), defaultdict(set)
     for valve in valves:
-        groups[share_of.get(valve)].append(valve)
+        groups[share_of.get(valve)].add(valve)
     for former, some in groups.items():
-        if state := connection.scalar(sql.select(shares.c.state).where(shares.c.share == former)):
-            yield some, state
+        parts = sql.select(checkpoints.c.part).filter_by(share=former)
+        for part in connection.scalars(parts).all():
+            state = sql.select(checkpoints.c.state).filter_by(share=former, part=part)
+            yield some, connection.execute(state).scalar_one()
         if former != share:
             upsert(connection, watched, [{"valve": valve, "share": share} for valve in some])
             # Its monitor, if it only hangs, must not wake and write these valves' alarms.
@@ -76,11 +85,19 @@ def save_share(connection: sql.Connection, share: str, monitor: int, **columns: 
         raise FencedError("another monitor has taken over these valves")
 
 
+def save_checkpoint(connection: sql.Connection, share: str, parts: Iterable[bytes]) -> None:
+    connection.execute(checkpoints.delete().filter_by(share=share))
+    for part, state in enumerate(parts):
+        connection.execute(checkpoints.insert(), {"share": share, "part": part, "state": state})
+
+
 def tidy(store: Store, connection: sql.Connection, now: int) -> None:
     """Forget the shares and monitors that nothing refers to any more."""
     stopped = [one.monitor for one in list_monitors(store, connection, now) if not one.running]
     empty = shares.c.share.not_in(sql.select(watched.c.share)) & shares.c.position.is_(None)
     connection.execute(shares.delete().where(empty, shares.c.monitor.in_([0, *stopped])))
+    orphaned = checkpoints.c.share.not_in(sql.select(shares.c.share))
+    connection.execute(checkpoints.delete().where(orphaned))
     unused = monitors.c.monitor.not_in(sql.select(shares.c.monitor))
     connection.execute(monitors.delete().where(unused, monitors.c.monitor.in_(stopped)))
     for monitor in stopped:

@@ -28,7 +28,8 @@ _LOADED = pa.schema(
 
 def save_summaries(connection: sql.Connection, table: pa.Table) -> None:
     """Store the rows of `Summaries`, over any for the same hours."""
-    upsert(connection, summaries, table.select(_STORED.names).cast(_STORED).to_pylist())
+    for some in table.select(_STORED.names).cast(_STORED).to_batches(1000):
+        upsert(connection, summaries, some.to_pylist())
 
 
 def load_summaries(connection: sql.Connection, *conditions: Any) -> pa.Table:

@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import signal
 import sys
 import threading
@@ -50,7 +51,14 @@ def command(output_format: str, **arguments: Any) -> None:
     SOURCE is - for stdin (the default), or an address such as mqtt://host/plant/#,
     opc.tcp://host:4840 or kafka://host:9092/topic.
     """
-    events = valvewatch.monitor(stop=(stop := threading.Event()), **arguments)
+    stop = threading.Event()
+    # Many models are millions of lasting objects, which the collector would keep scanning.
+    gc.disable()
+    try:
+        events = valvewatch.monitor(stop=stop, **arguments)
+        gc.freeze()
+    finally:
+        gc.enable()
     if arguments["source"] == "-" and sys.stdin.isatty():
         click.echo("Reading from the keyboard; pipe readings in, or name a source.", err=True)
     with _stopping_on_signal(stop), contextlib.closing(events):

@@ -62,10 +62,7 @@ class OpcUaSource(Source):
 
     def poll(self, timeout: float) -> Batch | None:
         parts = self._backlog.take(timeout)
-        if parts is None:
-            return None
-        tables = [table for part in parts for table in part.tables]
-        return Batch(tables, gaps=[gap for part in parts for gap in part.gaps])
+        return None if parts is None else Batch.join(parts)
 
     @property
     def vouches(self) -> bool:

@@ -64,7 +64,12 @@ def upgrade() -> None:
         sql.Column("monitor", sql.BigInteger, nullable=False),
         sql.Column("position", sql.BigInteger),
         sql.Column("statuses", sql.LargeBinary),
-        sql.Column("state", sql.LargeBinary),
+    )
+    op.create_table(
+        "checkpoints",
+        sql.Column("share", sql.Text, primary_key=True),
+        sql.Column("part", sql.Integer, primary_key=True, autoincrement=False),
+        sql.Column("state", sql.LargeBinary, nullable=False),
     )
     op.create_table(
         "watched",
