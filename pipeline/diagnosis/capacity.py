@@ -18,6 +18,7 @@ from pipeline.diagnosis.record import NARROWNESS
 TOLERANCE = 0.2  # of each proportion
 TAILS = 6  # degrees of freedom of the errors: an upset may move a pressure at the same time
 NO_FIT = 7.0  # the log misfit past which a cause is ruled out
+PLAIN = 20.0  # the log odds past which a change in a pressure is not the plant's own wander
 SUDDEN = 0.5  # hours; wear takes longer
 
 
@@ -31,7 +32,7 @@ class Signature(NamedTuple):
 
 def capacity(case: Case) -> Finding:
     series = {one: case.series(one) for one in (EXCESS, INLET, OUTLET) if case.shows(one)}
-    courses = posterior(case.timeline, *series.values())
+    courses = posterior(case.timeline, *(one for s, one in series.items() if s == EXCESS or one.fits.odds.max() > PLAIN))
     course = int(np.argmax(courses))
     seen = {symptom: one.amount(course) for symptom, one in series.items()}
     if all(abs(amount.value) < 1.5 * amount.error for amount in seen.values()):
@@ -68,10 +69,10 @@ def _signatures(case: Case, course: int, excess: float) -> list[Signature]:
         choked = drop > trend.choke * feed
         found += [
             Signature(
-                "pressure-sensor", 0.6, 0, {INLET: 1, EXCESS: -50 / (feed if choked else drop)}
+                "pressure-sensor", 0.35, 0, {INLET: 1, EXCESS: -50 / (feed if choked else drop)}
             ),
-            Signature("pressure-sensor", 0.3, 0, {OUTLET: 1, EXCESS: 0 if choked else 50 / drop}),
-            Signature("supply", 0.5, -1, {INLET: 1.0}, {EXCESS: 50 / drop}),
+            Signature("pressure-sensor", 0.1, 0, {OUTLET: 1, EXCESS: 0 if choked else 50 / drop}),
+            Signature("supply", 0.3, -1, {INLET: 1.0}, {EXCESS: 50 / drop}),
         ]
     elif case.shows(INLET):
         found += [

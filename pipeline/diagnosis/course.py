@@ -47,6 +47,10 @@ class Timeline:
         shape: Array = rise / self.length[course]
         return shape
 
+    def back(self, samples: int) -> int:
+        """The newest bin that starts at least so many samples ago, or else the oldest."""
+        return max(int(np.searchsorted(self.start, -samples * self.period, "right")) - 1, 0)
+
     def time(self, hours: float) -> int:
         return self.now + round(hours * HOUR)
 
@@ -75,16 +79,29 @@ class Series:
     def precision(self) -> Array:
         return np.linalg.inv(self.covariance)
 
-    def trailing(self) -> tuple[Array, Array]:
-        """The mean change from each bin of the timeline until now, and its error."""
-        shares = self.weights * (np.flatnonzero(self.seen) >= np.arange(len(self.seen))[:, None])
+    def until(self, stop: int) -> tuple[Array, Array]:
+        """The mean change from each bin of the timeline up to this one, and its error."""
+        places = np.flatnonzero(self.seen)
+        shares = self.weights * (places < stop) * (places >= np.arange(len(self.seen))[:, None])
         total = shares.sum(axis=1)
         shares = shares / np.maximum(total, 1e-30)[:, None]
         variance = np.sum(shares @ self.covariance * shares, axis=1)
         return shares @ self.change, np.where(total > 0, np.sqrt(variance), np.inf)
 
+    @cached_property
+    def trailing(self) -> tuple[Array, Array]:
+        return self.until(len(self.seen))
+
     def amount(self, course: int) -> Amount:
-        return Amount(float(self.fits.values[course]), float(self.fits.errors[course]))
+        """How far the symptom has changed by now, if it has taken this course."""
+        line = self.timeline
+        # Symptoms weigh their samples differently, so they disagree on a bin that holds a step.
+        done = np.clip((np.append(line.start, 0) - line.onset[course]) / line.length[course], 0, 1)
+        clear = np.append(np.diff(done)[:-1] < 0.6, True)[self.seen]
+        shape = line.shape(course)[self.seen][clear]
+        weighted = np.linalg.solve(self.covariance[clear][:, clear], shape)
+        information = max(float(weighted @ shape), 1e-9 / self.scatter.slow)
+        return Amount(float(weighted @ self.change[clear]) / information, information**-0.5)
 
     def misfit(self, shape: Array) -> float:
         """The chi-square left by the best multiple of a shape."""

@@ -12,7 +12,7 @@ from pipeline.clock import HOUR
 from pipeline.compiled import Array, Record, compiled, fields, records
 from pipeline.diagnosis import record
 from pipeline.diagnosis.anatomy import Anatomy
-from pipeline.diagnosis.norms import EXCESS, INLET, OFFSET, OUTLET, SLIP, SPREAD, Norms
+from pipeline.diagnosis.norms import EXCESS, INLET, OFFSET, OUTLET, SPREAD, Norms
 from pipeline.diagnosis.record import (
     DOUBT,
     FALLING,
@@ -207,10 +207,8 @@ def _follow_stem(
         state["at"], state["asked"], state["away"] = at, asked, 0
 
     # While the command moves fast, the offset shows the actuator's speed and not its friction.
-    step, push = at - state["at"], asked - state["asked"]
-    sums[STEMS] = weight = 1 / (1 + ((doubt + abs(push)) / tremor) ** 2)
+    sums[STEMS] = weight = 1 / (1 + ((doubt + abs(asked - state["asked"])) / tremor) ** 2)
     sums[OFFSET], sums[SPREAD] = weight * offset, weight * abs(offset - state["centre"])
-    sums[SLIP] = weight * min(step * (step - push) / tremor, tremor)
     state["centre"] += weight * (offset - state["centre"]) / CENTRING
 
     move = at - state["rest"]

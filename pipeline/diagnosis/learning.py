@@ -19,7 +19,6 @@ from pipeline.diagnosis.norms import (
     OFFSET,
     OUTLET,
     QUICK,
-    SLIP,
     SPREAD,
     Line,
     Norms,
@@ -108,7 +107,7 @@ def _scatters(anatomy: Anatomy, norms: Norms, sums: Array) -> tuple[Scatter | No
     ]
     hour = HOUR // anatomy.layout.period
     # The least slow scatter to allow for, however steady a short history was.
-    floors = {OFFSET: 0.03, EXCESS: 0.5, SPREAD: 0.005, SLIP: 0.001}
+    floors = {OFFSET: 0.03, EXCESS: 0.5, SPREAD: 0.005}
     floors |= {INLET: 0.005 * abs(norms.inlet.level), OUTLET: 0.005 * abs(norms.outlet.level)}
     found = [
         _scatter(series[symptom], hour, floors[symptom])

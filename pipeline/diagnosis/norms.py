@@ -7,10 +7,9 @@ OFFSET = 0  # of the stem from where the command should put it
 EXCESS = 1  # of the flow over what the opening should pass, in percent
 INLET, OUTLET = 2, 3  # each pressure, less what the pipework gives at the measured flow
 SPREAD = 4  # of the offset about its recent mean
-SLIP = 5  # how much the stem moves by itself from one sample to the next
-LAG = 6  # how far the stem is behind its command when it starts to move, up or down
-JUMP = 7  # how much of that it makes up at once
-SYMPTOMS = 8
+LAG = 5  # how far the stem is behind its command when it starts to move, up or down
+JUMP = 6  # how much of that it makes up at once
+SYMPTOMS = 7
 
 QUICK = 24  # samples for which the quick part of a healthy scatter lasts
 

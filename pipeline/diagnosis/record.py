@@ -10,12 +10,12 @@ from pipeline.compiled import Array, Record
 
 LEVELS, SLOTS = 20, 3  # about 2.5 million samples: a month at 1 s
 
-# A bin's weighted sums are the symptoms up to SLIP, then these, then the weights.
-RISING, FALLING, JUMPED = 6, 7, 8  # the offset before a move up, before a move down, and the jump
-DOUBT = 9  # of the expected flow, in percent
-NARROWNESS = 10  # the inverse of the capacity that the opening should give
-STEMS, FLOWS, RISES, FALLS = 11, 12, 13, 14
-SUMS = 15
+# A bin's weighted sums are the symptoms up to SPREAD, then these, then the weights.
+RISING, FALLING, JUMPED = 5, 6, 7  # the offset before a move up, before a move down, and the jump
+DOUBT = 8  # of the expected flow, in percent
+NARROWNESS = 9  # the inverse of the capacity that the opening should give
+STEMS, FLOWS, RISES, FALLS = 10, 11, 12, 13
+SUMS = 14
 
 FIELDS = {
     "filled": (np.int8, LEVELS),
@@ -34,7 +34,7 @@ def bins_of(state: Record) -> tuple[Array, Array, Array]:
 
 def symptoms_of(sums: Array) -> tuple[Array, Array]:
     """Return the means and the weights behind them: a row for each bin, a column a symptom."""
-    weights = sums[:, [STEMS, FLOWS, FLOWS, FLOWS, STEMS, STEMS]]
+    weights = sums[:, [STEMS, FLOWS, FLOWS, FLOWS, STEMS]]
     rises, falls = sums[:, RISES], sums[:, FALLS]
     with np.errstate(divide="ignore", invalid="ignore"):
         # An offset adds to the lag one way what it takes from it the other way.

@@ -49,9 +49,9 @@ def certainty(suspects: list[Suspect]) -> float:
 
 def _stem_explains_flow(case: Case) -> bool:
     """Say whether the stem is far enough out to matter beside the error in the flow."""
-    recent = case.timeline.start >= -RECENT * case.timeline.period
+    recent = slice(case.timeline.back(RECENT), None)
     offset, spread, excess = (
-        case.series(symptom).trailing()[0][recent] for symptom in (OFFSET, SPREAD, EXCESS)
+        case.series(symptom).trailing[0][recent] for symptom in (OFFSET, SPREAD, EXCESS)
     )
     if "position" in case.broken:
         out = np.maximum(np.abs(offset), 2 * spread).max(initial=0)

@@ -6,16 +6,17 @@ import numpy as np
 
 from pipeline.diagnosis.case import Case, Finding, Suspect
 from pipeline.diagnosis.course import posterior
-from pipeline.diagnosis.norms import EXCESS, JUMP, LAG, OFFSET, SLIP, SPREAD
+from pipeline.diagnosis.norms import EXCESS, JUMP, LAG, OFFSET, SPREAD
 
 SEIZED = 8.0  # percent of travel; a stem that ignores this much is past sticking
-LASTING = 512  # samples; a slow loop can lean one way against its friction for nearly as long
-SLIP_SHARE = 0.3  # of the lag; a stem that makes up more at once is slipping
+LASTING = 720  # samples; a slow loop can lean one way against its friction for nearly as long
+JUMP_PER_SPREAD = 1.5  # the least that stiction gives; a pure sawtooth gives 4
+COMMONER = 0.7  # log odds of stiction against backlash, before any evidence
 TOWARDS_SPRING = 0.9  # log odds that an offset towards 0% is lost thrust, and one away is not
 
 
 def is_seized(case: Case) -> bool:
-    lag = case.series(LAG).trailing()[0].max() if case.shows(LAG) else 0.0
+    lag = case.series(LAG).trailing[0].max() if case.shows(LAG) else 0.0
     return case.sweep > max(SEIZED, 3 * lag, 10 * case.norms.tremor)
 
 
@@ -29,20 +30,14 @@ def friction_odds(case: Case) -> float:
         return 8.0
     if _has_led(case):
         return -8.0
-    line = case.timeline
-    (offset, offset_error), (spread, spread_error) = (
-        case.series(symptom).trailing() for symptom in (OFFSET, SPREAD)
-    )
-    shifted = np.abs(offset) / np.hypot(offset_error, 0.7 * spread)
+    lasting = slice(case.timeline.back(LASTING) + 1)
+    offset, offset_error = (column[lasting] for column in case.series(OFFSET).trailing)
+    spread, spread_error = (column[lasting] for column in case.series(SPREAD).trailing)
+    shifted = np.abs(offset) / np.hypot(offset_error, 0.5 * spread)
     loose = np.maximum(spread, 0) / np.hypot(spread_error, 0.1 * offset)
-    lasting = line.start <= max(-LASTING * line.period, line.start[0])
-    odds = 1.5 * (loose[lasting].max() - shifted[lasting].max() + 0.5)
-    if case.anatomy.has_position:
-        # A new offset that the stem did not make by moving was made by its standing still.
-        fresh = np.abs(offset[~lasting]) / offset_error[~lasting]
-        old = np.abs(offset[lasting]) / offset_error[lasting]
-        odds += 1.5 * (fresh.max(initial=0) > 2 * old.max())
-    return float(np.clip(odds, -8, 8))
+    # A position that is newly out, and did not get there by moving, has stood still.
+    unexplained = 2.0 if case.anatomy.has_position else -0.5
+    return float(np.clip(2 * (loose.max() - shifted.max() + unexplained), -8, 8))
 
 
 def friction(case: Case) -> Finding:
@@ -52,7 +47,7 @@ def friction(case: Case) -> Finding:
     else:
         slips = _slip_odds(case)
         stiction = -math.log1p(math.exp(-slips))
-        odds = {"stiction": stiction - 0.2, "stuck": stiction - 1.7, "deadband": stiction - slips}
+        odds = {"stiction": stiction - 0.2, "stuck": stiction - 1.5, "deadband": stiction - slips}
     suspects = [Suspect(cause, value, LAG) for cause, value in odds.items()]
     return Finding(suspects, posterior(case.timeline, case.series(SPREAD)))
 
@@ -65,9 +60,8 @@ def displacement(case: Case) -> Finding:
     offset = case.series(OFFSET).amount(course).value
     real = -math.copysign(TOWARDS_SPRING, offset)
     if case.shows(EXCESS):
-        excess, unreal = case.series(EXCESS).amount(course), -case.gain * offset
-        error = math.hypot(excess.error, 0.15 * unreal)
-        real += ((excess.value - unreal) ** 2 - excess.value**2) / (2 * error**2)
+        excess = case.series(EXCESS).amount(course)
+        real -= _rather(excess.value, -case.gain * offset, excess.error)
     real = min(max(real, -6), 6)
     actuator = -math.log1p(math.exp(-real))
     return Finding(
@@ -86,16 +80,21 @@ def _has_led(case: Case) -> bool:
 
 
 def _slip_odds(case: Case) -> float:
-    odds = 0.7  # stiction is the commoner
-    spread, spread_error = case.series(SPREAD).trailing()
-    lasting = case.timeline.start <= max(-LASTING * case.timeline.period, case.timeline.start[0])
-    since = int(np.argmax(np.where(lasting, spread / spread_error, -np.inf)))
-    slip, slip_error = (column[since] for column in case.series(SLIP).trailing())
-    if spread[since] > 2 * spread_error[since]:
-        odds += float(np.clip(3 * (slip / slip_error - 0.15), -2, 2))
-    if case.shows(JUMP):
-        jump, error = (column[since] for column in case.series(JUMP).trailing())
-        lag = case.series(LAG).trailing()[0][since] if case.shows(LAG) else 0.0
-        slipping = 2 * SLIP_SHARE * max(lag, 2 * spread[since], 0.0)
-        odds += (jump**2 - (jump - slipping) ** 2) / (2 * error**2 + (0.3 * slipping) ** 2 + 1e-9)
-    return float(np.clip(odds, -6, 6))
+    """Log odds of stiction against backlash, which makes up none of its lag by itself."""
+    if not case.shows(JUMP):
+        return COMMONER
+    # Since its last move the stem has only stood still, as it would with either.
+    stop = int(np.flatnonzero(case.series(JUMP).seen)[-1]) + 1
+    spread, spread_error = case.series(SPREAD).until(stop)
+    jump, jump_error = case.series(JUMP).until(stop)
+    loose = np.where(jump_error < case.norms.tremor, spread / spread_error, 0.0)
+    since = int(np.argmax(loose))
+    if loose[since] <= 1:
+        return COMMONER
+    expected = JUMP_PER_SPREAD * (spread[since] - spread_error[since])
+    return float(np.clip(COMMONER + _rather(jump[since], expected, jump_error[since]), -6, 6))
+
+
+def _rather(seen: float, expected: float, error: float) -> float:
+    """Log odds that a symptom has changed by about what is expected, rather than not at all."""
+    return (seen**2 - (seen - expected) ** 2) / (2 * (error**2 + (0.25 * expected) ** 2))
