@@ -19,6 +19,7 @@ TOLERANCE = 0.2  # of each proportion
 TAILS = 6  # degrees of freedom of the errors: an upset may move a pressure at the same time
 NO_FIT = 7.0  # the log misfit past which a cause is ruled out
 PLAIN = 20.0  # the log odds past which a change in a pressure is not the plant's own wander
+SETTLING = 6  # samples
 SUDDEN = 0.5  # hours; wear takes longer
 
 
@@ -32,19 +33,23 @@ class Signature(NamedTuple):
 
 def capacity(case: Case) -> Finding:
     series = {one: case.series(one) for one in (EXCESS, INLET, OUTLET) if case.shows(one)}
-    courses = posterior(case.timeline, *(one for s, one in series.items() if s == EXCESS or one.fits.odds.max() > PLAIN))
+    courses = posterior(
+        case.timeline,
+        *(one for s, one in series.items() if s == EXCESS or one.fits.odds.max() > PLAIN),
+    )
     course = int(np.argmax(courses))
     seen = {symptom: one.amount(course) for symptom, one in series.items()}
     if all(abs(amount.value) < 1.5 * amount.error for amount in seen.values()):
         return Finding()
-    # The pipework's loss is known only roughly, and the flow may have moved with the fault.
+    # The pipework's loss is known only roughly, and a flow meter is slower than a gauge.
+    settling = case.timeline.onset[course] > -SETTLING * case.timeline.period
     for symptom, line in ((INLET, case.norms.inlet), (OUTLET, case.norms.outlet)):
         if symptom in seen:
-            slack = TOLERANCE * line.loss * seen[EXCESS].value / 50
+            slack = (0.4 if settling else TOLERANCE) * line.loss * seen[EXCESS].value / 50
             seen[symptom] = Amount(seen[symptom].value, math.hypot(seen[symptom].error, slack))
 
     suspects = []
-    for signature in _signatures(case, course, seen[EXCESS].value):
+    for signature in _signatures(case, course, seen):
         if (misfit := _misfit(signature, seen)) < NO_FIT:
             odds = math.log(signature.prior) - misfit
             suspects.append(Suspect(signature.cause, odds, next(iter(signature.moves))))
@@ -52,13 +57,14 @@ def capacity(case: Case) -> Finding:
     return Finding([Suspect(s.cause, s.odds - total, s.symptom) for s in suspects], courses)
 
 
-def _signatures(case: Case, course: int, excess: float) -> list[Signature]:
+def _signatures(case: Case, course: int, seen: dict[int, Amount]) -> list[Signature]:
+    excess = seen[EXCESS].value
     anatomy, inlet, outlet = case.anatomy, case.norms.inlet, case.norms.outlet
     line, trend = case.timeline, anatomy.relations[anatomy.flow].trend
-    sudden = line.length[course] < SUDDEN and line.first[course] > 0
+    sudden = line.first[course] > 0 and (line.length[course] < SUDDEN or line.is_step(course))
     metered = {EXCESS: 1.0, INLET: -inlet.loss / 50, OUTLET: -outlet.loss / 50}
     found = [
-        Signature("erosion", 0.5 if sudden else 1.0, 1, {EXCESS: 1.0}),
+        Signature("erosion", 0.3 if sudden else 1.0, 1, {EXCESS: 1.0}),
         Signature("leak", 0.8 * math.exp(_leak_odds(case, course, excess)), 1, {EXCESS: 1.0}),
         Signature("clogging", 1.0, -1, {EXCESS: 1.0}),
         Signature("flow-sensor", 0.5, 0, metered),
@@ -72,9 +78,12 @@ def _signatures(case: Case, course: int, excess: float) -> list[Signature]:
                 "pressure-sensor", 0.35, 0, {INLET: 1, EXCESS: -50 / (feed if choked else drop)}
             ),
             Signature("pressure-sensor", 0.1, 0, {OUTLET: 1, EXCESS: 0 if choked else 50 / drop}),
-            Signature("supply", 0.3, -1, {INLET: 1.0}, {EXCESS: 50 / drop}),
+            Signature("supply", 0.3, -1, {INLET: 1.0}, {EXCESS: 100 / drop}),
         ]
-    elif case.shows(INLET):
+        if INLET in seen and seen[INLET].value < -drop / 2:
+            # So starved a valve may pass nothing, whatever the little head should give.
+            found.append(Signature("supply", 1.0, -1, {INLET: 1.0, EXCESS: 100 / drop}))
+    elif INLET in seen:
         found += [
             Signature("pressure-sensor", 0.3, 0, {INLET: 1.0}),
             Signature("supply", 1.0, -1, {INLET: 1.0, EXCESS: 100 / feed}),
@@ -103,7 +112,9 @@ def _misfit(signature: Signature, seen: dict[int, Amount]) -> float:
     widened = np.hypot(errors, [TOLERANCE * size * rough.get(symptom, 0.0) for symptom in seen])
     size = np.sum(moves * values / widened**2) / np.sum((moves / widened) ** 2)
     left = (values - size * moves) / widened
-    return float(np.sum((TAILS + 1) / 2 * np.log1p(left**2 / TAILS)))
+    misfits = dict(zip(seen, (TAILS + 1) / 2 * np.log1p(left**2 / TAILS), strict=True))
+    # The process downstream has its own say in the outlet pressure, which so rules out nothing.
+    return float(min(misfits.pop(OUTLET, 0.0), NO_FIT / 2) + sum(misfits.values()))
 
 
 def _leak_odds(case: Case, course: int, excess: float) -> float:
@@ -111,6 +122,8 @@ def _leak_odds(case: Case, course: int, excess: float) -> float:
     state, line, series = case.state, case.timeline, case.series(EXCESS)
     if excess > 3 and state["shut_at"] > line.time(line.onset[course] / 2):
         return 3.0 if 0.2 * excess < state["passing"] < 3 * excess else -1.5
+    if line.onset[course] > -SUDDEN:
+        return 0.0
     shape = line.shape(course)
     better = series.misfit(shape) - series.misfit(shape * case.flow_mean(NARROWNESS))
     return float(np.clip(better / 4, -1.5, 1.5))

@@ -8,9 +8,19 @@ import numpy as np
 from pipeline.compiled import Array, Record
 from pipeline.diagnosis.anatomy import Anatomy
 from pipeline.diagnosis.course import Series, Timeline
-from pipeline.diagnosis.norms import EXCESS, Norms
-from pipeline.diagnosis.record import DOUBT, FLOWS, bins_of, symptoms_of
+from pipeline.diagnosis.norms import EXCESS, LAG, Norms
+from pipeline.diagnosis.record import (
+    DOUBT,
+    FALLING,
+    FALLS,
+    FLOWS,
+    RISES,
+    RISING,
+    bins_of,
+    symptoms_of,
+)
 
+UNEVEN = 0.3  # the share by which friction differs from one move to the next
 DOUBT_SHARE = 0.3  # of the doubt on an expected flow, which is a bound, that is a usual error
 
 
@@ -55,14 +65,32 @@ class Case:
         if symptom not in self._series:
             scatter = self.norms.scatters[symptom]
             assert scatter is not None
-            doubt = self.flow_mean(DOUBT) * DOUBT_SHARE * (symptom == EXCESS)
-            columns = self._means[:, symptom], self._weights[:, symptom], doubt
-            self._series[symptom] = Series(self.timeline, *columns, scatter)
+            means, weights = self._means[:, symptom], self._weights[:, symptom]
+            doubt = np.zeros(len(means))
+            if symptom == EXCESS:
+                doubt = DOUBT_SHARE * self.flow_mean(DOUBT)
+            elif symptom == LAG:
+                doubt = UNEVEN * (means - scatter.mean) / np.sqrt(np.maximum(weights, 1e-9))
+            self._series[symptom] = Series(self.timeline, means, weights, doubt, scatter)
         return self._series[symptom]
 
     def flow_mean(self, column: int) -> Array:
         mean: Array = self._sums[:, column] / np.maximum(self._sums[:, FLOWS], 1e-30)
         return mean
+
+    def offset_at_moves(self, up: Array) -> Array:
+        """From each bin until now, the change in the offset just before moves up, or else down."""
+        sums = np.cumsum(self._sums[::-1], axis=0)[::-1]
+        lag = self.series(LAG).scatter.mean
+        total = np.where(
+            up, sums[:, RISING] + lag * sums[:, RISES], sums[:, FALLING] - lag * sums[:, FALLS]
+        )
+        offset: Array = total / np.maximum(np.where(up, sums[:, RISES], sums[:, FALLS]), 1.0)
+        return offset
+
+    @property
+    def offset(self) -> float:
+        return float(self.state["at"] - self.state["asked"])
 
     @property
     def sweep(self) -> float:

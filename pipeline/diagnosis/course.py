@@ -47,6 +47,10 @@ class Timeline:
         shape: Array = rise / self.length[course]
         return shape
 
+    def is_step(self, course: int) -> bool:
+        """Say whether a ramp is as short as the record, coarse by now, can show."""
+        return bool(self.last[course] - self.first[course] <= 2 and not self.growing[course])
+
     def back(self, samples: int) -> int:
         """The newest bin that starts at least so many samples ago, or else the oldest."""
         return max(int(np.searchsorted(self.start, -samples * self.period, "right")) - 1, 0)

@@ -7,14 +7,14 @@ from datetime import datetime
 
 import numpy as np
 
-from pipeline.clock import as_datetime
+from pipeline.clock import HOUR, as_datetime
 from pipeline.compiled import Record, fields
 from pipeline.diagnosis import wording
 from pipeline.diagnosis.anatomy import Anatomy
-from pipeline.diagnosis.case import Case, Finding
+from pipeline.diagnosis.case import Case, Finding, Suspect
 from pipeline.diagnosis.course import quantiles
-from pipeline.diagnosis.evidence import Evidence, Judged
-from pipeline.diagnosis.norms import LAG, Norms
+from pipeline.diagnosis.evidence import CENTRING, Evidence, Judged
+from pipeline.diagnosis.norms import LAG, SPREAD, Norms
 from pipeline.diagnosis.outlook import LIMITS, Outlook, outlook_for
 from pipeline.diagnosis.rules import certainty, examine
 
@@ -24,17 +24,21 @@ CATEGORIES = ("maintenance-required", "out-of-specification", "failure")
 MAINTENANCE, OUT_OF_SPECIFICATION, FAILED = range(3)
 HIGH = 3
 MOST_CAUSES = 3
-UNLIKELY = 0.01  # a cause less probable than this is not listed
+UNLIKELY = 0.005  # a cause less probable than this is not listed
+DISPLACED = 0.25  # the probability under which a first cause is worth correcting
+QUIET = 6 * HOUR  # after an event, in which a new size or date alone is not news
 ACTIVE = 0.6  # the score above which a broken relation still has something to show
 
 # What a review found, by places in the tuples above.
 SUMMARY = fields(
     causes=(np.int8, MOST_CAUSES),
+    chances=(np.float32, MOST_CAUSES),
     confidence=np.int8,
     category=np.int8,
     share=float,  # of the limit
     dates=(int, 3),
     since=int,
+    time=int,
 )
 STATE = fields(told=SUMMARY, last=SUMMARY)
 
@@ -94,14 +98,20 @@ class Diagnoser:
             anatomy, norms, self.evidence.state[valve], judged.predictions.rows[own], broken, raised
         )
         finding, summary = examine(case), self.state[valve]["last"]
+        summary["time"] = time = judged.samples.time[sample]
         if not finding.suspects:
-            self.state[valve]["last"] = (0, 0, OUT_OF_SPECIFICATION, 0.0, 0, since)
+            self.state[valve]["last"] = (0, 0, 0, OUT_OF_SPECIFICATION, 0.0, 0, since, time)
             category = CATEGORIES[OUT_OF_SPECIFICATION]
             return Diagnosis(as_datetime(since), check=wording.NO_CAUSE_CHECK, category=category)
 
-        suspect, outlook = finding.suspects[0], _outlook(case, finding)
-        likely = [one.cause for one in finding.suspects if one.odds > math.log(UNLIKELY)]
-        summary["causes"] = [CAUSES.index(cause) for cause in [*likely, "", ""][:MOST_CAUSES]]
+        suspect, outlook = finding.suspects[0], _outlook(case, finding.suspects[0])
+        summary["causes"] = summary["chances"] = 0
+        for place, one in enumerate(finding.suspects[:MOST_CAUSES]):
+            if (chance := math.exp(one.odds)) > UNLIKELY:
+                summary["causes"][place], summary["chances"][place] = (
+                    CAUSES.index(one.cause),
+                    chance,
+                )
         summary["confidence"] = 1 + np.searchsorted([0.65, 0.95], certainty(finding.suspects))
         summary["category"] = _category(suspect.cause, outlook)
         summary["share"], summary["dates"] = np.nan_to_num(outlook.share), outlook.dates or 0
@@ -110,7 +120,7 @@ class Diagnoser:
             as_datetime(summary["since"]),
             _names(summary),
             CONFIDENCES[summary["confidence"]],
-            wording.size_text(suspect, outlook.size, case.sweep),
+            _size(case, suspect, outlook),
             wording.CHECKS[suspect.cause],
             CATEGORIES[summary["category"]],
             wording.outlook_text(suspect.cause, outlook),
@@ -121,13 +131,21 @@ class Diagnoser:
         return diagnosis
 
 
-def _outlook(case: Case, finding: Finding) -> Outlook:
-    suspect = finding.suspects[0]
+def _outlook(case: Case, suspect: Suspect) -> Outlook:
     outlook = outlook_for(case, suspect)
-    # Friction is measured when the stem moves. Until it does, its size is only a lower bound.
-    if suspect.symptom == LAG and (suspect.cause == "stuck" or not outlook.size > case.sweep / 3):
+    # Friction is measured when the stem moves, and the next move may be long in coming.
+    least = max(case.sweep / 3, abs(case.offset) / 3)
+    if suspect.symptom == LAG and (suspect.cause == "stuck" or not outlook.size > least):
         return Outlook(limit=outlook.limit)
     return outlook
+
+
+def _size(case: Case, suspect: Suspect, outlook: Outlook) -> str:
+    if not math.isnan(outlook.size):
+        return wording.size_text(suspect, outlook.size)
+    spread = case.series(SPREAD)
+    stray = spread.trailing[0][case.timeline.back(CENTRING)] + spread.scatter.mean
+    return wording.held_text(case.sweep, max(stray, abs(case.offset)))
 
 
 def _category(cause: str, outlook: Outlook) -> int:
@@ -152,13 +170,19 @@ def _names(summary: Record) -> tuple[str, ...]:
 
 def _is_news(found: Record, before: Record, told: Record) -> bool:
     """Say whether a review has changed what maintenance should do, or when."""
-    cause = found["causes"][0]
-    if found["category"] > told["category"] and cause:
+    cause, surer = found["causes"][0], found["confidence"] == HIGH > told["confidence"]
+    if not cause:
+        return False  # the symptoms have faded, and the alarm is about to clear
+    steady = cause == before["causes"][0]
+    if cause != told["causes"][0] and not (steady or surer or not told["causes"][0]):
+        return bool(found["category"] == FAILED > told["category"])
+    if found["category"] > told["category"]:
         return True
     if cause != told["causes"][0]:
-        steady = cause == before["causes"][0] and found["confidence"] >= told["confidence"]
-        return bool(steady or found["confidence"] == HIGH > told["confidence"])
-    if found["confidence"] == HIGH > told["confidence"]:
+        return bool(found["chances"][found["causes"] == told["causes"][0]].sum() < DISPLACED)
+    if found["time"] < told["time"] + QUIET:
+        return False
+    if surer:
         return True
     if abs(found["share"] - told["share"]) > max(0.3, 0.4 * told["share"]):
         return True

@@ -21,6 +21,7 @@ from pipeline.diagnosis.record import (
     JUMPED,
     LEVELS,
     NARROWNESS,
+    PRESSURES,
     RISES,
     RISING,
     SLOTS,
@@ -53,6 +54,7 @@ STATE = fields(
     asked=float,
     doubt=float,
     centre=float,
+    closing=float,  # its recent speed towards the command, for each sample
     rest=float,  # where the stem has stood since it last moved
     rested=int,  # samples
     sweep=(float, 2),  # the least and the most that the command has called for since
@@ -180,9 +182,9 @@ def _weigh_flow(
     sums[EXCESS] = weight * percent * (row["measured"] - row["expected"])
     sums[DOUBT], sums[NARROWNESS] = weight * doubt, weight * percent * head
     if np.isfinite(inlet - outlet):
-        load = (row["measured"] / valve["typical"]) ** 2
-        sums[INLET] = weight * (inlet - valve["inlet_line"][0] - valve["inlet_line"][1] * load)
-        sums[OUTLET] = weight * (outlet - valve["outlet_line"][0] - valve["outlet_line"][1] * load)
+        load, sums[PRESSURES] = (row["measured"] / valve["typical"]) ** 2, 1
+        sums[INLET] = inlet - valve["inlet_line"][0] - valve["inlet_line"][1] * load
+        sums[OUTLET] = outlet - valve["outlet_line"][0] - valve["outlet_line"][1] * load
 
 
 @compiled
@@ -210,6 +212,7 @@ def _follow_stem(
     sums[STEMS] = weight = 1 / (1 + ((doubt + abs(asked - state["asked"])) / tremor) ** 2)
     sums[OFFSET], sums[SPREAD] = weight * offset, weight * abs(offset - state["centre"])
     state["centre"] += weight * (offset - state["centre"]) / CENTRING
+    state["closing"] += ((state["at"] - at) * np.sign(offset) - state["closing"]) / MOVED
 
     move = at - state["rest"]
     way = 1 if move > tremor else -1 if move < -tremor else 0

@@ -45,7 +45,11 @@ def outlook_for(case: Case, suspect: Suspect) -> Outlook:
     healthy = scale * series.scatter.mean if suspect.symptom == LAG else 0.0
     weights, changes = posterior(line, series), scale * series.fits.values
     change = quantiles(changes, weights, (0.5,))[0]
-    now = Outlook(healthy + change, limit)
+    # A steep course may run on past the last bin that measured anything.
+    change = float(
+        np.clip(change, *np.array([-1.2, 1.2]) * abs(scale) * np.abs(series.change).max())
+    )
+    now = Outlook(max(healthy + change, -100.0), limit)
 
     # Friction cannot fall below the healthy, so only its rise is a trend.
     way = 1.0 if suspect.symptom == LAG else math.copysign(1.0, change)

@@ -14,8 +14,8 @@ LEVELS, SLOTS = 20, 3  # about 2.5 million samples: a month at 1 s
 RISING, FALLING, JUMPED = 5, 6, 7  # the offset before a move up, before a move down, and the jump
 DOUBT = 8  # of the expected flow, in percent
 NARROWNESS = 9  # the inverse of the capacity that the opening should give
-STEMS, FLOWS, RISES, FALLS = 10, 11, 12, 13
-SUMS = 14
+STEMS, FLOWS, PRESSURES, RISES, FALLS = range(10, 15)
+SUMS = 15
 
 FIELDS = {
     "filled": (np.int8, LEVELS),
@@ -34,7 +34,7 @@ def bins_of(state: Record) -> tuple[Array, Array, Array]:
 
 def symptoms_of(sums: Array) -> tuple[Array, Array]:
     """Return the means and the weights behind them: a row for each bin, a column a symptom."""
-    weights = sums[:, [STEMS, FLOWS, FLOWS, FLOWS, STEMS]]
+    weights = sums[:, [STEMS, FLOWS, PRESSURES, PRESSURES, STEMS]]
     rises, falls = sums[:, RISES], sums[:, FALLS]
     with np.errstate(divide="ignore", invalid="ignore"):
         # An offset adds to the lag one way what it takes from it the other way.

@@ -8,32 +8,17 @@ import numpy as np
 from pipeline.diagnosis import stem
 from pipeline.diagnosis.capacity import capacity
 from pipeline.diagnosis.case import Case, Finding, Suspect
-from pipeline.diagnosis.norms import EXCESS, OFFSET, SPREAD
+from pipeline.diagnosis.norms import EXCESS, INLET, OFFSET, SPREAD
 
 # What the tags cannot separate. A flow sensor is with erosion if it reads high, else clogging.
 GROUPS = ({"stiction", "stuck"}, {"erosion", "leak", "flow-sensor"}, {"clogging", "flow-sensor"})
+STARVED = 0.15  # the share of the supply whose loss sets the whole loop swinging
 RECENT = 64  # samples
 
 
 def examine(case: Case) -> Finding:
     """Return the suspects, likeliest first, with odds that are log probabilities."""
-    flow = case.shows(EXCESS) and bool(case.broken & {"flow", "supply"})
-    if not case.shows(OFFSET) or ("supply" in case.broken and "position" not in case.broken):
-        finding = capacity(case) if flow else Finding()
-    elif case.anatomy.has_position:
-        if flow and not _stem_explains_flow(case):
-            finding = capacity(case)
-        elif flow or "position" in case.broken:
-            finding = _either(
-                stem.friction_odds(case), stem.friction(case), stem.displacement(case)
-            )
-        else:
-            finding = Finding()
-    elif flow or case.anatomy.relations[case.anatomy.stem].kind in case.broken:
-        steady = capacity(case) if flow else Finding()
-        finding = _either(stem.friction_odds(case), stem.friction(case), steady)
-    else:
-        finding = Finding()
+    finding = _finding(case)
     best: dict[str, Suspect] = {}
     for suspect in sorted(finding.suspects, key=lambda suspect: -suspect.odds):
         best.setdefault(suspect.cause, suspect)
@@ -47,15 +32,32 @@ def certainty(suspects: list[Suspect]) -> float:
     return sum(math.exp(suspect.odds) for suspect in suspects if suspect.cause in alike)
 
 
+def _finding(case: Case) -> Finding:
+    anatomy = case.anatomy
+    flow = case.shows(EXCESS) and bool(case.broken & {"flow", "supply"})
+    own = case.shows(OFFSET) and anatomy.relations[anatomy.stem].kind in case.broken
+    if case.shows(OFFSET) and anatomy.has_position:
+        if not stem.is_travelling(case) and (_stem_explains_flow(case) if flow else own):
+            return _either(stem.friction_odds(case), stem.friction(case), stem.displacement(case))
+    elif own and "supply" not in case.broken:
+        steady = capacity(case) if flow else Finding()
+        return _either(stem.friction_odds(case), stem.friction(case), steady)
+    return capacity(case) if flow else Finding()
+
+
 def _stem_explains_flow(case: Case) -> bool:
     """Say whether the stem is far enough out to matter beside the error in the flow."""
     recent = slice(case.timeline.back(RECENT), None)
     offset, spread, excess = (
         case.series(symptom).trailing[0][recent] for symptom in (OFFSET, SPREAD, EXCESS)
     )
+    if "supply" in case.broken and case.shows(INLET):
+        lost = -case.series(INLET).trailing[0][recent].min()
+        if lost > STARVED * abs(case.norms.inlet.level):
+            return False
     if "position" in case.broken:
-        out = np.maximum(np.abs(offset), 2 * spread).max(initial=0)
-        return bool(out * abs(case.gain) > 0.2 * np.abs(excess).max(initial=0))
+        out = np.maximum(np.abs(offset), 2 * spread).max()
+        return bool(out * abs(case.gain) > 0.2 * np.abs(excess).max())
     # A wrong position reading may break the flow's relation first.
     return bool(np.sum(-case.gain * offset * excess) > 0.5 * np.sum(excess**2))
 

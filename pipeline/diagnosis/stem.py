@@ -20,6 +20,13 @@ def is_seized(case: Case) -> bool:
     return case.sweep > max(SEIZED, 3 * lag, 10 * case.norms.tremor)
 
 
+def is_travelling(case: Case) -> bool:
+    """Say whether the stem is only on its way, after a move of the command too fast to follow."""
+    state, tremor = case.state, case.norms.tremor
+    behind = min(abs(case.offset) / 4, state["doubt"] / 2)
+    return bool(behind > tremor and state["closing"] > tremor / 2 and not state["led"])
+
+
 def friction_odds(case: Case) -> float:
     """Log odds that the stem is held back, rather than offset.
 
@@ -30,14 +37,17 @@ def friction_odds(case: Case) -> float:
         return 8.0
     if _has_led(case):
         return -8.0
-    lasting = slice(case.timeline.back(LASTING) + 1)
-    offset, offset_error = (column[lasting] for column in case.series(OFFSET).trailing)
-    spread, spread_error = (column[lasting] for column in case.series(SPREAD).trailing)
+    offset, offset_error = case.series(OFFSET).trailing
+    spread, spread_error = case.series(SPREAD).trailing
     shifted = np.abs(offset) / np.hypot(offset_error, 0.5 * spread)
     loose = np.maximum(spread, 0) / np.hypot(spread_error, 0.1 * offset)
-    # A position that is newly out, and did not get there by moving, has stood still.
-    unexplained = 2.0 if case.anatomy.has_position else -0.5
-    return float(np.clip(2 * (loose.max() - shifted.max() + unexplained), -8, 8))
+    unexplained = -0.5
+    if case.anatomy.has_position:
+        # A stem dragged one way is offset too. A true offset is still there on the way back.
+        shifted *= np.where(case.offset_at_moves(offset > 0) * offset > 0.3 * offset**2, 1, 0.25)
+        unexplained = 1.5  # a position that is newly out, and did not move there, has stood still
+    lasting = slice(case.timeline.back(LASTING) + 1)
+    return float(np.clip(2 * (loose[lasting].max() - shifted[lasting].max() + unexplained), -8, 8))
 
 
 def friction(case: Case) -> Finding:

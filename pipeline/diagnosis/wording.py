@@ -1,7 +1,5 @@
 """A diagnosis in the words of a work order."""
 
-import math
-
 from pipeline.clock import as_datetime
 from pipeline.diagnosis.case import Suspect
 from pipeline.diagnosis.norms import INLET
@@ -31,10 +29,14 @@ CHECKS = {
 NO_CAUSE_CHECK = "Look at the trend around the onset, and ask operations what changed then"
 
 
-def size_text(suspect: Suspect, size: float, held: float) -> str:
-    """`held` is how far the command has moved since the stem last did."""
-    if math.isnan(size):
-        return f"has not moved while the command moved {_percent(held)} of travel"
+def held_text(sweep: float, stray: float) -> str:
+    """Describe friction that no move of the stem has measured."""
+    if sweep > stray:
+        return f"has not moved while the command moved {_percent(sweep)} of travel"
+    return f"strays {_percent(stray)} of travel from its command"
+
+
+def size_text(suspect: Suspect, size: float) -> str:
     amount, up = _percent(size), size > 0
     reads = f"reads {amount} {'high' if up else 'low'}"
     side = "inlet" if suspect.symptom == INLET else "outlet"
