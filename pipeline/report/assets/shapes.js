@@ -100,10 +100,10 @@ function histogram(relation, valve, canvas) {
   const plot = newPlot({
     height: 130,
     min_border_left: 5,
+    y_axis_type: null,
     x_range: new Bokeh.Range1d(extent([...x, ...ends])),
     y_range: new Bokeh.Range1d({ start: 0, end: 1.25 * most }),
   });
-  plot.yaxis.visible = plot.ygrid.visible = false;
   plot.vbar({ x, top, width: x[1] - x[0], color: FAINT });
   plot.line({ x: ends, y: [1.12 * most, 1.12 * most], color: INK, line_width: 2 });
   plot.scatter({ x: [centre], y: [1.12 * most], color: INK, size: 7 });
