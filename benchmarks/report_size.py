@@ -15,6 +15,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
@@ -80,14 +81,22 @@ def browse(title: str, url: str) -> None:
         flags = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
         page = browser.new_page(viewport={"width": 1440, "height": 900})
-        start = time.perf_counter()
+        tools = page.context.new_cdp_session(page)
+        tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+        def clocks() -> np.ndarray:
+            metrics = tools.send("Performance.getMetrics")["metrics"]
+            busy = next(one["value"] for one in metrics if one["name"] == "TaskDuration")
+            return np.array([time.perf_counter(), busy])
+
+        start = clocks()
         page.goto(url)
         first = page.wait_for_selector("#list tbody a")
-        print(f"{title}: list shown after {time.perf_counter() - start:.1f} s")
-        start = time.perf_counter()
+        listed = clocks()
         first.click()
         page.wait_for_selector("#evidence[aria-busy=false]")
-        print(f"{title}: valve drawn after {time.perf_counter() - start:.1f} s")
+        for step, (waited, busy) in {"list": listed - start, "valve": clocks() - listed}.items():
+            print(f"{title}, {step}: {waited:.1f} s, with {busy:.1f} s of the page's CPU")
 
 
 def main(folder: Path) -> None:
