@@ -19,6 +19,10 @@ from tests.pages import ABSENT, BARE, CLOGGED, ODD, SOUND, STUCK, drawn, open_va
 from tests.servers import wait_until
 
 TOKEN = "a token that is löng enough"
+FORGERY = """(url) => Promise.allSettled(["cors", "no-cors"].map((mode) => fetch(url, {
+    method: "POST", mode, credentials: "include", body: '{"alarms": ["feed0"]}',
+    headers: { "Content-Type": "application/json" },
+})))"""
 LOGIN = {"http_credentials": {"username": "anyone", "password": TOKEN}}
 
 
@@ -123,7 +127,14 @@ def test_a_token_opens_the_page_and_stays_out_of_the_log(store, visit):
         expect(page.get_by_role("alert")).to_contain_text("The feed is silent")
         assert "Healthy" not in page.locator("#fleet").inner_text()
         act(page, page.get_by_role("button", name="Acknowledge 2 ended data alarms"))
-        assert [alarm.alarm for alarm in valvewatch.list_alarms(store)] == ["feed0"]
+
+        # To the browser, the same server under another name is another site.
+        other = page.context.new_page()
+        other.goto(url.replace("127.0.0.1", "localhost") + "none")
+        other.evaluate(FORGERY, f"{url}api/alarms/acknowledge")
+        left = [(alarm.alarm, alarm.state) for alarm in valvewatch.list_alarms(store)]
+        assert left == [("feed0", "unacknowledged")]
+
         open_valve(page, SOUND)
         expect(page.locator("#evidence")).to_contain_text("no readings to draw")
         server.kill()
