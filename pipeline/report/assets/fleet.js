@@ -61,7 +61,7 @@ function findingCell({ verdict, cleared, actions }, others, remarks) {
 
 function episodeCells({ verdict, cleared }, end) {
   const { since, limit_at, limit_earliest, limit_latest, outlook, check } = verdict;
-  const near = (time) => (time.slice(0, 4) === end?.slice(0, 4) ? shortDay(time) : day(time));
+  const near = (time) => (new Date(time) - new Date(end) < 180 * DAY ? shortDay(time) : day(time));
   const interval =
     limit_earliest && `${near(limit_earliest)} to ${limit_latest ? near(limit_latest) : "later"}`;
   const soon = limit_at
