@@ -60,7 +60,7 @@ def capacity(case: Case) -> Finding:
 def _signatures(case: Case, course: int, seen: dict[int, Amount]) -> list[Signature]:
     excess = seen[EXCESS].value
     anatomy, inlet, outlet = case.anatomy, case.norms.inlet, case.norms.outlet
-    line, trend = case.timeline, anatomy.relations[anatomy.flow].trend
+    line = case.timeline
     sudden = line.first[course] > 0 and (line.length[course] < SUDDEN or line.is_step(course))
     metered = {EXCESS: 1.0, INLET: -inlet.loss / 50, OUTLET: -outlet.loss / 50}
     found = [
@@ -69,33 +69,39 @@ def _signatures(case: Case, course: int, seen: dict[int, Amount]) -> list[Signat
         Signature("clogging", 1.0, -1, {EXCESS: 1.0}),
         Signature("flow-sensor", 0.5, 0, metered),
     ]
-    feed = abs(inlet.level + inlet.loss)
-    if trend.inlet != ABSENT:
-        drop = max(inlet.level + inlet.loss - outlet.level - outlet.loss, 0.01 * feed)
-        choked = drop > trend.choke * feed
-        found += [
-            Signature(
-                "pressure-sensor", 0.35, 0, {INLET: 1, EXCESS: -50 / (feed if choked else drop)}
-            ),
-            Signature("pressure-sensor", 0.1, 0, {OUTLET: 1, EXCESS: 0 if choked else 50 / drop}),
-            Signature("supply", 0.3, -1, {INLET: 1.0}, {EXCESS: 100 / drop}),
-        ]
-        if INLET in seen and seen[INLET].value < -drop / 2:
-            # So starved a valve may pass nothing, whatever the little head should give.
-            found.append(Signature("supply", 1.0, -1, {INLET: 1.0, EXCESS: 100 / drop}))
-    elif INLET in seen:
-        found += [
-            Signature("pressure-sensor", 0.3, 0, {INLET: 1.0}),
-            Signature("supply", 1.0, -1, {INLET: 1.0, EXCESS: 100 / feed}),
-        ]
-    else:
-        found.append(Signature("supply", 1.5 if sudden else 0.6, -1, {EXCESS: 1.0}))
+    found += _pressure_signatures(case, seen, sudden)
     if not anatomy.has_position:
         # Nothing checks the opening, so a displaced stem or a wrong reading looks like the trim.
         if anatomy.stem == ABSENT:
             found.append(Signature("position-sensor", 0.6, 0, {EXCESS: 1.0}))
         else:
             found.append(Signature("actuator", 0.7, -int(np.sign(case.gain)), {EXCESS: 1.0}))
+    return found
+
+
+def _pressure_signatures(case: Case, seen: dict[int, Amount], sudden: bool) -> list[Signature]:
+    if INLET not in seen:
+        return [Signature("supply", 1.5 if sudden else 0.6, -1, {EXCESS: 1.0})]
+    trend = case.anatomy.relations[case.anatomy.flow].trend
+    feed = abs(case.norms.inlet.level + case.norms.inlet.loss) or 1.0
+    if trend.inlet == ABSENT:
+        return [
+            Signature("pressure-sensor", 0.3, 0, {INLET: 1.0}),
+            Signature("supply", 1.0, -1, {INLET: 1.0, EXCESS: 100 / feed}),
+        ]
+    drop = max(feed - case.norms.outlet.level - case.norms.outlet.loss, 0.01 * feed)
+    choked = drop > trend.choke * feed
+    # A wrong pressure changes the expected flow, by the square root of the drop.
+    driving, error = feed if choked else drop, seen[INLET].value or 1e-9
+    misled = 100 * (math.sqrt(driving / max(driving + error, 0.04 * driving)) - 1) / error
+    found = [
+        Signature("pressure-sensor", 0.35, 0, {INLET: 1.0, EXCESS: misled}),
+        Signature("pressure-sensor", 0.1, 0, {OUTLET: 1.0, EXCESS: 0 if choked else 50 / drop}),
+        Signature("supply", 0.3, -1, {INLET: 1.0}, {EXCESS: 100 / drop}),
+    ]
+    if error < -drop / 2:
+        # So starved a valve may pass nothing, whatever the little head should give.
+        found.append(Signature("supply", 1.0, -1, {INLET: 1.0, EXCESS: 100 / drop}))
     return found
 
 

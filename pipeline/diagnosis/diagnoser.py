@@ -133,19 +133,23 @@ class Diagnoser:
 
 def _outlook(case: Case, suspect: Suspect) -> Outlook:
     outlook = outlook_for(case, suspect)
-    # Friction is measured when the stem moves, and the next move may be long in coming.
-    least = max(case.sweep / 3, abs(case.offset) / 3)
-    if suspect.symptom == LAG and (suspect.cause == "stuck" or not outlook.size > least):
-        return Outlook(limit=outlook.limit)
-    return outlook
+    if suspect.symptom != LAG:
+        return outlook
+    # Friction is measured when the stem moves, and its last moves may predate the fault.
+    least = max(case.sweep / 3, abs(case.offset) / 3, 1.5 * _stray(case))
+    measured = outlook.size > least and suspect.cause != "stuck"
+    return outlook if measured else Outlook(limit=outlook.limit)
 
 
 def _size(case: Case, suspect: Suspect, outlook: Outlook) -> str:
-    if not math.isnan(outlook.size):
-        return wording.size_text(suspect, outlook.size)
+    if math.isnan(outlook.size):
+        return wording.held_text(case.sweep, max(_stray(case), abs(case.offset)))
+    return wording.size_text(suspect, outlook.size)
+
+
+def _stray(case: Case) -> float:
     spread = case.series(SPREAD)
-    stray = spread.trailing[0][case.timeline.back(CENTRING)] + spread.scatter.mean
-    return wording.held_text(case.sweep, max(stray, abs(case.offset)))
+    return float(spread.trailing[0][case.timeline.back(CENTRING)] + spread.scatter.mean)
 
 
 def _category(cause: str, outlook: Outlook) -> int:

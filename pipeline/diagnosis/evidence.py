@@ -180,7 +180,9 @@ def _weigh_flow(
     doubt = percent * (min(row["below"], row["above"]) + row["transient"])
     sums[FLOWS] = weight = 1 / (1 + (doubt / FLOW_DOUBT) ** 2)
     sums[EXCESS] = weight * percent * (row["measured"] - row["expected"])
-    sums[DOUBT], sums[NARROWNESS] = weight * doubt, weight * percent * head
+    excusable = row["above"] if row["measured"] > row["expected"] else row["below"]
+    sums[DOUBT] = weight * percent * (excusable + row["transient"])
+    sums[NARROWNESS] = weight * percent * head
     if np.isfinite(inlet - outlet):
         load, sums[PRESSURES] = (row["measured"] / valve["typical"]) ** 2, 1
         sums[INLET] = inlet - valve["inlet_line"][0] - valve["inlet_line"][1] * load

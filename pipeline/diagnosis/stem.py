@@ -9,6 +9,7 @@ from pipeline.diagnosis.course import posterior
 from pipeline.diagnosis.norms import EXCESS, JUMP, LAG, OFFSET, SPREAD
 
 SEIZED = 8.0  # percent of travel; a stem that ignores this much is past sticking
+SWING = 5.0  # percent of travel; under a larger swing of the command, no offset can be read
 LASTING = 720  # samples; a slow loop can lean one way against its friction for nearly as long
 JUMP_PER_SPREAD = 1.5  # the least that stiction gives; a pure sawtooth gives 4
 COMMONER = 0.7  # log odds of stiction against backlash, before any evidence
@@ -23,6 +24,8 @@ def is_seized(case: Case) -> bool:
 def is_travelling(case: Case) -> bool:
     """Say whether the stem is only on its way, after a move of the command too fast to follow."""
     state, tremor = case.state, case.norms.tremor
+    if state["doubt"] > max(abs(case.offset), SWING):
+        return True
     behind = min(abs(case.offset) / 4, state["doubt"] / 2)
     return bool(behind > tremor and state["closing"] > tremor / 2 and not state["led"])
 
