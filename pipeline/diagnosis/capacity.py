@@ -42,10 +42,11 @@ def capacity(case: Case) -> Finding:
     if all(abs(amount.value) < 1.5 * amount.error for amount in seen.values()):
         return Finding()
     # The pipework's loss is known only roughly, and a flow meter is slower than a gauge.
+    moved = min(abs(seen[EXCESS].value), 100.0)
     settling = case.timeline.onset[course] > -SETTLING * case.timeline.period
     for symptom, line in ((INLET, case.norms.inlet), (OUTLET, case.norms.outlet)):
         if symptom in seen:
-            slack = (0.4 if settling else TOLERANCE) * line.loss * seen[EXCESS].value / 50
+            slack = (0.4 if settling else TOLERANCE) * line.loss * moved / 50
             seen[symptom] = Amount(seen[symptom].value, math.hypot(seen[symptom].error, slack))
 
     suspects = []
