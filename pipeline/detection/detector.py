@@ -44,12 +44,15 @@ RELATION = fields(
     **dict.fromkeys(("cap", "usual_spread", "usual_activity", "follow", "sign"), float),
     **dict.fromkeys(("usual_roughness", "usual_step", "blind"), float),
     **dict.fromkeys(("period", "short_wait", "long_wait"), int),
+    settling=int,  # the most samples that a loop takes to recover from a stop
     driven=bool,
+    two_sided=bool,
 )
 STATE = fields(
     time=int,
     run=int,  # samples judged without a break
     count=int,  # samples since the averages were last emptied
+    settling=int,  # samples left before it is judged
     reference=float,  # how far a wandering tag has wandered
     anchor=float,  # the reference before a fault
     centre=float,  # averages of the residual, the prediction and its doubt
@@ -119,15 +122,23 @@ class Detector:
         return verdicts
 
 
+def is_held(relation: Relation) -> bool:
+    """Say whether this is a pv that its controller holds whatever the opening, such as a level."""
+    return relation.kind == "pv" and not relation.trend.measured
+
+
 def _relation(watched: Watched) -> dict[str, Any]:
     # A longer history has seen slower swings, so its alarms wait longer before they clear.
+    held = is_held(watched.relation)
     span, period = min(watched.bounds.span, 14 * DAY), watched.period
     return {
         **vars(watched.bounds),
         "bounds": watched.limits,
         "sign": -1.0 if watched.relation.kind == "supply" else 0.0,
         "period": period,
-        "driven": watched.relation.trend.driver != ABSENT and watched.relation.kind != "pv",
+        "driven": watched.relation.trend.driver != ABSENT and not held,
+        "two_sided": watched.relation.kind != "signal",
+        "settling": watched.bounds.follow if held else 0,
         "blind": max(2 * watched.limits[JUMP], BLIND * watched.relation.typical),
         "short_wait": np.clip(span // 200 // period, 8, 120),
         "long_wait": max(min(span / 14, watched.interval / 20) // period, 16),
@@ -167,10 +178,9 @@ def _judge(
                 for statistic in range(COUNT if len(trace) else 0):
                     trace[place, statistic] = values[statistic]
                 _decide(relation, state, row, values, verdict["score"], time)
-                doubt = min(row["below"], row["above"]) / row["scale"]
-                if state["run"] < PERSISTENCE or _finding_level(relation, state):
+                if state["run"] < PERSISTENCE or state["settling"]:
                     status = WARMING_UP
-                elif doubt > relation["blind"]:
+                elif _blind(relation, row):
                     status = OUT_OF_RANGE
 
             reach = row["transient"] + relation["bounds"][JUMP] * row["scale"]
@@ -187,6 +197,9 @@ def _update(relation: Record, state: Record, row: Record, time: int) -> None:
     scale, away = row["scale"], (time - state["time"]) // relation["period"]
     if away != 1:
         state["run"] = 0
+        stopped = min(away, relation["settling"]) if state["time"] else int(relation["follow"]) // 4
+        state["settling"] = max(state["settling"], stopped)
+    state["settling"] = max(state["settling"] - 1, 0)
     if state["time"] == 0 or (away > MEMORY[MEDIUM_MEAN] and not state["broken"]):
         state["count"], state["calm"] = 0, time
     state["time"], state["run"], state["count"] = time, state["run"] + 1, state["count"] + 1
@@ -194,7 +207,7 @@ def _update(relation: Record, state: Record, row: Record, time: int) -> None:
         _follow(relation, state, row["measured"] - row["expected"])
 
     residual = (row["measured"] - row["expected"] - state["reference"]) / scale
-    if residual * relation["sign"] < 0 or _finding_level(relation, state):
+    if residual * relation["sign"] < 0 or (state["settling"] and not state["broken"]):
         residual = 0.0
     transient = row["transient"] / scale
     below, above = row["below"] / scale + transient, row["above"] / scale + transient
@@ -231,7 +244,7 @@ def _update(relation: Record, state: Record, row: Record, time: int) -> None:
         elif statistic > ROUGHNESS:
             # Coming back to the model is no evidence against it.
             value = min(abs(residual - state["centre"]), abs(residual), relation["cap"])
-            if statistic == FAST_SPREAD and relation["driven"]:
+            if statistic == FAST_SPREAD and relation["two_sided"]:
                 signed = value if residual > state["centre"] else -value
                 state["lean"] += (signed - state["lean"]) / MEMORY[FAST_SPREAD]
             value -= relation["usual_spread"]
@@ -248,7 +261,8 @@ def _follow(relation: Record, state: Record, offset: float) -> None:
     """Track a tag that wanders: slowly during a fault, which may yet prove to be a new level."""
     left = offset - state["reference"]
     if not state["broken"]:
-        state["reference"] += left / min(relation["follow"], state["count"])
+        memory = relation["follow"] / (8 if state["settling"] else 1)
+        state["reference"] += left / min(memory, state["count"])
         if state["calm"] >= state["time"] - relation["period"]:
             state["anchor"] = state["reference"]
     elif abs(offset - state["anchor"]) < 0.25 * abs(left) and abs(left) > relation["bounds"][JUMP]:
@@ -258,17 +272,12 @@ def _follow(relation: Record, state: Record, offset: float) -> None:
 
 
 @compiled
-def _finding_level(relation: Record, state: Record) -> bool:
-    return bool(state["count"] < relation["follow"] / 4 and not state["broken"])
-
-
-@compiled
 def _measure(state: Record, values: Array, raising: bool) -> None:
     """Put into `values` how far each statistic lies past its doubt.
 
     Doubt that keeps an alarm from being raised is not enough to clear one.
     """
-    credit = 1.0 if raising else 0.5
+    credit = 1.0 if raising else 0.5 if state["sudden"] else 0.0
     least = most = state["beyond"][0]
     for age in range(1, PERSISTENCE):
         least, most = min(least, state["beyond"][age]), max(most, state["beyond"][age])
@@ -281,6 +290,11 @@ def _measure(state: Record, values: Array, raising: bool) -> None:
         elif statistic < ROUGHNESS:
             value = max(value, -mean - credit * state["below"][statistic])
         values[statistic] = value
+
+
+@compiled
+def _blind(relation: Record, row: Record) -> bool:
+    return bool(min(row["below"], row["above"]) > relation["blind"] * row["scale"])
 
 
 @compiled
@@ -332,6 +346,8 @@ def _decide(
         _end_plainly(relation, state)
         return
 
+    if _blind(relation, row):
+        return
     _measure(state, values, False)
     worst = _worst(relation, values)
     state["quiet"] = state["quiet"] + 1 if values[worst] < RELEASE * bounds[worst] else 0

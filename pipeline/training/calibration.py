@@ -10,7 +10,7 @@ from pipeline.clock import DAY, HOUR
 from pipeline.compiled import Array
 from pipeline.detection import detector
 from pipeline.detection.bounds import Bounds, Tail, fit_tail
-from pipeline.detection.detector import COUNT, JUMP, MEMORY, Detector, Watched
+from pipeline.detection.detector import COUNT, JUMP, MEMORY, Detector, Watched, is_held
 from pipeline.models.predictor import Predictions
 from pipeline.models.relation import Relation
 from pipeline.models.trend import block_means, lagged, robust_width
@@ -24,7 +24,7 @@ SLIGHT_FLOW = 0.01  # of the typical flow
 # Long averages are nearly Gaussian, so it is the squares of their peaks that are exponential.
 POWERS = (1.0, 1.0, 1.5, 2.0, 1.0, 1.0, 1.5)
 FOLLOW = 8.0  # samples
-UPSETS = 0.7  # a pv that its controller holds also shows the plant's upsets, whose tail is heavier
+UPSET = 0.1  # of a held pv's typical value
 WANDERS = 0.5  # the share of a signal's variance that is slow, if it has no level of its own
 DRIFT = 0.27  # for each tenfold by which the history falls short of a season
 
@@ -75,6 +75,8 @@ def calibrate(
     if relation.kind in ("flow", "pv") and history.layout.slot("position") != ABSENT:
         # The position shows stick-slip directly, so swings elsewhere add only the plant's upsets.
         tails = tails[: detector.ROUGHNESS] + (None,) * (COUNT - detector.ROUGHNESS)
+    if is_held(relation):
+        tails = _for_held(tails, bounds, tag)
     if relation.kind == "supply":
         tails = _for_supply(tails, history.layout)
     return replace(bounds, tails=tails), trace
@@ -86,7 +88,7 @@ def _averaged(series: Array) -> Array:
 
 def _follow(relation: Relation, residual: Array, period: int) -> float:
     """Return the samples over which to follow a tag that has no level of its own, or 0."""
-    if relation.kind == "pv" and not relation.trend.measured:
+    if is_held(relation):
         return max(HOUR / period, 64.0)
     slow = np.var(block_means(residual, max(len(residual) // 10, 1)))
     return FOLLOW if relation.kind == "signal" and slow > WANDERS * np.var(residual) else 0.0
@@ -96,6 +98,8 @@ def _slight(relation: Relation, tag: Tag) -> float:
     """Return the offset that is within any such instrument's accuracy."""
     if relation.kind == "position":
         return SLIGHT_POSITION * (tag.travel[1] - tag.travel[0])
+    if relation.kind == "pv" and not is_held(relation):
+        return SLIGHT_POSITION * abs(relation.trend.slope) * float(np.ptp(relation.trend.travel))
     return SLIGHT_FLOW * abs(tag.typical) if relation.kind == "flow" else 0.0
 
 
@@ -108,8 +112,7 @@ def _tail(
         return None
     if bounds.follow == FOLLOW and statistic >= detector.FAST_SPREAD:
         return None  # that would be the pace of its wandering, which no history bounds
-    power = POWERS[statistic] * (UPSETS if bounds.follow > FOLLOW else 1)
-    tail = fit_tail(values, MEMORY[statistic], bounds.span, power)
+    tail = fit_tail(values, MEMORY[statistic], bounds.span, POWERS[statistic])
     if statistic >= detector.ROUGHNESS:
         # Noise changes with the load. Where no command explains a tag, all of it is the plant's.
         rough = statistic == detector.ROUGHNESS
@@ -118,6 +121,15 @@ def _tail(
         return replace(tail, floor=floor)
     floor = max(1.5 * resolution, 2 * slight) if statistic == JUMP else max(resolution / 2, slight)
     return replace(tail, floor=floor, drift=drift)
+
+
+def _for_held(tails: tuple[Tail | None, ...], bounds: Bounds, tag: Tag) -> tuple[Tail | None, ...]:
+    """Every upset moves a held pv, so only a gross error or a strong swing points at the valve."""
+    floors = [UPSET * abs(tag.typical)] * detector.ROUGHNESS + [0.0] + [3 * bounds.usual_spread] * 2
+    return tuple(
+        tail and replace(tail, floor=max(tail.floor, floor))
+        for tail, floor in zip(tails, floors, strict=True)
+    )
 
 
 def _for_supply(tails: tuple[Tail | None, ...], layout: Layout) -> tuple[Tail | None, ...]:

@@ -85,6 +85,8 @@ class Physics:
             most = float(np.nanquantile(_filled(self.history.values[:, flow])[rows], 1 - BRIEF))
             return (Caution(flow, -1e300, most, abs(trend.level) / most),) if most > 0 else ()
         left, found = self.left_by(trend, rows), []
+        if self.plan.kind == "pv" and not trend.measured:
+            found.append(self._saturation(rows))
         explains = np.column_stack([np.ones(len(rows)), self.inputs((OPENING, *used), rows)])
         for slot in slots:
             context = self.history.values[rows, slot]
@@ -96,6 +98,15 @@ class Physics:
                 slope = HIDDEN_SLOPE * trends.robust_width(left) / own
                 found.append(Caution(slot, float(low), float(high), float(slope)))
         return tuple(found)
+
+    def _saturation(self, rows: Array) -> Caution:
+        """A pv is held only while its controller has travel to spare."""
+        tags = self.history.layout.tags
+        shut, full = tags[self.plan.driver].travel
+        low, high = np.quantile(self.history.values[rows, self.plan.driver], [BRIEF, 1 - BRIEF])
+        low, high = min(low, (low + shut) / 2), max(high, (high + full) / 2)
+        steep = 10 * abs(tags[self.plan.target].typical) / (full - shut)
+        return Caution(self.plan.driver, float(low), float(high), steep)
 
     def _priors(self, opening: Array, target: Array) -> tuple[float, float]:
         tags = self.history.layout.tags
