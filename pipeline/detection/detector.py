@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.align.grid import Samples
 from pipeline.align.layout import ABSENT
-from pipeline.clock import DAY
+from pipeline.clock import DAY, HOUR
 from pipeline.compiled import Array, Record, compiled, fields, offsets, records
 from pipeline.detection.bounds import Bounds
 from pipeline.models.predictor import Predictions
@@ -44,7 +44,7 @@ RELATION = fields(
     **dict.fromkeys(("cap", "usual_spread", "usual_activity", "follow", "sign"), float),
     **dict.fromkeys(("usual_roughness", "usual_step", "blind"), float),
     **dict.fromkeys(("period", "short_wait", "long_wait"), int),
-    settling=int,  # the most samples that a loop takes to recover from a stop
+    settling=int,  # the most samples that a loop takes to recover from a stop or from saturation
     driven=bool,
     two_sided=bool,
 )
@@ -138,7 +138,7 @@ def _relation(watched: Watched) -> dict[str, Any]:
         "period": period,
         "driven": watched.relation.trend.driver != ABSENT and not held,
         "two_sided": watched.relation.kind != "signal",
-        "settling": watched.bounds.follow if held else 0,
+        "settling": max(HOUR // period, 20) if held else 0,
         "blind": max(2 * watched.limits[JUMP], BLIND * watched.relation.typical),
         "short_wait": np.clip(span // 200 // period, 8, 120),
         "long_wait": max(min(span / 14, watched.interval / 20) // period, 16),
@@ -178,10 +178,10 @@ def _judge(
                 for statistic in range(COUNT if len(trace) else 0):
                     trace[place, statistic] = values[statistic]
                 _decide(relation, state, row, values, verdict["score"], time)
-                if state["run"] < PERSISTENCE or state["settling"]:
-                    status = WARMING_UP
-                elif _blind(relation, row):
+                if _blind(relation, row):
                     status = OUT_OF_RANGE
+                elif state["run"] < PERSISTENCE or state["settling"]:
+                    status = WARMING_UP
 
             reach = row["transient"] + relation["bounds"][JUMP] * row["scale"]
             verdict["expected"] = row["expected"] + state["reference"]
@@ -197,8 +197,10 @@ def _update(relation: Record, state: Record, row: Record, time: int) -> None:
     scale, away = row["scale"], (time - state["time"]) // relation["period"]
     if away != 1:
         state["run"] = 0
-        stopped = min(away, relation["settling"]) if state["time"] else int(relation["follow"]) // 4
+        stopped = min(away, relation["settling"]) if state["time"] else relation["settling"] // 4
         state["settling"] = max(state["settling"], stopped)
+    if _blind(relation, row):
+        state["settling"] = relation["settling"]
     state["settling"] = max(state["settling"] - 1, 0)
     if state["time"] == 0 or (away > MEMORY[MEDIUM_MEAN] and not state["broken"]):
         state["count"], state["calm"] = 0, time

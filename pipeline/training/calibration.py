@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.align.layout import ABSENT, Layout, Tag
-from pipeline.clock import DAY, HOUR
+from pipeline.clock import DAY, MINUTE
 from pipeline.compiled import Array
 from pipeline.detection import detector
 from pipeline.detection.bounds import Bounds, Tail, fit_tail
@@ -24,7 +24,7 @@ SLIGHT_FLOW = 0.01  # of the typical flow
 # Long averages are nearly Gaussian, so it is the squares of their peaks that are exponential.
 POWERS = (1.0, 1.0, 1.5, 2.0, 1.0, 1.0, 1.5)
 FOLLOW = 8.0  # samples
-UPSET = 0.1  # of a held pv's typical value
+UPSET = 0.09  # of a held pv's typical value
 WANDERS = 0.5  # the share of a signal's variance that is slow, if it has no level of its own
 DRIFT = 0.27  # for each tenfold by which the history falls short of a season
 
@@ -89,7 +89,7 @@ def _averaged(series: Array) -> Array:
 def _follow(relation: Relation, residual: Array, period: int) -> float:
     """Return the samples over which to follow a tag that has no level of its own, or 0."""
     if is_held(relation):
-        return max(HOUR / period, 64.0)
+        return max(5 * MINUTE / period, 32.0)  # slower errors are those of a changing load
     slow = np.var(block_means(residual, max(len(residual) // 10, 1)))
     return FOLLOW if relation.kind == "signal" and slow > WANDERS * np.var(residual) else 0.0
 
