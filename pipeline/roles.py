@@ -50,7 +50,7 @@ def implied_uses(columns: Iterable[tuple[str | None, str]]) -> list[TagUse]:
         if valve is None:
             # `convert` writes a by-valve file's columns as valve.role.
             owner, _, last = name.rpartition(".")
-            valve, name = (owner, last) if owner and last in ROLES else (SOLE_VALVE, name)
+            valve, name = (owner, last) if owner and role_named(last) else (SOLE_VALVE, name)
         role = role_named(name) or "signal"
         key = name if role in REPEATABLE else role
         uses.setdefault((valve, key), TagUse(valve, role, name))

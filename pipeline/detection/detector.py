@@ -200,7 +200,7 @@ def _update(relation: Record, state: Record, row: Record, time: int) -> None:
         stopped = min(away, relation["settling"]) if state["time"] else relation["settling"] // 4
         state["settling"] = max(state["settling"], stopped)
     if _blind(relation, row):
-        state["settling"] = relation["settling"]
+        state["settling"] = min(state["settling"] + 3, relation["settling"])
     state["settling"] = max(state["settling"] - 1, 0)
     if state["time"] == 0 or (away > MEMORY[MEDIUM_MEAN] and not state["broken"]):
         state["count"], state["calm"] = 0, time
