@@ -9,6 +9,7 @@ import numpy as np
 from pipeline.align.grid import Samples
 from pipeline.align.layout import ABSENT, Layout
 from pipeline.compiled import Array, Record, compiled, fields, offsets, records
+from pipeline.models.extension import Extender
 from pipeline.models.relation import HEAD, LONGEST_DELAY, OPENING, POWERS, RADIAL, Relation
 
 # Past the history's range, a healthy valve gives between these shares of the change that its
@@ -41,6 +42,7 @@ PREDICTION = fields(
     transient=float,  # the same, either way, while a quick move settles
     scale=float,  # of the error here, against that at the typical value
     opening=float,  # the driver after its delay and lag
+    head=float,
     settled=bool,
 )
 
@@ -72,6 +74,7 @@ class Predictor:
         self.state = np.zeros(len(self.relations), RELATION_STATE)
         self._counts = np.diff(self.first_relation)
         self._features = np.empty(self.relations["features"].max())
+        self._extender = Extender(self.first_relation, [relation for _, relation in relations])
 
     def predict(self, samples: Samples) -> Predictions:
         counts = self._counts[samples.valve]
@@ -79,6 +82,7 @@ class Predictor:
         out = Predictions(first, np.empty(counts.sum(), PREDICTION))
         settings = self.first_relation, self.relations, self.inputs, self.numbers
         _predict(*settings, self.state, self._features, samples, out)
+        self._extender.extend(samples, *out)
         return out
 
 
@@ -139,6 +143,7 @@ def _predict(
             if relation["inlet"] != ABSENT:
                 inlet, outlet = values[cell + relation["inlet"]], values[cell + relation["outlet"]]
                 head = _under_head(relation, inlet, outlet, row)
+            row["head"] = head
             if relation["features"]:
                 _add_remainder(relation, inputs, numbers, features, values, cell, head, row)
             for caution in range(relation["inputs"], relation["inputs"] + relation["cautions"]):

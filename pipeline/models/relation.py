@@ -80,6 +80,26 @@ class Caution:
 
 
 @dataclass(frozen=True)
+class Axis:
+    """An input of an extension, which adds x × (slope + x × bend) at x reaches from the middle."""
+
+    slot: int
+    middle: float
+    reach: float
+    slope: float
+    bend: float
+
+
+@dataclass(frozen=True)
+class Extension:
+    """What the valve measured, less the prediction, in a range that its history did not cover."""
+
+    axes: tuple[Axis, ...]
+    offset: float
+    margin: float  # the doubt that remains there
+
+
+@dataclass(frozen=True)
 class Relation:
     kind: str  # position, flow, pv, supply or signal
     target: int
@@ -88,3 +108,4 @@ class Relation:
     limits: tuple[float, float] = (-1e300, 1e300)  # what the target's instrument can read
     typical: float = 0.0  # above this, errors grow in proportion; 0 if they do not
     cautions: tuple[Caution, ...] = ()
+    extensions: tuple[Extension, ...] = ()  # added by retraining, oldest first
