@@ -1,7 +1,7 @@
 """Keeps each valve's tags and the versions of its model."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -13,8 +13,11 @@ import sqlalchemy as sql
 from pipeline.clock import as_datetime
 from pipeline.engine.model import ValveModel
 from pipeline.errors import InputError, no_such_valve
+from pipeline.retraining.trial import Trial
 from pipeline.roles import TagUse
 from pipeline.store.database import metadata, upsert
+
+KEPT_VERSIONS = 10  # the newest of each valve, besides its baselines and the one in use
 
 valves = sql.Table(
     "valves",
@@ -24,7 +27,8 @@ valves = sql.Table(
     sql.Column("false_alarms", sql.Text, nullable=False),
     sql.Column("version", sql.Integer),  # the model in use; null if the valve is unmonitored
     sql.Column("baseline", sql.Integer),  # the model from when it was last known good
-    sql.Column("note", sql.Text),  # why it is unmonitored, or what to do about it
+    sql.Column("note", sql.Text),  # why it is unmonitored
+    sql.Column("finding", sql.Text),  # why retraining wants it inspected
 )
 models = sql.Table(
     "models",
@@ -34,6 +38,11 @@ models = sql.Table(
     sql.Column("created", sql.BigInteger, nullable=False),
     sql.Column("reason", sql.Text, nullable=False),
     sql.Column("model", sql.LargeBinary, nullable=False),
+    sql.Column("is_baseline", sql.Boolean, nullable=False),  # now or once
+    sql.Column("replaced", sql.Integer),  # the version in use before it
+    sql.Column("learned_until", sql.BigInteger),  # the end of its data, if it was a challenger
+    sql.Column("settings", sql.JSON, nullable=False),
+    sql.Column("trials", sql.JSON, nullable=False),
 )
 
 
@@ -45,6 +54,7 @@ class Valve:
     version: int | None = None
     baseline: int | None = None
     note: str | None = None
+    finding: str | None = None
 
 
 @dataclass(frozen=True)
@@ -53,10 +63,14 @@ class Version:
     created: datetime
     reason: str
     model: ValveModel
+    is_baseline: bool
+    replaced: int | None
+    settings: dict[str, str]
+    trials: tuple[Trial, ...]
 
 
-def list_valves(connection: sql.Connection) -> dict[str, Valve]:
-    rows = connection.execute(sql.select(valves))
+def list_valves(connection: sql.Connection, only: str | None = None) -> dict[str, Valve]:
+    rows = connection.execute(sql.select(valves).where(not only or valves.c.valve == only))
     found = {row.valve: msgspec.convert(row, Valve, from_attributes=True) for row in rows}
     return dict(sorted(found.items()))
 
@@ -73,16 +87,57 @@ def save_valves(connection: sql.Connection, changed: Sequence[Valve]) -> None:
     upsert(connection, valves, [asdict(valve) for valve in changed])
 
 
-def add_version(connection: sql.Connection, valve: Valve, model: ValveModel, reason: str) -> Valve:
-    """Store a model and put it in use. A valve's first model is also its baseline."""
-    mine = models.c.valve == valve.valve
-    number = (connection.scalar(sql.select(sql.func.max(models.c.version)).where(mine)) or 0) + 1
-    body = msgspec.msgpack.encode(model, enc_hook=_from_numpy)
-    row = {"version": number, "created": time.time_ns() // 1000, "reason": reason, "model": body}
-    connection.execute(models.insert(), {"valve": valve.valve, **row})
-    valve = replace(valve, version=number, baseline=valve.baseline or number, note=None)
+def add_version(
+    connection: sql.Connection,
+    valve: Valve,
+    model: ValveModel,
+    reason: str,
+    *,
+    in_use: bool = True,
+    is_baseline: bool = False,
+    settings: Mapping[str, str] | None = None,
+    trials: Sequence[Trial] = (),
+) -> Valve:
+    """Store a model, and prune the old ones. A valve's first model is also its baseline."""
+    number = max(version_numbers(connection, valve.valve), default=0) + 1
+    is_baseline = is_baseline or not valve.baseline
+    row = {
+        "valve": valve.valve,
+        "version": number,
+        "created": time.time_ns() // 1000,
+        "reason": reason,
+        "model": msgspec.msgpack.encode(model, enc_hook=_from_numpy),
+        "is_baseline": is_baseline,
+        "replaced": valve.version,
+        "learned_until": model.end if trials else None,
+        "settings": {"false_alarms": valve.false_alarms, "model": model.family or "automatic"}
+        | dict(settings or {}),
+        "trials": [asdict(trial) for trial in trials],
+    }
+    connection.execute(models.insert(), row)
+    spare = models.delete().where(
+        models.c.valve == valve.valve,
+        models.c.version <= number - KEPT_VERSIONS,
+        models.c.version != valve.version,
+        ~models.c.is_baseline,
+    )
+    connection.execute(spare)
+    if is_baseline:
+        valve = replace(valve, baseline=number, finding=None)
+    if in_use:
+        valve = replace(valve, version=number, note=None)
     save_valves(connection, [valve])
     return valve
+
+
+def version_numbers(connection: sql.Connection, valve: str) -> list[int]:
+    return sorted(connection.scalars(sql.select(models.c.version).where(models.c.valve == valve)))
+
+
+def learned_until(connection: sql.Connection, valve: Valve) -> int:
+    """Return the end of the data that challengers since the baseline have learned from."""
+    since = models.c.valve == valve.valve, models.c.version > valve.baseline
+    return connection.scalar(sql.select(sql.func.max(models.c.learned_until)).where(*since)) or 0
 
 
 def load_versions(connection: sql.Connection, *conditions: Any) -> list[Version]:
@@ -95,15 +150,22 @@ def load_versions(connection: sql.Connection, *conditions: Any) -> list[Version]
             as_datetime(row.created),
             row.reason,
             replace(_DECODER.decode(row.model), false_alarms=row.false_alarms),
+            row.is_baseline,
+            row.replaced,
+            row.settings,
+            msgspec.convert(row.trials, tuple[Trial, ...]),
         )
         for row in connection.execute(query)
     ]
     return sorted(versions, key=lambda version: (version.model.valve, version.number))
 
 
-def load_version(connection: sql.Connection, valve: str, number: int) -> Version | None:
+def load_version(connection: sql.Connection, valve: str, number: int) -> Version:
     found = load_versions(connection, models.c.valve == valve, models.c.version == number)
-    return found[0] if found else None
+    if not found:
+        kept = ", ".join(map(str, version_numbers(connection, valve))) or "none"
+        raise InputError(f"{valve} has no version {number}; it has {kept}")
+    return found[0]
 
 
 def models_in_use(connection: sql.Connection) -> list[ValveModel]:

@@ -1,8 +1,9 @@
 """What the store holds for each valve, in plant terms."""
 
+import logging
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import sqlalchemy as sql
@@ -12,9 +13,14 @@ from pipeline.detection import rate
 from pipeline.detection.detector import STATISTICS
 from pipeline.engine.model import ValveModel, Watch
 from pipeline.errors import InputError
+from pipeline.retraining.drift import VALVE_MOVED, drift_of
+from pipeline.retraining.trial import Trial
 from pipeline.store import models
 from pipeline.store.database import Store
+from pipeline.store.retraining import ends_in_alarm, latest_hours
 from valvewatch.api.inputs import DEFAULT_STORE, Location
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,7 @@ class RelationInfo:
     centre: float
     width: float
     bounds: dict[str, float]  # by statistic
+    new_ranges: int  # that retraining has added
 
 
 @dataclass(frozen=True)
@@ -58,12 +65,20 @@ class ValveInfo:
     stiction: str | None = None  # in its history: yes, no or unknown
     relations: tuple[RelationInfo, ...] = ()
     left_out: tuple[LeftOutInfo, ...] = ()
+    in_use: bool = False
+    advice: str | None = None  # if the process or the valve has moved
+    settings: dict[str, str] = field(default_factory=dict)  # when the version was made
+    trials: tuple[Trial, ...] = ()  # that it won as a challenger
 
 
-def list_models(store: Location = DEFAULT_STORE) -> list[ValveInfo]:
-    """Describe the model in use for each valve."""
+def list_models(store: Location = DEFAULT_STORE, *, all_versions: bool = False) -> list[ValveInfo]:
+    """Describe the model in use for each valve, or every version that is kept."""
     with Store(store) as opened, opened.reading() as connection:
-        return [describe(connection, valve) for valve in models.list_valves(connection).values()]
+        return [
+            describe(connection, valve, number)
+            for name, valve in models.list_valves(connection).items()
+            for number in (all_versions and models.version_numbers(connection, name)) or [None]
+        ]
 
 
 def show_model(
@@ -89,17 +104,41 @@ def set_false_alarms(
         return [describe(connection, valve) for valve in changed]
 
 
+def rollback(valve: str, store: Location = DEFAULT_STORE, version: int | None = None) -> ValveInfo:
+    """Put a stored version in use; by default, the one that the present version replaced."""
+    with Store(store) as opened, opened.writing() as connection:
+        found = models.find_valve(models.list_valves(connection), valve)
+        if not found.version or not found.baseline:
+            raise InputError(f"{found.valve} has no model: {found.note}")
+        present = models.load_version(connection, found.valve, found.version)
+        number = present.replaced if version is None else version
+        if number is None:
+            raise InputError(f"version {present.number} of {found.valve} replaced no other")
+        restored = models.load_version(connection, found.valve, number)
+        if number != present.number and ends_in_alarm(connection, found.valve):
+            log.warning(
+                "%s was last seen in alarm. If version %d clears it, that is no sign of a repair.",
+                found.valve,
+                number,
+            )
+        if restored.number < found.baseline:
+            log.warning("%s keeps version %d as its baseline.", found.valve, found.baseline)
+        found = replace(found, version=restored.number, note=None)
+        models.save_valves(connection, [found])
+        return describe(connection, found)
+
+
 def describe(
     connection: sql.Connection, valve: models.Valve, number: int | None = None
 ) -> ValveInfo:
     status = "monitored" if valve.version else "unmonitored"
-    info = ValveInfo(valve.valve, status, valve.false_alarms, valve.note, valve.baseline)
+    info = ValveInfo(
+        valve.valve, status, valve.false_alarms, valve.note or valve.finding, valve.baseline
+    )
     number = valve.version if number is None else number
     if number is None:
         return info
     version = models.load_version(connection, valve.valve, number)
-    if version is None:
-        raise InputError(f"{valve.valve} has no version {number}")
     model = version.model
     return replace(
         info,
@@ -120,7 +159,18 @@ def describe(
             LeftOutInfo(as_datetime(period.start), as_datetime(period.end), period.reason)
             for period in model.left_out
         ),
+        in_use=number == valve.version,
+        advice=_advice(connection, valve, model) if number == valve.version else None,
+        settings=version.settings,
+        trials=version.trials,
     )
+
+
+def _advice(connection: sql.Connection, valve: models.Valve, model: ValveModel) -> str | None:
+    if valve.finding:
+        return VALVE_MOVED
+    baseline = models.load_version(connection, valve.valve, valve.baseline or 0).model
+    return drift_of(model, latest_hours(connection, baseline)).advice
 
 
 def _relation(model: ValveModel, watch: Watch, limits: Sequence[float]) -> RelationInfo:
@@ -137,4 +187,5 @@ def _relation(model: ValveModel, watch: Watch, limits: Sequence[float]) -> Relat
         centre=watch.bounds.centre,
         width=watch.bounds.width,
         bounds={n: limit for n, limit in zip(STATISTICS, limits, strict=True) if limit < math.inf},
+        new_ranges=len(relation.extensions),
     )

@@ -6,6 +6,8 @@ import valvewatch
 from valvewatch import options
 from valvewatch.output import print_rows, relation_names
 
+VERSION = click.IntRange(1, 10**9)
+
 
 @click.group("models")
 def command() -> None:
@@ -13,11 +15,28 @@ def command() -> None:
 
 
 @command.command("list")
+@click.option("--all", "all_versions", is_flag=True, help="Every version, and the reason for it.")
 @options.store
 @options.output_format
-def list_(store: str, output_format: str) -> None:
-    """List each valve's model in use."""
-    _print_valves(valvewatch.list_models(store), output_format)
+def list_(all_versions: bool, store: str, output_format: str) -> None:
+    """List each valve's model in use, and whether the process or the valve has moved."""
+    valves = valvewatch.list_models(store, all_versions=all_versions)
+    if all_versions and output_format == "table":
+        print_rows(map(_version_row, valves), output_format)
+    else:
+        _print_valves(valves, output_format)
+
+
+@command.command("rollback")
+@click.argument("valve")
+@click.option(
+    "--to", "--version", "version", type=VERSION, help="By default, the one that was in use before."
+)
+@options.store
+@options.output_format
+def rollback(valve: str, version: int | None, store: str, output_format: str) -> None:
+    """Put another version of a valve's model in use. Its baseline stays."""
+    _print_valves([valvewatch.rollback(valve, store, version)], output_format)
 
 
 @command.command("set")
@@ -32,7 +51,7 @@ def set_(valves: tuple[str, ...], false_alarms: str, store: str, output_format: 
 
 @command.command("show")
 @click.argument("valve", required=False)
-@click.option("--version", type=click.IntRange(1, 10**9), help="Another than the one in use.")
+@click.option("--version", type=VERSION, help="Another than the one in use.")
 @options.store
 @options.output_format
 def show(valve: str | None, version: int | None, store: str, output_format: str) -> None:
@@ -50,9 +69,21 @@ def show(valve: str | None, version: int | None, store: str, output_format: str)
 
 
 def _print_valves(valves: list["valvewatch.ValveInfo"], output_format: str) -> None:
-    columns = ["valve", "status", "version", "baseline", "models", "end", "false_alarms", "note"]
+    columns = ["valve", "status", "version", "baseline", "models", "end", "false_alarms"]
+    columns += ["stiction", "advice", "note"]
     rows = ({**asdict(valve), "models": relation_names(valve)} for valve in valves)
     print_rows(rows, output_format, columns)
+
+
+def _version_row(info: "valvewatch.ValveInfo") -> dict[str, object]:
+    marks = {"in use": info.in_use, "baseline": info.version and info.version == info.baseline}
+    return {
+        "valve": info.valve,
+        "version": info.version,
+        "": [mark for mark, holds in marks.items() if holds],
+        **{name: getattr(info, name) for name in ("created", "start", "end")},
+        "reason": info.reason or info.note,
+    }
 
 
 def _show(info: "valvewatch.ValveInfo") -> None:
@@ -73,6 +104,15 @@ def _show(info: "valvewatch.ValveInfo") -> None:
         )
         click.echo(f"\nResiduals: centre {relation.centre:.3g}, width {relation.width:.3g}\n")
         print_rows(({"statistic": s, "bound": b} for s, b in relation.bounds.items()), "table")
+    if info.trials:
+        click.echo("\nNew ranges, on held-out data\n")
+        trials = (
+            {"signal": trial.signal, "from": trial.low, "to": trial.high, "model": side}
+            | {name.replace("_", " "): value for name, value in vars(getattr(trial, side)).items()}
+            for trial in info.trials
+            for side in ("champion", "challenger")
+        )
+        print_rows(trials, "table")
     if info.left_out:
         click.echo("\nLeft out\n")
         print_rows(map(asdict, info.left_out), "table")

@@ -21,6 +21,7 @@ def upgrade() -> None:
         sql.Column("version", sql.Integer),
         sql.Column("baseline", sql.Integer),
         sql.Column("note", sql.Text),
+        sql.Column("finding", sql.Text),
     )
     op.create_table(
         "models",
@@ -29,6 +30,11 @@ def upgrade() -> None:
         sql.Column("created", sql.BigInteger, nullable=False),
         sql.Column("reason", sql.Text, nullable=False),
         sql.Column("model", sql.LargeBinary, nullable=False),
+        sql.Column("is_baseline", sql.Boolean, nullable=False),
+        sql.Column("replaced", sql.Integer),
+        sql.Column("learned_until", sql.BigInteger),
+        sql.Column("settings", sql.JSON, nullable=False),
+        sql.Column("trials", sql.JSON, nullable=False),
     )
     counts = ("healthy", "out_of_range", "warming_up", "bad_data", "off", "alarm", "compared")
     numbers = ("measured", "expected", "low", "high", "opening", "spread", "least", "most", "score")

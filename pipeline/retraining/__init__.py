@@ -1,0 +1,1 @@
+"""Teaches a model new operating ranges, and never a change in the valve."""

@@ -1,0 +1,88 @@
+"""Tells from the hourly summaries whether the process has moved, or the valve."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from river.drift import PageHinkley
+
+from pipeline.clock import DAY
+from pipeline.compiled import Array
+from pipeline.detection.detector import JUMP
+from pipeline.engine.model import ValveModel
+from pipeline.retraining.scales import UNFAMILIAR, limits_of
+
+PROCESS_MOVED = "the process has moved: retraining advised"
+VALVE_MOVED = "the valve has moved: inspect it"
+LOOK_BACK = 14 * DAY
+TOLERANCE = 0.5  # of a bound: a healthy valve strays this far, though not for long
+EVIDENCE = 12.0  # hours at a whole bound past the tolerance, or twice as many at half that
+RECENT = 24  # hours; a drift that these do not show is over
+
+
+class Drift(NamedTuple):
+    process: bool
+    signals: tuple[str, ...]  # that have moved against the model
+    sound: bool  # every signal was lately seen to be where it should; no drift is not enough
+
+    @property
+    def advice(self) -> str | None:
+        return VALVE_MOVED if self.signals else PROCESS_MOVED if self.process else None
+
+
+def drift_of(model: ValveModel, hours: pa.Table) -> Drift:
+    """Judge a valve's summaries, which must be from after its baseline."""
+    frame = hours.drop_columns("valve").to_pandas().sort_values("start")
+    frame = frame[frame["start"] >= frame["start"].max() - pd.Timedelta(LOOK_BACK, "us")]
+    process, moved, sound = False, [], True
+    for signal, unfamiliar, series in _series(model, frame[frame["compared"] > 0]):
+        process |= _drifted(unfamiliar)
+        if any(map(_drifted, series)):
+            moved.append(signal)
+        sound &= all(len(one) >= RECENT / 2 and not _displaced(one) for one in series)
+    return Drift(process, tuple(moved), sound)
+
+
+def _series(model: ValveModel, frame: pd.DataFrame) -> Iterator[tuple[str, Array, list[Array]]]:
+    """Give each signal's hours in unfamiliar ranges, and its offset and spread in bounds."""
+    for watch, watched, limits in zip(
+        model.watches, model.watched(), limits_of(model), strict=True
+    ):
+        if watched.falls_only:
+            continue  # the supply is the plant's, not the valve's
+        signal = model.layout.tags[watch.relation.target].label
+        own = frame[frame["signal"] == signal]
+        measured, expected, low, high, spread = (
+            own[name].to_numpy() for name in ("measured", "expected", "low", "high", "spread")
+        )
+        scale = np.maximum(expected / (watch.relation.typical or np.inf), 1)
+        sides = np.array([expected - low, high - expected]) / scale
+        below, above = np.maximum(sides - watched.limits[JUMP], 0)
+        residual = (measured - expected) / scale
+        offset = (residual - np.clip(residual, -below, above)) / limits.lasting
+        # Far from the known range, an hour that agrees says nothing for the valve.
+        telling = (np.maximum(below, above) <= limits.lasting) | (offset != 0)
+        unfamiliar = below + above > UNFAMILIAR * limits.jump
+        # The history's width includes its slow swings, so an hour's spread is usually less.
+        usual = max(watch.bounds.width, limits.jump / 4)
+        rough = np.maximum(spread / scale / usual - 1, 0)[~unfamiliar]
+        new = own["start"].astype("int64").to_numpy() > model.end
+        yield signal, unfamiliar[new].astype(float), [offset[telling], rough]
+
+
+def _drifted(series: Array) -> bool:
+    if not _displaced(series):
+        return False
+    detector = PageHinkley(delta=TOLERANCE, threshold=EVIDENCE)
+    # It compares with the mean so far, which must be the baseline's and not the drift's own.
+    for value in (*np.zeros(10 * len(series)), *np.clip(series, -1.5, 1.5)):
+        detector.update(value)
+        if detector.drift_detected:
+            return True
+    return False
+
+
+def _displaced(series: Array) -> bool:
+    return len(series) > 0 and bool(abs(np.median(series[-RECENT:])) > TOLERANCE)

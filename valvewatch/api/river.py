@@ -1,0 +1,71 @@
+"""Offers a fitted valve to river's users as an anomaly detector."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from river.base import AnomalyDetector
+
+from pipeline import status
+from pipeline.alarms.events import Event
+from pipeline.align.routing import Readings
+from pipeline.engine.engine import Engine
+from pipeline.engine.model import ValveModel
+from pipeline.errors import InputError
+from pipeline.store import models
+from pipeline.store.database import Store
+from valvewatch.api.inputs import DEFAULT_STORE, Location
+
+
+class ValveDetector(AnomalyDetector):
+    """Scores one valve's readings, in order of time, with the engine that `monitor` runs."""
+
+    def __init__(self, model: ValveModel) -> None:
+        self.model = model
+        self.status = status.NAMES[status.WARMING_UP]
+        self.events: list[Event] = []  # that the last reading decided
+        self._engine, self._time, self._score = Engine([model]), model.end, math.nan
+
+    def learn_one(self, x: Mapping[Any, Any]) -> None:
+        """Do nothing: a model that learned from what it scores would take a fault for normal."""
+
+    def score_one(self, x: Mapping[Any, Any]) -> float:
+        """Return the worst statistic as a share of its bound: at least 1 in alarm, NaN if unjudged.
+
+        `x` maps roles or tags to numbers. Without a `time`, it comes one period after the last.
+        """
+        cells = [
+            (channel, math.nan if value is None else float(value))
+            for name, value in x.items()
+            for channel in self._engine.router.channels(self.model.valve, str(name))
+        ]
+        if not cells:
+            tags = ", ".join(tag.name for tag in self.model.layout.tags)
+            raise InputError(f"the reading has none of the tags of {self.model.valve}: {tags}")
+        self._time += self.model.layout.period
+        if x.get("time") is not None:
+            unit = "s" if isinstance(x["time"], int | float) else None
+            self._time = pd.Timestamp(x["time"], unit=unit).value // 1000
+        channels, values = np.array(cells).T
+        values = np.where(np.isfinite(values), values, np.nan)
+        readings = Readings(channels.astype(np.int32), np.full(len(cells), self._time), values)
+
+        self.events = []
+        for step in self._engine.process(readings):
+            self.events += step.events
+            self.status = status.NAMES[step.status[-1]]
+            worst = np.fmax.reduce(step.verdicts["score"][step.predictions.first[-1] :])
+            judged = {"healthy": worst, "alarm": np.fmax(worst, 1)}
+            self._score = float(judged.get(self.status, math.nan))
+        return self._score
+
+
+def river_detector(valve: str, store: Location = DEFAULT_STORE) -> ValveDetector:
+    """Return a valve's model in use as a river anomaly detector, in a clean state."""
+    with Store(store) as opened, opened.reading() as connection:
+        found = models.find_valve(models.list_valves(connection), valve)
+        if not found.version:
+            raise InputError(f"{found.valve} has no model: {found.note}")
+        return ValveDetector(models.load_version(connection, found.valve, found.version).model)
