@@ -50,7 +50,7 @@ def _series(model: ValveModel, frame: pd.DataFrame) -> Iterator[tuple[str, Array
     for watch, watched, limits in zip(
         model.watches, model.watched(), limits_of(model), strict=True
     ):
-        if watched.falls_only:
+        if watch.relation.kind == "supply":
             continue  # the supply is the plant's, not the valve's
         signal = model.layout.tags[watch.relation.target].label
         own = frame[frame["signal"] == signal]
