@@ -101,17 +101,22 @@ def retrain(
 
 
 def objections_to_refit(
-    store: Store, readings: Files, known: Valves, excluded: Mapping[str, Sequence[Period]]
+    store: Store, readings: Files, valves: Valves, excluded: Mapping[str, Sequence[Period]]
 ) -> dict[str, str]:
-    """Give the reason for each monitored valve whose own models find this history unhealthy."""
+    """Say which valves' own models find a history unhealthy, and what to do about it."""
 
     def job_for(name: str) -> Job[tuple[str, str | None]]:
-        held = _held(store, known[name], 0)
+        held = _held(store, valves[name], 0)
+        assert held
         return partial(jobs.objection_to_refit, held=held, excluded=excluded.get(name, ()))
 
-    uses = [use for valve in known.values() if valve.version for use in valve.tags]
+    uses = [use for valve in valves.values() if valve.version for use in valve.tags]
     found = for_each_valve(inputs.Shown(readings, "Checking"), uses, job_for) if uses else ()
-    return {name: objection for name, objection in found if objection}
+    return {
+        name: f"in this history {objection}. After an overhaul, use `retrain --rebaseline`"
+        for name, objection in found
+        if objection
+    }
 
 
 def _listed(
