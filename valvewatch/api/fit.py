@@ -19,6 +19,7 @@ from pipeline.training.selection import CHOICES
 from valvewatch.api import inputs
 from valvewatch.api.inputs import DEFAULT_STORE, Location, Paths
 from valvewatch.api.models import ValveInfo, describe
+from valvewatch.api.retrain import objections_to_refit
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ def fit(
     """Fit each valve of a healthy history, and put the new models in use.
 
     A valve that cannot be fitted comes back with the reason, and keeps any model that it had.
+    So does one whose own models find this history unhealthy: its new model is stored, unused.
     """
     rate.interval_of(false_alarms or rate.DEFAULT)
     if model not in (None, *CHOICES):
@@ -55,12 +57,15 @@ def fit(
         with opened.writing() as connection:
             save_setting(connection, "reading", asdict(inputs.merged(options, saved)))
             known = models.list_valves(connection)
+        again = {name: known[name] for name in valves if name in known}
+        objections = objections_to_refit(opened, readings, again, excluded)
         fits = fit_fleet(inputs.Shown(readings, "Sorting"), uses, excluded, model)
         results = []
         for found in tqdm(fits, "Fitting", len(valves), unit=" valves", disable=None, leave=False):
             valve = known.get(found.valve) or models.Valve(found.valve, (), rate.DEFAULT)
             valve = replace(valve, false_alarms=false_alarms or valve.false_alarms)
-            results.append(_keep(opened, valve, tuple(valves[found.valve]), found))
+            own = tuple(valves[found.valve])
+            results.append(_keep(opened, valve, own, found, objections.get(found.valve)))
 
     if refitted := sum(result.version != result.baseline for result in results):
         log.warning(
@@ -75,10 +80,18 @@ def fit(
 
 
 def _keep(
-    store: Store, valve: models.Valve, tags: tuple[TagUse, ...], found: ValveModel | Unfitted
+    store: Store,
+    valve: models.Valve,
+    tags: tuple[TagUse, ...],
+    found: ValveModel | Unfitted,
+    objection: str | None,
 ) -> ValveInfo:
     with store.writing() as connection:
-        if isinstance(found, ValveModel):
+        if isinstance(found, ValveModel) and objection:
+            models.add_version(connection, valve, found, f"fit, but {objection}", in_use=False)
+            valve = replace(valve, note=f"kept version {valve.version}: {objection}")
+            log.warning("%s %s.", valve.valve, valve.note)
+        elif isinstance(found, ValveModel):
             valve = models.add_version(connection, replace(valve, tags=tags), found, "fit")
         elif valve.version:
             valve = replace(valve, note=f"kept version {valve.version}: {found.reason}")
