@@ -34,7 +34,7 @@ class Drift(NamedTuple):
 
 def drift_of(model: ValveModel, hours: pa.Table) -> Drift:
     """Judge a valve's summaries, which must be from after its baseline."""
-    frame = hours.drop_columns("valve").to_pandas().sort_values("start")
+    frame = hours.to_pandas().sort_values("start")
     frame = frame[frame["start"] >= frame["start"].max() - pd.Timedelta(LOOK_BACK, "us")]
     process, moved, sound = False, [], True
     for signal, unfamiliar, series in _series(model, frame[frame["compared"] > 0]):

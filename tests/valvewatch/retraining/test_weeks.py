@@ -1,0 +1,39 @@
+"""The 26-week benchmark, in small."""
+
+from datetime import timedelta
+
+import pytest
+
+from benchmarks.retraining import FIRST, RETRAINED, SLIDING, START, WEEK, run
+
+PLANT = {"valves": 2, "period": "5min", "nuisances": "setpoints,daily,wander,manual,shutdowns"}
+WEEKS = 6
+
+
+@pytest.fixture(scope="module")
+def watches(tmp_path_factory):
+    """FV-101 wears from the start; LV-102 is healthy. Production rises in the fourth week."""
+    scenario = {
+        "faults": f"FV-101,erosion,{START:%F},grow=12w",
+        "rates": f"{START + 3 * WEEK:%F},130",
+    }
+    return run(tmp_path_factory.mktemp("weeks"), WEEKS, **scenario, **PLANT)
+
+
+def test_wear_alarms_as_it_would_have_with_the_first_model_and_stays_in_alarm(watches):
+    end = START + WEEKS * WEEK
+    first, _ = watches[FIRST].alarmed("FV-101", START, end)
+    retrained, lapse = watches[RETRAINED].alarmed("FV-101", START, end)
+    assert retrained <= first + timedelta(days=3) and not lapse
+    assert not any(week[0].decision == "promoted" for week in watches[RETRAINED].decisions)
+
+
+def test_a_sliding_refit_learns_the_wear(watches):
+    first, lapse = watches[SLIDING].alarmed("FV-101", START, START + WEEKS * WEEK)
+    assert first is None or lapse > WEEK
+
+
+def test_a_healthy_valve_is_judged_again_after_one_retraining(watches):
+    assert max(watches[FIRST].judged["LV-102"][4:]) < 0.5
+    assert min(watches[RETRAINED].judged["LV-102"][4:]) > 0.95
+    assert not watches[RETRAINED].alarms["LV-102"]
