@@ -22,8 +22,7 @@ from tabulate import tabulate
 
 import valvewatch
 from pipeline import status
-from pipeline.engine.checkpoint import Checkpoints
-from pipeline.engine.engine import Engine
+from pipeline.monitoring.scorer import Scorer
 from pipeline.store import models
 from pipeline.store.database import Store
 
@@ -38,17 +37,18 @@ class Watch:
     """What a monitor would have seen under one policy."""
 
     store: Path
-    state: bytes | None = None
+    state: dict | None = None
     alarms: dict = field(default_factory=lambda: defaultdict(list))  # by valve: [raised, cleared]
     judged: dict = field(default_factory=lambda: defaultdict(list))  # by valve: a share each week
     decisions: list = field(default_factory=list)  # for each week
 
     def watch(self, week):
         with Store(self.store) as store, store.reading() as connection:
-            engine = Engine(models.models_in_use(connection))
-        checkpoints = Checkpoints(engine)
+            in_use = models.models_in_use(connection)
+        scorer, everyone = Scorer(in_use, baselines=[1] * len(in_use)), np.arange(len(in_use))
+        engine, checkpoints = scorer.engine, scorer.checkpoints
         if self.state:
-            checkpoints.restore(self.state)
+            checkpoints.restore(self.state, everyone)
         counts = np.zeros((len(engine.models), len(status.NAMES)))
         for step in engine.feed(week):
             np.add.at(counts, (step.samples.valve, step.status), 1)
@@ -57,7 +57,7 @@ class Watch:
                     self.alarms[event.valve].append([event.time, None])
                 elif event.event == "cleared":
                     self.alarms[event.valve][-1][1] = event.time
-        self.state = checkpoints.save()
+        self.state = checkpoints.save(everyone)
         judged = counts[:, status.HEALTHY] + counts[:, status.ALARM]
         shares = judged / (judged + counts[:, status.OUT_OF_RANGE])
         for model, share in zip(engine.models, shares, strict=True):

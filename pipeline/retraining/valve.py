@@ -121,12 +121,12 @@ def start_baseline(
         # With a fixed end, a command left in a schedule cannot move the baseline week by week.
         readings = readings.take(within(readings.time, [(since, since + window)]))
         reason = f"a new baseline since {minute(since)}"
-    nothing = Outcome(uses[0].valve, SKIPPED, NO_READINGS, finding=held and held.finding)
+    nothing = Outcome(uses[0].valve, SKIPPED, NO_READINGS, finding=held.finding if held else None)
     if not len(readings.time):
         span = "" if since is None else f" in the {spoken(window)} from {minute(since)}"
         return replace(nothing, reason=NO_READINGS + span)
     try:
-        model = fit_valve(uses, readings, (), held and held.champion.family)
+        model = fit_valve(uses, readings, (), held.champion.family if held else None)
     except InputError as error:
         return replace(nothing, reason=str(error))
     if held and _extent(held.baseline) == _extent(held.champion) == _extent(model):

@@ -70,7 +70,7 @@ class Version:
 
 
 def list_valves(connection: sql.Connection, only: str | None = None) -> dict[str, Valve]:
-    rows = connection.execute(sql.select(valves).where(not only or valves.c.valve == only))
+    rows = connection.execute(sql.select(valves).filter_by(**{"valve": only} if only else {}))
     found = {row.valve: msgspec.convert(row, Valve, from_attributes=True) for row in rows}
     return dict(sorted(found.items()))
 

@@ -74,11 +74,11 @@ class ValveInfo:
 def list_models(store: Location = DEFAULT_STORE, *, all_versions: bool = False) -> list[ValveInfo]:
     """Describe the model in use for each valve, or every version that is kept."""
     with Store(store) as opened, opened.reading() as connection:
-        return [
-            describe(connection, valve, number)
-            for name, valve in models.list_valves(connection).items()
-            for number in (all_versions and models.version_numbers(connection, name)) or [None]
-        ]
+        found = []
+        for name, valve in models.list_valves(connection).items():
+            numbers = models.version_numbers(connection, name) if all_versions else []
+            found += [describe(connection, valve, n) for n in numbers or [valve.version or 0]]
+        return found
 
 
 def show_model(
@@ -135,8 +135,8 @@ def describe(
     info = ValveInfo(
         valve.valve, status, valve.false_alarms, valve.note or valve.finding, valve.baseline
     )
-    number = valve.version if number is None else number
-    if number is None:
+    number = number or valve.version
+    if not number:
         return info
     version = models.load_version(connection, valve.valve, number)
     model = version.model
