@@ -17,8 +17,9 @@ from pipeline.retraining.scales import UNFAMILIAR, limits_of
 PROCESS_MOVED = "the process has moved: retraining advised"
 VALVE_MOVED = "the valve has moved: inspect it"
 LOOK_BACK = 14 * DAY
-TOLERANCE = 0.5  # of a bound: a healthy valve strays this far, though not for long
+TOLERANCE = 0.7  # of a bound: a healthy valve strays this far, though not for long
 EVIDENCE = 12.0  # hours at a whole bound past the tolerance, or twice as many at half that
+PLAIN = 1.5  # bounds: the most that one hour counts for
 RECENT = 24  # hours; a drift that these do not show is over
 
 
@@ -69,7 +70,7 @@ def _series(model: ValveModel, frame: pd.DataFrame) -> Iterator[tuple[str, Array
         usual = max(watch.bounds.width, limits.jump / 4)
         rough = np.maximum(spread / scale / usual - 1, 0)[~unfamiliar]
         new = own["start"].astype("int64").to_numpy() > model.end
-        yield signal, unfamiliar[new].astype(float), [offset[telling], rough]
+        yield signal, PLAIN * unfamiliar[new], [offset[telling], rough]
 
 
 def _drifted(series: Array) -> bool:
@@ -77,7 +78,7 @@ def _drifted(series: Array) -> bool:
         return False
     detector = PageHinkley(delta=TOLERANCE, threshold=EVIDENCE)
     # It compares with the mean so far, which must be the baseline's and not the drift's own.
-    for value in (*np.zeros(10 * len(series)), *np.clip(series, -1.5, 1.5)):
+    for value in (*np.zeros(10 * len(series)), *np.clip(series, -PLAIN, PLAIN)):
         detector.update(value)
         if detector.drift_detected:
             return True

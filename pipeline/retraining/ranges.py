@@ -19,7 +19,7 @@ from pipeline.retraining.scales import UNFAMILIAR, block_of, limits_of
 FEWEST_BLOCKS = 12  # a shorter visit, such as a spell of saturation, is no operating range
 NEIGHBOURS = 0.5  # of an input's known range: blocks nearer than this are in the same new range
 HELD_OUT = 0.25
-SETTLED = 12  # blocks after which a mean is surer than the bound on a lasting offset
+SETTLED = 48  # blocks after which a mean is surer than the bound on a lasting offset
 
 
 @dataclass(frozen=True)

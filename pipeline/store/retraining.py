@@ -38,6 +38,7 @@ def latest_hours(connection: sql.Connection, baseline: ValveModel, span: int = 0
     return load_summaries(connection, mine, summaries.c.start >= first)
 
 
-def ends_in_alarm(connection: sql.Connection, valve: str) -> bool:
-    query = sql.select(summaries.c.alarm).where(summaries.c.valve == valve)
+def ends_in_alarm(connection: sql.Connection, baseline: ValveModel) -> bool:
+    since = summaries.c.valve == baseline.valve, summaries.c.start >= baseline.end
+    query = sql.select(summaries.c.alarm).where(*since)
     return bool(connection.scalar(query.order_by(summaries.c.start.desc()).limit(1)))

@@ -115,7 +115,8 @@ def rollback(valve: str, store: Location = DEFAULT_STORE, version: int | None = 
         if number is None:
             raise InputError(f"version {present.number} of {found.valve} replaced no other")
         restored = models.load_version(connection, found.valve, number)
-        if number != present.number and ends_in_alarm(connection, found.valve):
+        baseline = models.load_version(connection, found.valve, found.baseline).model
+        if number != present.number and ends_in_alarm(connection, baseline):
             log.warning(
                 "%s was last seen in alarm. If version %d clears it, that is no sign of a repair.",
                 found.valve,
@@ -167,9 +168,9 @@ def describe(
 
 
 def _advice(connection: sql.Connection, valve: models.Valve, model: ValveModel) -> str | None:
-    if valve.finding:
-        return VALVE_MOVED
     baseline = models.load_version(connection, valve.valve, valve.baseline or 0).model
+    if valve.finding or ends_in_alarm(connection, baseline):
+        return VALVE_MOVED
     return drift_of(model, latest_hours(connection, baseline)).advice
 
 

@@ -8,7 +8,7 @@ from pipeline.retraining.scales import limits_of
 from tests.monitored import plant
 
 HOURS = 300
-LATE = np.arange(HOURS) >= 220
+LATE = np.arange(HOURS) >= 170
 
 
 def advice(offset=0.0, doubt=0.0, spread=1.0):
@@ -34,14 +34,15 @@ def advice(offset=0.0, doubt=0.0, spread=1.0):
     ("hours", "expected"),
     [
         ({}, None),
-        ({"offset": 0.9 * LATE}, VALVE_MOVED),
-        ({"offset": np.linspace(0, -0.95, HOURS)}, VALVE_MOVED),
-        ({"offset": 0.9 * (np.arange(HOURS) > 285)}, None),
-        ({"offset": 0.9 * ~LATE}, None),
+        ({"offset": LATE}, VALVE_MOVED),
+        ({"offset": np.linspace(0, -1.2, HOURS)}, VALVE_MOVED),
+        ({"offset": 1.0 * (np.arange(HOURS) > 285)}, None),
+        ({"offset": 1.0 * ~LATE}, None),
+        ({"offset": 0.6 * LATE}, None),
         ({"spread": 1 + 9 * LATE}, VALVE_MOVED),
         ({"doubt": 5 * LATE, "offset": 2 * LATE}, PROCESS_MOVED),
         ({"doubt": 5 * ~LATE}, None),
-        ({"doubt": 5 * LATE, "offset": 0.9 * ~LATE}, VALVE_MOVED),
+        ({"doubt": 5 * LATE, "offset": 1.0 * ~LATE}, VALVE_MOVED),
         ({"doubt": 2 * LATE, "offset": 30 * LATE}, VALVE_MOVED),
     ],
 )
