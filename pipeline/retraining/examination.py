@@ -27,25 +27,18 @@ class Examination:
     suspect: list[Period]  # alarms and their run-ups
     usable: Array  # of the champion's samples
     left_out: list[LeftOut]
-    new_hours: pa.Table  # summaries that the store lacks
 
 
 def examine(champion: Rerun, baseline: Rerun, stored: pa.Table) -> Examination:
     """`stored` has the summaries from before, which recall alarms that a clean start does not."""
     replayed = champion.hours.select(stored.column_names).cast(stored.schema)
-    known = stored.select(["signal", "start", "end"]).rename_columns({"end": "known"})
-    new_hours = replayed.join(known, ["signal", "start"])
-    new_hours = new_hours.filter(
-        pc.field("known").is_null() | (pc.field("known") < pc.field("end"))
-    )
-    new_hours = new_hours.drop_columns("known")
-    older = stored.join(new_hours, ["signal", "start"], join_type="left anti")
-    hours = pa.concat_tables([older, new_hours])
+    unstored = replayed.join(stored, ["signal", "start"], join_type="left anti")
+    hours = pa.concat_tables([stored, unstored])
 
     end, run_up = int(champion.time[-1]), RUN_UP * block_of(champion.model)
     alarms = champion.alarms + baseline.alarms
     alarmed = [(alarm.raised, alarm.cleared or end) for alarm in alarms]
-    recalled = older.filter(pc.field("alarm") > 0)["start"].cast(pa.int64()).unique().to_pylist()
+    recalled = stored.filter(pc.field("alarm") > 0)["start"].cast(pa.int64()).unique().to_pylist()
     alarmed += [(start, start + HOUR) for start in recalled]
     onsets = [alarm.since for alarm in alarms] + recalled
     suspect = alarmed + [(alarm.since, alarm.raised) for alarm in alarms]
@@ -66,7 +59,6 @@ def examine(champion: Rerun, baseline: Rerun, stored: pa.Table) -> Examination:
         suspect,
         ~np.any(list(reasons.values()), axis=0),
         sorted(left_out, key=lambda period: period.start),
-        new_hours,
     )
 
 

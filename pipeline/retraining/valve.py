@@ -48,7 +48,7 @@ class Outcome:
     trials: tuple[Trial, ...] = ()
     finding: str | None = None  # why the valve should be inspected
     left_out: tuple[LeftOut, ...] = ()
-    hours: pa.Table | None = None  # new summaries
+    hours: pa.Table | None = None  # the champion's summaries of the readings
 
 
 def retrain_valve(uses: Sequence[TagUse], readings: Readings, held: Held, window: int) -> Outcome:
@@ -65,7 +65,7 @@ def retrain_valve(uses: Sequence[TagUse], readings: Readings, held: Held, window
     baseline = champion if held.baseline is held.champion else run(held.baseline)
     seen = examine(champion, baseline, held.hours)
     kept = replace(
-        nothing, decision=KEPT, finding=None, left_out=tuple(seen.left_out), hours=seen.new_hours
+        nothing, decision=KEPT, finding=None, left_out=tuple(seen.left_out), hours=champion.hours
     )
     # Moving to where the baseline knows little does not make a suspect valve sound.
     if finding := seen.finding or (None if seen.sound else held.finding):

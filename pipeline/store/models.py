@@ -16,6 +16,7 @@ from pipeline.errors import InputError, no_such_valve
 from pipeline.retraining.trial import Trial
 from pipeline.roles import TagUse
 from pipeline.store.database import metadata, upsert
+from pipeline.store.summaries import summaries
 
 KEPT_VERSIONS = 10  # the newest of each valve, besides its baselines and the one in use
 
@@ -29,6 +30,7 @@ valves = sql.Table(
     sql.Column("baseline", sql.Integer),  # the model from when it was last known good
     sql.Column("note", sql.Text),  # why it is unmonitored
     sql.Column("finding", sql.Text),  # why retraining wants it inspected
+    sql.Column("summaries_from", sql.BigInteger, nullable=False),  # none are of an older baseline
 )
 models = sql.Table(
     "models",
@@ -55,6 +57,7 @@ class Valve:
     baseline: int | None = None
     note: str | None = None
     finding: str | None = None
+    summaries_from: int = 0
 
 
 @dataclass(frozen=True)
@@ -123,11 +126,17 @@ def add_version(
     )
     connection.execute(spare)
     if is_baseline:
-        valve = replace(valve, baseline=number, finding=None)
+        fresh = max(model.end, last_hour(connection, valve.valve) + 1)
+        valve = replace(valve, baseline=number, finding=None, summaries_from=fresh)
     if in_use:
         valve = replace(valve, version=number, note=None)
     save_valves(connection, [valve])
     return valve
+
+
+def last_hour(connection: sql.Connection, valve: str) -> int:
+    query = sql.select(sql.func.max(summaries.c.start)).where(summaries.c.valve == valve)
+    return connection.scalar(query) or 0
 
 
 def version_numbers(connection: sql.Connection, valve: str) -> list[int]:

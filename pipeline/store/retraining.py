@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager
 import pyarrow as pa
 import sqlalchemy as sql
 
-from pipeline.engine.model import ValveModel
 from pipeline.errors import StoreError
 from pipeline.retraining.drift import LOOK_BACK
 from pipeline.store.database import Store
-from pipeline.store.summaries import load_summaries, summaries
+from pipeline.store.models import Valve, last_hour
+from pipeline.store.summaries import load_summaries, save_summaries, summaries
 
 LOCK = 0x7265747261696E
 
@@ -30,15 +30,28 @@ def retraining_alone(store: Store) -> Iterator[None]:
             lock.close()
 
 
-def latest_hours(connection: sql.Connection, baseline: ValveModel, span: int = 0) -> pa.Table:
+def latest_hours(connection: sql.Connection, valve: Valve, span: int = 0) -> pa.Table:
     """Load a valve's last summaries since its baseline: enough for drift, or else `span`."""
-    mine = summaries.c.valve == baseline.valve
-    last = connection.scalar(sql.select(sql.func.max(summaries.c.start)).where(mine)) or 0
-    first = max(last - max(span, LOOK_BACK), baseline.end)
-    return load_summaries(connection, mine, summaries.c.start >= first)
+    recent = summaries.c.start >= last_hour(connection, valve.valve) - max(span, LOOK_BACK)
+    return load_summaries(connection, *_since_baseline(valve), recent)
 
 
-def ends_in_alarm(connection: sql.Connection, baseline: ValveModel) -> bool:
-    since = summaries.c.valve == baseline.valve, summaries.c.start >= baseline.end
-    query = sql.select(summaries.c.alarm).where(*since)
+def ends_in_alarm(connection: sql.Connection, valve: Valve) -> bool:
+    query = sql.select(summaries.c.alarm).where(*_since_baseline(valve))
     return bool(connection.scalar(query.order_by(summaries.c.start.desc()).limit(1)))
+
+
+def add_hours(connection: sql.Connection, valve: Valve, hours: pa.Table) -> None:
+    """Store a replay's summaries, but not over a monitor's, which began with more in its state."""
+    starts, ends = (hours[name].cast(pa.int64()).to_pylist() for name in ("start", "end"))
+    query = sql.select(summaries.c.signal, summaries.c.start, summaries.c.end).where(
+        summaries.c.valve == valve.valve, summaries.c.start >= min(starts)
+    )
+    stored = {(signal, start): end for signal, start, end in connection.execute(query)}
+    keys = zip(hours["signal"].to_pylist(), starts, strict=True)
+    further = [end > stored.get(key, 0) for key, end in zip(keys, ends, strict=True)]
+    save_summaries(connection, hours.filter(further))
+
+
+def _since_baseline(valve: Valve) -> list[sql.ColumnElement[bool]]:
+    return [summaries.c.valve == valve.valve, summaries.c.start >= valve.summaries_from]

@@ -115,8 +115,7 @@ def rollback(valve: str, store: Location = DEFAULT_STORE, version: int | None = 
         if number is None:
             raise InputError(f"version {present.number} of {found.valve} replaced no other")
         restored = models.load_version(connection, found.valve, number)
-        baseline = models.load_version(connection, found.valve, found.baseline).model
-        if number != present.number and ends_in_alarm(connection, baseline):
+        if number != present.number and ends_in_alarm(connection, found):
             log.warning(
                 "%s was last seen in alarm. If version %d clears it, that is no sign of a repair.",
                 found.valve,
@@ -168,10 +167,9 @@ def describe(
 
 
 def _advice(connection: sql.Connection, valve: models.Valve, model: ValveModel) -> str | None:
-    baseline = models.load_version(connection, valve.valve, valve.baseline or 0).model
-    if valve.finding or ends_in_alarm(connection, baseline):
+    if valve.finding or ends_in_alarm(connection, valve):
         return VALVE_MOVED
-    return drift_of(model, latest_hours(connection, baseline)).advice
+    return drift_of(model, latest_hours(connection, valve)).advice
 
 
 def _relation(model: ValveModel, watch: Watch, limits: Sequence[float]) -> RelationInfo:

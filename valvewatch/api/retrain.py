@@ -22,8 +22,7 @@ from pipeline.retraining.valve import Held, Outcome
 from pipeline.roles import ROLES, TagUse, implied_uses
 from pipeline.store import models
 from pipeline.store.database import Store
-from pipeline.store.retraining import latest_hours, retraining_alone
-from pipeline.store.summaries import save_summaries
+from pipeline.store.retraining import add_hours, latest_hours, retraining_alone
 from pipeline.training.valve import Period
 from sim.times import Duration, duration
 from valvewatch.api import inputs
@@ -161,7 +160,7 @@ def _held(store: Store, valve: models.Valve, span: int) -> Held | None:
         if valve.baseline != valve.version:
             baseline = models.load_version(connection, valve.valve, valve.baseline).model
         until = max(champion.end, baseline.end, models.learned_until(connection, valve))
-        hours = latest_hours(connection, baseline, span)
+        hours = latest_hours(connection, valve, span)
     return Held(champion, baseline, until, valve.finding, hours)
 
 
@@ -175,7 +174,7 @@ def _commit(
             reason = "its model was changed while it was being retrained"
             return valve, Outcome(valve.valve, jobs.SKIPPED, reason)
         if outcome.hours:
-            save_summaries(connection, outcome.hours)
+            add_hours(connection, valve, outcome.hours)
         valve = replace(valve, finding=outcome.finding)
         if outcome.model:
             valve = models.add_version(

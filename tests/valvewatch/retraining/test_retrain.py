@@ -196,6 +196,14 @@ def test_only_a_rebaseline_accepts_a_changed_valve(store, logs, jsonl):
     assert jsonl("retrain", week, following, more, *options)[0]["decision"] == "kept"
 
 
+def test_alarms_under_the_old_baseline_do_not_count_against_the_new(store, logs):
+    week = logs(faults="FV-101,erosion,2025-01-15,size=10")
+    assert valvewatch.retrain(week, store)[0].inspect
+    valvewatch.retrain(week, store, rebaseline="FV-101", since="2025-01-15", window="5d")
+    assert valvewatch.show_model("FV-101", store).advice is None
+    assert not valvewatch.retrain(week, store)[0].inspect
+
+
 def test_since_is_in_the_zone_of_the_readings(store, logs):
     berlin = valvewatch.ReadOptions(timezone="Europe/Berlin")
     valvewatch.retrain(logs(), store, rebaseline="FV-101", since="2025-01-20", reading=berlin)

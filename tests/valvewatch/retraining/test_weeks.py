@@ -29,8 +29,10 @@ def test_wear_alarms_as_it_would_have_with_the_first_model_and_stays_in_alarm(wa
 
 
 def test_a_sliding_refit_learns_the_wear(watches):
-    first, lapse = watches[SLIDING].alarmed("FV-101", START, START + WEEKS * WEEK)
-    assert first is None or lapse > WEEK
+    end = START + WEEKS * WEEK
+    first, _ = watches[FIRST].alarmed("FV-101", START, end)
+    refitted, lapse = watches[SLIDING].alarmed("FV-101", START, end)
+    assert refitted is None or refitted + lapse > first + timedelta(days=3)
 
 
 def test_a_healthy_valve_is_judged_again_after_one_retraining(watches):

@@ -22,6 +22,7 @@ def upgrade() -> None:
         sql.Column("baseline", sql.Integer),
         sql.Column("note", sql.Text),
         sql.Column("finding", sql.Text),
+        sql.Column("summaries_from", sql.BigInteger, nullable=False),
     )
     op.create_table(
         "models",
