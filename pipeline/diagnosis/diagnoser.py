@@ -107,11 +107,9 @@ class Diagnoser:
         suspect, outlook = finding.suspects[0], _outlook(case, finding.suspects[0])
         summary["causes"] = summary["chances"] = 0
         for place, one in enumerate(finding.suspects[:MOST_CAUSES]):
-            if (chance := math.exp(one.odds)) > UNLIKELY:
-                summary["causes"][place], summary["chances"][place] = (
-                    CAUSES.index(one.cause),
-                    chance,
-                )
+            if one.odds > math.log(UNLIKELY):
+                summary["causes"][place] = CAUSES.index(one.cause)
+                summary["chances"][place] = math.exp(one.odds)
         summary["confidence"] = 1 + np.searchsorted([0.65, 0.95], certainty(finding.suspects))
         summary["category"] = _category(suspect.cause, outlook)
         summary["share"], summary["dates"] = np.nan_to_num(outlook.share), outlook.dates or 0

@@ -36,6 +36,7 @@ CENTRING = 64  # samples in the recent mean of the offset
 MOVED = 4  # samples in a row that tell a move from a spike
 LEAST_FLOW = 0.2  # of the typical; below it, a share of the expected flow means little
 FLOW_DOUBT = 2.0  # percent; a sample whose expected flow is this doubtful counts for half
+WILD = 1000.0  # percent; a reading further out tells no more, and must not overflow the sums
 SHUT = 0.01  # of travel
 SEATING = 8  # samples for the flow to die away
 FIRST_REVIEW = 8  # samples
@@ -179,14 +180,24 @@ def _weigh_flow(
     percent = 100 / max(row["expected"], LEAST_FLOW * valve["typical"])
     doubt = percent * (min(row["below"], row["above"]) + row["transient"])
     sums[FLOWS] = weight = 1 / (1 + (doubt / FLOW_DOUBT) ** 2)
-    sums[EXCESS] = weight * percent * (row["measured"] - row["expected"])
+    sums[EXCESS] = weight * _within(percent * (row["measured"] - row["expected"]), WILD)
     excusable = row["above"] if row["measured"] > row["expected"] else row["below"]
-    sums[DOUBT] = weight * percent * (excusable + row["transient"])
-    sums[NARROWNESS] = weight * percent * head
+    sums[DOUBT] = weight * _within(percent * (excusable + row["transient"]), WILD)
+    sums[NARROWNESS] = weight * _within(percent * head, 1e9)
     if np.isfinite(inlet - outlet):
-        load, sums[PRESSURES] = (row["measured"] / valve["typical"]) ** 2, 1
-        sums[INLET] = inlet - valve["inlet_line"][0] - valve["inlet_line"][1] * load
-        sums[OUTLET] = outlet - valve["outlet_line"][0] - valve["outlet_line"][1] * load
+        load, sums[PRESSURES] = _within(row["measured"] / valve["typical"], WILD / 100) ** 2, 1
+        sums[INLET] = _off_line(inlet, valve["inlet_line"], load)
+        sums[OUTLET] = _off_line(outlet, valve["outlet_line"], load)
+
+
+@compiled
+def _off_line(pressure: float, line: Array, load: float) -> float:
+    return _within(pressure - line[0] - line[1] * load, WILD / 100 * abs(line[0]))
+
+
+@compiled
+def _within(value: float, most: float) -> float:
+    return value if abs(value) < most else math.copysign(most, value)
 
 
 @compiled
@@ -195,7 +206,7 @@ def _watch_seat(valve: Record, state: Record, row: Record, head: float, time: in
     shut = abs(row["opening"] - valve["seat"]) < valve["near_seat"] and head > valve["least_head"]
     state["shut"] = state["shut"] + 1 if shut and np.isfinite(row["measured"]) else 0
     if state["shut"] > SEATING:
-        passing, state["shut_at"] = 100 * row["measured"] / valve["typical"], time
+        passing, state["shut_at"] = _within(100 * row["measured"] / valve["typical"], WILD), time
         state["passing"] += (passing - state["passing"]) / (state["shut"] - SEATING)
 
 
@@ -203,7 +214,8 @@ def _watch_seat(valve: Record, state: Record, row: Record, head: float, time: in
 def _follow_stem(
     valve: Record, state: Record, row: Record, scale: float, time: int, sums: Array
 ) -> None:
-    at, asked, tremor = scale * row["measured"], scale * row["expected"], valve["tremor"]
+    asked, tremor = _within(scale * row["expected"], 1e9), valve["tremor"]
+    at = asked + _within(scale * (row["measured"] - row["expected"]), WILD)
     doubt, offset = abs(scale) * (min(row["below"], row["above"]) + row["transient"]), at - asked
     if time - state["time"] != valve["period"]:
         if abs(at - state["rest"]) > tremor or state["time"] == 0:

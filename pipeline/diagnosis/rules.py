@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pipeline.compiled import Array
 from pipeline.diagnosis import stem
 from pipeline.diagnosis.capacity import capacity
 from pipeline.diagnosis.case import Case, Finding, Suspect
@@ -37,7 +38,10 @@ def _finding(case: Case) -> Finding:
     flow = case.shows(EXCESS) and bool(case.broken & {"flow", "supply"})
     own = case.shows(OFFSET) and anatomy.relations[anatomy.stem].kind in case.broken
     if case.shows(OFFSET) and anatomy.has_position:
-        if not stem.is_travelling(case) and (_stem_explains_flow(case) if flow else own):
+        settled = not stem.is_travelling(case)
+        if settled and flow and _flow_follows_command(case):
+            return stem.false_reading(case)
+        if settled and own and not (flow and _flow_matters_more(case)):
             return _either(stem.friction_odds(case), stem.friction(case), stem.displacement(case))
     elif own and "supply" not in case.broken:
         steady = capacity(case) if flow else Finding()
@@ -45,21 +49,24 @@ def _finding(case: Case) -> Finding:
     return capacity(case) if flow else Finding()
 
 
-def _stem_explains_flow(case: Case) -> bool:
-    """Say whether the stem is far enough out to matter beside the error in the flow."""
-    recent = slice(case.timeline.back(RECENT), None)
-    offset, spread, excess = (
-        case.series(symptom).trailing[0][recent] for symptom in (OFFSET, SPREAD, EXCESS)
-    )
+def _recent(case: Case, symptom: int) -> Array:
+    """The symptom's means over the last few samples, and over ever more of them."""
+    return case.series(symptom).trailing[0][case.timeline.back(RECENT) :]
+
+
+def _flow_follows_command(case: Case) -> bool:
+    excess, unreal = _recent(case, EXCESS), -case.gain * _recent(case, OFFSET)
+    return bool(excess @ unreal > 0.6 * max(excess @ excess, unreal @ unreal))
+
+
+def _flow_matters_more(case: Case) -> bool:
+    """Say whether the stem's error is a side effect, or slight beside that of the flow."""
     if "supply" in case.broken and case.shows(INLET):
-        lost = -case.series(INLET).trailing[0][recent].min()
+        lost = -_recent(case, INLET).min()
         if lost > STARVED * abs(case.norms.inlet.level):
-            return False
-    if "position" in case.broken:
-        out = np.maximum(np.abs(offset), 2 * spread).max()
-        return bool(out * abs(case.gain) > 0.2 * np.abs(excess).max())
-    # A wrong position reading may break the flow's relation first.
-    return bool(np.sum(-case.gain * offset * excess) > 0.5 * np.sum(excess**2))
+            return True
+    out = max(np.abs(_recent(case, OFFSET)).max(), 2 * _recent(case, SPREAD).max())
+    return bool(out * abs(case.gain) < 0.2 * np.abs(_recent(case, EXCESS)).max())
 
 
 def _either(odds: float, one: Finding, other: Finding) -> Finding:

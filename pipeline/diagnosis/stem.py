@@ -16,7 +16,7 @@ COMMONER = 0.7  # log odds of stiction against backlash, before any evidence
 TOWARDS_SPRING = 0.9  # log odds that an offset towards 0% is lost thrust, and one away is not
 
 
-def is_seized(case: Case) -> bool:
+def _is_seized(case: Case) -> bool:
     lag = case.series(LAG).trailing[0].max() if case.shows(LAG) else 0.0
     return case.sweep > max(SEIZED, 3 * lag, 10 * case.norms.tremor)
 
@@ -36,10 +36,10 @@ def friction_odds(case: Case) -> float:
     Friction and backlash only ever make a stem late, both ways, so its offset spreads. Lost
     thrust or a wrong reading shifts it one way, and can take it past its command.
     """
-    if is_seized(case):
-        return 8.0
     if _has_led(case):
         return -8.0
+    if _is_seized(case):
+        return 8.0
     offset, offset_error = case.series(OFFSET).trailing
     spread, spread_error = case.series(SPREAD).trailing
     shifted = np.abs(offset) / np.hypot(offset_error, 0.5 * spread)
@@ -55,7 +55,7 @@ def friction_odds(case: Case) -> float:
 
 def friction(case: Case) -> Finding:
     """Tell stiction, which lets go with a jump, from backlash, which takes up smoothly."""
-    if is_seized(case):
+    if _is_seized(case):
         odds = {"stuck": 0.0, "stiction": -3.0, "deadband": -5.0}
     else:
         slips = _slip_odds(case)
@@ -83,6 +83,13 @@ def displacement(case: Case) -> Finding:
             Suspect("position-sensor", actuator - real, OFFSET),
         ],
         courses,
+    )
+
+
+def false_reading(case: Case) -> Finding:
+    """The flow follows the command and not the position, even a position that stands still."""
+    return Finding(
+        [Suspect("position-sensor", 0.0, OFFSET)], posterior(case.timeline, case.series(OFFSET))
     )
 
 

@@ -1,6 +1,9 @@
+import re
+from datetime import timedelta
 from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from pipeline.diagnosis.record import FLOWS, PRESSURES, bins_of
@@ -73,3 +76,42 @@ def test_the_record_holds_every_judged_sample_once_and_in_order(fleet):
     assert (starts <= ends).all()
     assert (starts[1:] > ends[:-1]).all()
     assert starts[-1] == ends[-1] == steps[-1].samples.time[-1]
+
+
+def changed(table, role, change):
+    frame = table.to_pandas()
+    frame[role] = change(frame)
+    return pa.Table.from_pandas(frame, table.schema, preserve_index=False)
+
+
+def test_a_position_that_stands_still_while_the_flow_obeys_is_a_dead_sensor(fleet):
+    def dead(frame):
+        late = frame.time > frame.time[0] + timedelta(hours=3)
+        held = frame.position.mask(late).groupby(frame.valve, observed=True).ffill()
+        return held + late * np.random.default_rng(0).normal(0, 0.02, len(frame))
+
+    readings = changed(fleet.run([], days=0.5, rates="5h,80").table(), "position", dead)
+    events = events_of(Engine(fleet.models), [readings])
+    last = {event.valve: event.causes for event in events if event.kind == "failure"}
+    assert [causes[0] for causes in last.values()] == ["position-sensor"] * len(fleet.models)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("role", ["command", "position", "flow", "inlet_pressure"])
+@pytest.mark.parametrize("seed", range(3))
+def test_wild_readings_give_sound_events(fleet, readings, role, seed):
+    def wild(frame):
+        random, values = np.random.default_rng(seed), frame[role].to_numpy(copy=True)
+        for start in random.integers(len(values), size=12):
+            part = values[start : start + random.integers(1, 600)]
+            part *= random.choice([0, -1, 1e6, 1e30, -1e200, np.nan]) * random.uniform(
+                1, 2, len(part)
+            )
+        return values
+
+    events = events_of(Engine(fleet.models), [changed(readings, role, wild)])
+    assert any(event.causes for event in events)
+    for event in events:
+        assert event.since <= event.time
+        assert len(set(event.causes)) == len(event.causes) <= 3
+        assert not re.search(r"\b(nan|inf)\b", event.size + event.outlook)
