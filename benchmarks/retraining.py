@@ -8,7 +8,6 @@ and changes its production rate.
 import argparse
 import logging
 import tempfile
-import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -154,16 +153,17 @@ def _print_decisions(watch):
 
 
 if __name__ == "__main__":
+    experiments = {"wear": wear, "rates": new_rates}
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("experiment", nargs="?", choices=experiments, help="By default, both.")
     parser.add_argument("--valves", type=int, default=8)
     parser.add_argument("--period", default="60s")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--no-sliding", action="store_true", help="Leave out the slowest policy.")
     plant = vars(parser.parse_args())
     policies = POLICIES[:2] if plant.pop("no_sliding") else POLICIES
+    chosen = plant.pop("experiment")
     logging.disable(logging.WARNING)
-    began = time.perf_counter()
-    for experiment in (wear, new_rates):
+    for name in [chosen] if chosen else experiments:
         with tempfile.TemporaryDirectory() as folder:
-            experiment(folder, policies, **plant)
-    print(f"\n{time.perf_counter() - began:.0f} s")
+            experiments[name](folder, policies, **plant)

@@ -169,12 +169,16 @@ def load_versions(connection: sql.Connection, *conditions: Any) -> list[Version]
     return sorted(versions, key=lambda version: (version.model.valve, version.number))
 
 
-def load_version(connection: sql.Connection, valve: str, number: int) -> Version:
+def load_version(connection: sql.Connection, valve: str, number: int) -> Version | None:
     found = load_versions(connection, models.c.valve == valve, models.c.version == number)
-    if not found:
-        kept = ", ".join(map(str, version_numbers(connection, valve))) or "none"
-        raise InputError(f"{valve} has no version {number}; it has {kept}")
-    return found[0]
+    return found[0] if found else None
+
+
+def find_version(connection: sql.Connection, valve: str, number: int) -> Version:
+    if found := load_version(connection, valve, number):
+        return found
+    kept = ", ".join(map(str, version_numbers(connection, valve))) or "none"
+    raise InputError(f"{valve} has no version {number}; it has {kept}")
 
 
 def models_in_use(connection: sql.Connection) -> list[ValveModel]:

@@ -110,11 +110,11 @@ def rollback(valve: str, store: Location = DEFAULT_STORE, version: int | None = 
         found = models.find_valve(models.list_valves(connection), valve)
         if not found.version or not found.baseline:
             raise InputError(f"{found.valve} has no model: {found.note}")
-        present = models.load_version(connection, found.valve, found.version)
+        present = models.find_version(connection, found.valve, found.version)
         number = present.replaced if version is None else version
         if number is None:
             raise InputError(f"version {present.number} of {found.valve} replaced no other")
-        restored = models.load_version(connection, found.valve, number)
+        restored = models.find_version(connection, found.valve, number)
         if number != present.number and ends_in_alarm(connection, found):
             log.warning(
                 "%s was last seen in alarm. If version %d clears it, that is no sign of a repair.",
@@ -138,7 +138,7 @@ def describe(
     number = number or valve.version
     if not number:
         return info
-    version = models.load_version(connection, valve.valve, number)
+    version = models.find_version(connection, valve.valve, number)
     model = version.model
     return replace(
         info,

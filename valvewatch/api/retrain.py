@@ -156,9 +156,9 @@ def _held(store: Store, valve: models.Valve, span: int) -> Held | None:
     if not valve.version or not valve.baseline:
         return None
     with store.reading() as connection:
-        champion = baseline = models.load_version(connection, valve.valve, valve.version).model
+        champion = baseline = models.find_version(connection, valve.valve, valve.version).model
         if valve.baseline != valve.version:
-            baseline = models.load_version(connection, valve.valve, valve.baseline).model
+            baseline = models.find_version(connection, valve.valve, valve.baseline).model
         until = max(champion.end, baseline.end, models.learned_until(connection, valve))
         hours = latest_hours(connection, valve, span)
     return Held(champion, baseline, until, valve.finding, hours)

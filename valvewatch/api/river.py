@@ -68,4 +68,4 @@ def river_detector(valve: str, store: Location = DEFAULT_STORE) -> ValveDetector
         found = models.find_valve(models.list_valves(connection), valve)
         if not found.version:
             raise InputError(f"{found.valve} has no model: {found.note}")
-        return ValveDetector(models.load_version(connection, found.valve, found.version).model)
+        return ValveDetector(models.find_version(connection, found.valve, found.version).model)
