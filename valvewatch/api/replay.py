@@ -71,7 +71,7 @@ def replay(
     unmonitored = (name for name, valve in valves.items() if not valve.version)
     result.valves.extend(Coverage(name, "unmonitored", None, None, {}) for name in unmonitored)
     if page:
-        notes = {name: valve.note for name, valve in valves.items() if valve.note}
+        notes = {name: note for name, one in valves.items() if (note := one.note or one.finding)}
         page.write_bytes(replayed.report(parts, result.valves, notes).encode())
         log.info("Wrote the report to %s.", page)
     return result

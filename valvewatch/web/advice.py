@@ -24,6 +24,6 @@ class Advice:
             for valve in sorted(known, key=lambda valve: known[valve][0]):
                 if start - known[valve][0] < FRESH or time.monotonic() - start > PATIENCE:
                     break
-                known[valve] = start, describe(connection, valve).note
+                known[valve] = start, describe(connection, valve).advice
         self._known = known
         return {valve.valve: advice for valve, (_, advice) in known.items()}

@@ -46,17 +46,18 @@ class LiveFleet:
 
         def entry(valve: models.Valve) -> Entry:
             name, saved = valve.valve, status.valves.get(valve.valve)
+            alarmed = saved and saved.status == "alarm"  # which says more than any advice
             notes = (
                 _taken_out(status, name),
                 name in sticky and STICKS,
-                valve.note,
-                advice.get(name),
+                valve.note or valve.finding,
+                None if alarmed else advice.get(name),
             )
             return Entry(
                 name,
                 _status(valve, status),
                 episodes[name],
-                list(dict.fromkeys(note for note in notes if note)),
+                [note for note in notes if note],
                 scores=scores.get(name, ()),
                 seen=saved.time if saved else None,
             )

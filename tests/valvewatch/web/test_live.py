@@ -7,10 +7,11 @@ from pipeline.clock import as_time
 from pipeline.engine.engine import Engine
 from pipeline.engine.summaries import Summaries
 from pipeline.report.ranking import BARS
+from pipeline.retraining.drift import VALVE_MOVED
 from pipeline.store import models
 from pipeline.store.database import Store
 from pipeline.store.summaries import save_summaries
-from tests.pages import CLOGGED, SOUND
+from tests.pages import ABSENT, CLOGGED, SOUND
 from tests.servers import postgres  # noqa: F401
 from valvewatch import take_out_of_service
 from valvewatch.web.live import LiveFleet
@@ -32,12 +33,14 @@ def location(request, plant, tmp_path):
             stiction = "yes" if model.valve == SOUND else "no"
             valve = replace(valves[model.valve], version=None)
             models.add_version(connection, valve, replace(model, stiction=stiction), "fit")
+        doubted = replace(models.list_valves(connection)[ABSENT], finding="it passes 4% more")
+        models.save_valves(connection, [doubted])
         for step in engine.feed(pa.Table.from_pandas(plant.readings, preserve_index=False)):
             save_summaries(connection, hours.add(step))
     return place
 
 
-def test_the_list_carries_scores_stiction_and_service(plant, location):
+def test_the_list_carries_scores_stiction_advice_and_service(plant, location):
     take_out_of_service(CLOGGED, location, by="day shift", note="overhaul")
     end = as_time(plant.readings["time"].max().to_pydatetime())
     with Store(location) as store:
@@ -48,6 +51,7 @@ def test_the_list_carries_scores_stiction_and_service(plant, location):
     assert "overhaul" in entries[CLOGGED].notes[0]
     assert entries[SOUND].group == "unjudged"
     assert "stuck in its history" in entries[SOUND].notes[0]
+    assert entries[ABSENT].notes == ["it passes 4% more", VALVE_MOVED]
     day = BARS // 7
     assert scores[: 5 * day] == [None] * 5 * day
     assert max(scores[5 * day : 6 * day]) < 1 < min(scores[6 * day :])
