@@ -12,6 +12,7 @@ from .api.alarms import unshelve as unshelve
 from .api.convert import ReadOptions as ReadOptions
 from .api.convert import convert as convert
 from .api.demo import demo as demo
+from .api.evaluate import Scorecard as Scorecard
 from .api.evaluate import evaluate as evaluate
 from .api.fit import fit as fit
 from .api.inspect import inspect as inspect

@@ -12,6 +12,7 @@ import click
 from tabulate import tabulate
 
 import valvewatch
+from pipeline.clock import SECOND, spoken
 
 Row = Mapping[str, Any]
 EVENT_COLUMNS = {"time": 20, "valve": 12, "event": 7, "kind": 7, "causes": 30, "message": 0}
@@ -47,6 +48,48 @@ def stream_rows(rows: Iterable[Row], output_format: str, widths: Mapping[str, in
 
 def relation_names(valve: "valvewatch.ValveInfo") -> list[str]:
     return [f"{relation.signal} ({relation.family})" for relation in valve.relations]
+
+
+def print_scorecard(card: "valvewatch.Scorecard") -> None:
+    faults = [
+        {
+            "valve": fault.valve,
+            "fault": fault.cause,
+            "start": fault.start.replace(microsecond=0),
+            "outcome": fault.outcome,
+            "delay": _duration(fault.delay),
+            "lead time": _duration(fault.lead_time),
+            "alarms": fault.alarms,
+            "named": fault.causes,
+        }
+        for fault in card.outcomes
+    ]
+    if faults:
+        print_rows(faults, "table")
+        click.echo()
+    if card.unexplained:
+        click.echo("False alarms:")
+        print_rows(map(vars, card.unexplained), "table", ("time", "valve", "message"))
+        click.echo()
+    rate = card.false_alarms_per_valve_year, card.false_alarms_low, card.false_alarms_high
+    lines = {
+        "Faults caught": f"{card.caught} of {card.faults}",
+        "Median delay": _duration(card.median_delay),
+        "Median lead time": _duration(card.median_lead_time),
+        "Alarms per fault": card.alarms_per_fault,
+        "False alarms": f"{card.false_alarms} in {card.healthy_valve_years * 365.25:.1f} valve-days",
+        "  per valve-year": None
+        if None in rate
+        else "{:,.1f} (95% interval: {:,.1f} to {:,.1f})".format(*rate),
+        "Time not judged": f"{card.not_judged:.1%}",
+        "F1 per sample": None if card.f1 is None else f"{card.f1:.2f}",
+    }
+    for name, value in lines.items():
+        click.echo(f"{name:18}{_for_people(value) or '-'}")
+
+
+def _duration(seconds: float | None) -> str | None:
+    return None if seconds is None else "-" * (seconds < 0) + spoken(abs(seconds) * SECOND)
 
 
 def _plain(value: Any) -> Any:
