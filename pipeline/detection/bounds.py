@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
+from pipeline.clock import YEAR
 from pipeline.compiled import Array
 
 PEAKS = 15  # the highest, from which the tail is extrapolated
@@ -20,7 +21,8 @@ class Tail:
     excess: float
     spacing: float
     power: float = 1.0
-    floor: float = 0.0  # nothing smaller is beyond the instrument's resolution and accuracy
+    floor: float = 0.0  # nothing smaller means anything
+    slight: float = 0.0  # what a sound instrument strays by in a year, whatever the history showed
     drift: float = 0.0  # how far the residual's slow part strayed within the history
     span: float = 1.0  # of the history
 
@@ -29,7 +31,7 @@ class Tail:
         rarity = max(math.log(interval / self.spacing), 0.0)
         unseen = max(math.log(interval / self.span), 0.0)
         peak = math.pow(self.level**self.power + self.excess * rarity, 1 / self.power)
-        return max(peak + self.drift * unseen, self.floor)
+        return max(peak + self.drift * unseen, self.floor, self.slight * (interval / YEAR) ** 0.25)
 
 
 @dataclass(frozen=True)

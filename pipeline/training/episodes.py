@@ -21,7 +21,9 @@ def odd_episodes(traces: Sequence[tuple[Bounds, Array]], usable: Array) -> Array
     for bounds, trace in traces:
         for statistic in (FAST_MEAN, ROUGHNESS):
             if tail := bounds.tails[statistic]:
-                more = odd | _episodes(trace[:, statistic], MEMORY[statistic], tail.floor)
+                more = odd | _episodes(
+                    trace[:, statistic], MEMORY[statistic], max(tail.floor, tail.slight / 2)
+                )
                 if np.sum(more & usable) <= MOST_SHARE * usable.sum():
                     odd = more
     return odd & usable

@@ -29,7 +29,9 @@ def evaluate(
 
     An alarm is false unless it is raised between `early` before a fault and `settle` after it.
     """
-    allowances = [int(duration(allowance).total_seconds() * SECOND) for allowance in (early, settle)]
+    allowances = [
+        int(duration(allowance).total_seconds() * SECOND) for allowance in (early, settle)
+    ]
     options = reading or ReadOptions()
     with Store(store) as opened:
         saved = inputs.saved_options(opened)
