@@ -7,7 +7,7 @@ from datetime import datetime
 
 import numpy as np
 
-from pipeline.clock import HOUR, as_datetime
+from pipeline.clock import DAY, HOUR, as_datetime
 from pipeline.compiled import Record, fields
 from pipeline.diagnosis import wording
 from pipeline.diagnosis.anatomy import Anatomy
@@ -190,7 +190,7 @@ def _is_news(found: Record, before: Record, told: Record) -> bool:
         return True
     earliest, likeliest, latest = found["dates"]
     if likeliest and told["dates"][1]:
-        sharper = 4 * (latest - earliest) < told["dates"][2] - told["dates"][0]
-        return bool(sharper or not told["dates"][0] <= likeliest <= told["dates"][2])
+        sharper = 5 * (latest - earliest + DAY) < told["dates"][2] - told["dates"][0]
+        return bool(sharper or not told["dates"][0] - DAY <= likeliest <= told["dates"][2] + DAY)
     # A trend has come or gone, in two reviews running.
     return bool(likeliest) == bool(before["dates"][1]) != bool(told["dates"][1])

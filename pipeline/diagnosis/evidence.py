@@ -262,11 +262,13 @@ def _note_lead(
     """Note a stem that goes past its command and stays there, which friction cannot cause."""
     if state["led"] * offset < state["led"] ** 2 / 3:
         state["led"] = 0.0
+    past = way * (at - state["left_asked"]) - state["pushed"]
     if state["led"]:
+        if abs(state["away"]) == MOVED and past > way * state["led"] > 0:
+            state["led"] = way * past
         if time - state["led_at"] == 2 * valve["period"]:
             state["centre"] = offset
         return
-    past = way * (at - state["left_asked"]) - state["pushed"]
     by_itself = way * (state["left_at"] - state["left_asked"]) < past / 3
     # The controller's answer to the move must not excuse it, so take the doubt from before.
     if past > valve["tremor"] + min(doubt, state["doubt"]) and (

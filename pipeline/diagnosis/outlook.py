@@ -18,7 +18,7 @@ LIMITS = {  # percent: of travel for the stem, else of the flow or the pressure
     **dict.fromkeys(("flow-sensor", "pressure-sensor"), 10.0),
 }
 # The share by which a measured size may be wrong, however long it has been measured.
-BIAS = {OFFSET: 0.03, EXCESS: 0.06, INLET: 0.05, OUTLET: 0.05, LAG: 0.25}
+BIAS = {OFFSET: 0.04, EXCESS: 0.08, INLET: 0.07, OUTLET: 0.07, LAG: 0.3}
 SHORTEST_TREND = 6.0  # hours
 SURE = 0.8  # the probability that a fault is still growing, past which it is projected
 INTERVAL = (0.05, 0.5, 0.95)

@@ -36,10 +36,11 @@ def friction_odds(case: Case) -> float:
     Friction and backlash only ever make a stem late, both ways, so its offset spreads. Lost
     thrust or a wrong reading shifts it one way, and can take it past its command.
     """
+    # A stem that lost air has run to its stop by itself, and then stands as still as a seized one.
+    if _is_seized(case) and abs(case.state["led"]) < SEIZED:
+        return 8.0
     if _has_led(case):
         return -8.0
-    if _is_seized(case):
-        return 8.0
     offset, offset_error = case.series(OFFSET).trailing
     spread, spread_error = case.series(SPREAD).trailing
     shifted = np.abs(offset) / np.hypot(offset_error, 0.5 * spread)
