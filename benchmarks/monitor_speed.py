@@ -1,7 +1,7 @@
 """Times `valvewatch monitor` on stdin, flat out and paced, with checkpoints on.
 
-A row is one valve at one second with five tags; the flow relation is scored by the GP. The fleet
-is copies of a few fitted valves, because fitting thousands would take longer than the rest.
+A row is one valve at one second with five tags; flow is scored by the GP, and position and supply
+by their trends. The fleet is copies of a few fitted valves, which is quicker to make.
 """
 
 import io
@@ -23,6 +23,7 @@ import pyarrow as pa
 import pyarrow.json
 
 import valvewatch
+from pipeline.engine.model import ValveModel
 from pipeline.store import models
 from pipeline.store.database import Store
 from sim.writers import write_json_lines
@@ -52,9 +53,13 @@ def prepare(folder: Path, valves: int = 10_000, seconds: int = 300) -> Fleet:
     """Write a store and a feed in which some valves' positions jump each second."""
     history, originals = folder / "history.parquet", folder / "originals"
     valvewatch.simulate(history, duration="6h", **PLANT)
-    valvewatch.fit(history, originals, model="gp")
-    with Store(originals) as store, store.reading() as connection:
-        fitted, records = models.models_in_use(connection), models.list_valves(connection)
+    fits = []
+    for location, family in {folder / "trends": "trend", originals: "gp"}.items():
+        valvewatch.fit(history, location, model=family)
+        with Store(location) as store, store.reading() as connection:
+            fits.append(models.models_in_use(connection))
+            records = models.list_valves(connection)
+    fitted = list(map(_with_gp_for_flow, *fits))
     names = [f"V-{number:06}" for number in range(valves)]
     with Store(folder / "store", create=True) as store, store.writing() as connection:
         for number, name in enumerate(names):
@@ -139,6 +144,11 @@ def paced(fleet: Fleet, seconds: int = 90) -> dict[str, float]:
         reader.join()
     median, high = np.percentile(delays, [50, 99])
     return {"alarms": len(delays), "median ms": median, "99th percentile ms": high}
+
+
+def _with_gp_for_flow(trend: ValveModel, gp: ValveModel) -> ValveModel:
+    pairs = zip(trend.watches, gp.watches, strict=True)
+    return replace(gp, watches=tuple(b if b.relation.kind == "flow" else a for a, b in pairs))
 
 
 def _fresh_store(fleet: Fleet) -> Path:

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 
-CAPACITY = 4 << 20
+CAPACITY = 2 << 20
 WAKE_EVERY = 0.2  # Ctrl-C does not interrupt a wait on Windows.
 
 
