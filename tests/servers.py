@@ -266,6 +266,19 @@ class Kafka:
             self.producer.produce(topic, data, key, partition)
         assert self.producer.flush(30) == 0
 
+    def delete_oldest(self, topic, partition):
+        """Add 12 MB, which is more than the mock keeps."""
+        for _ in range(24):
+            self.publish(topic, [(None, b" " * 500_000, partition)])
+        if self.real:
+            client = pytest.importorskip("confluent_kafka.admin").AdminClient(
+                {"bootstrap.servers": self.real}
+            )
+            [done] = client.delete_records(
+                [self.library.TopicPartition(topic, partition, 20)]
+            ).values()
+            done.result(30)
+
     def read(self, topic, count):
         """Wait for `count` messages, and give each as (key, JSON)."""
         consumer = self.library.Consumer({"bootstrap.servers": self.servers, "group.id": "reader"})

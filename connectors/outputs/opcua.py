@@ -7,7 +7,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
-from asyncua import Server, ua
+from asyncua import ua
+from asyncua.server.server import Server
+from asyncua.ua.status_codes import StatusCodes
 
 from connectors.address import Address
 from connectors.errors import FeedError, ReadError
@@ -38,7 +40,7 @@ async def _serve(address: Address, tables: Iterable[pa.Table], tags: Iterable[st
     server.set_identity_tokens([ua.AnonymousIdentityToken])
     namespace = await server.register_namespace(NAMESPACE)
     nodes = {tag: ua.NodeId(ua.String(tag), ua.Int16(namespace)) for tag in tags}
-    waiting = ua.StatusCode(ua.UInt32(ua.StatusCodes.BadWaitingForInitialData))
+    waiting = ua.StatusCode(ua.UInt32(StatusCodes.BadWaitingForInitialData))
     for tag, node in nodes.items():
         await server.nodes.objects.add_variable(node, ua.QualifiedName(tag, namespace), 0.0)
         await server.write_attribute_value(node, ua.DataValue(StatusCode=waiting))
@@ -64,7 +66,7 @@ async def _serve(address: Address, tables: Iterable[pa.Table], tags: Iterable[st
 
 
 def _data_value(row: dict[str, Any]) -> ua.DataValue:
-    code = ua.StatusCodes.Good if math.isfinite(row["value"]) else ua.StatusCodes.BadSensorFailure
+    code = StatusCodes.Good if math.isfinite(row["value"]) else StatusCodes.BadSensorFailure
     value = ua.Variant(row["value"], ua.VariantType.Double)
     return ua.DataValue(value, ua.StatusCode(ua.UInt32(code)), SourceTimestamp=row["time"])
 

@@ -48,16 +48,23 @@ class Keeper:
         self._thread.join()
         if self._error:
             raise self._error
-        self._watch.save(open_hours=True)
-        self._on_save()
 
     def _run(self) -> None:
         while not self._closing.wait(GLANCE):
-            try:
-                if not self._error:
-                    self._keep()
-            except Exception as error:
-                self._error = error
+            self._attempt(self._keep)
+        self._attempt(lambda: self._save(open_hours=True))
+
+    def _attempt(self, work: Callable[[], None]) -> None:
+        try:
+            if not self._error:
+                work()
+        except Exception as error:
+            self._error = error
+
+    def _save(self, open_hours: bool) -> None:
+        self._watch.save(open_hours=open_hours)
+        self._saved = self._beaten = time.monotonic()
+        self._on_save()
 
     def _keep(self) -> None:
         session, clock = self._watch.session, time.monotonic()
@@ -67,10 +74,8 @@ class Keeper:
         wait = min(shortest * thousands, longest)
         if self._is_full() or (session.unsaved.changed and clock - self._saved >= wait):
             open_hours = clock - self._summarised >= OPEN_HOURS * thousands
-            self._watch.save(open_hours=open_hours)
-            self._saved = self._beaten = time.monotonic()
+            self._save(open_hours)
             self._summarised = clock if open_hours else self._summarised
-            self._on_save()
         elif clock - self._beaten >= HEARTBEAT:
             self._watch.save(state=False)
             self._beaten = clock

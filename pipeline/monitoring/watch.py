@@ -15,7 +15,7 @@ import sqlalchemy as sql
 
 from pipeline.compiled import Array
 from pipeline.engine.checkpoint import from_bytes
-from pipeline.errors import InputError
+from pipeline.errors import InputError, StoreError
 from pipeline.monitoring.fleet import NO_FLEET, load_fleet
 from pipeline.monitoring.session import NOBODY, Results, Session, Settings
 from pipeline.monitoring.snapshot import Progress, Snapshot
@@ -136,6 +136,9 @@ class Watch:
                 self._write_archive(snapshot)
                 with self._store.writing() as connection:
                     self._write(connection, snapshot)
+                    locked = self._store.is_held(connection, self._monitor)
+            if not locked:
+                raise StoreError(f"the monitor has lost its lock on the store {self._store.name}")
 
     def refresh(self) -> None:
         """Take up any model that was promoted, rolled back, added or given another rate."""

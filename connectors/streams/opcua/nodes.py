@@ -5,7 +5,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import TypeVar
 
-from asyncua import Client, ua
+from asyncua import ua
+from asyncua.client.client import Client
+from asyncua.ua.attribute_ids import AttributeIds
+from asyncua.ua.uaerrors import UaError
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +28,7 @@ async def find_nodes(client: Client, tags: Collection[str]) -> dict[str, ua.Node
     matches: dict[str, set[ua.NodeId]] = defaultdict(set)
     for some in in_requests(guesses):
         classes = await client.uaclient.read_attributes(
-            [node for _, node in some], ua.AttributeIds.NodeClass
+            [node for _, node in some], AttributeIds.NodeClass
         )
         for (tag, node), found in zip(some, classes, strict=True):
             if found.Value and found.Value.Value == ua.NodeClass.Variable:
@@ -47,7 +50,7 @@ def _node_ids(tag: str, namespaces: list[str]) -> list[ua.NodeId]:
     if tag.startswith(("ns=", "i=", "s=")):
         try:
             return [ua.NodeId.from_string(tag)]
-        except ua.UaError:
+        except UaError:
             return []
     return [ua.NodeId(ua.String(tag), ua.Int16(index)) for index in range(1, len(namespaces))]
 

@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
-from asyncua import Client, ua
+from asyncua import ua
+from asyncua.client.client import Client
 from asyncua.crypto import security_policies, uacrypto
+from asyncua.ua.uaerrors import UaError
 from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding
 
 from connectors.address import Address
 from connectors.errors import ReadError
@@ -53,10 +56,10 @@ async def _encrypt(client: Client, address: Address) -> None:
     }
     policy = next((policy for policy in POLICIES if policy.URI in offered), None)
     if policy is None:
-        raise ua.UaError("it offers no encryption of Basic256Sha256 or better")
+        raise UaError("it offers no encryption of Basic256Sha256 or better")
     # The handshake would fail anyway, but only as a timeout.
-    if not offered[policy.URI].startswith(uacrypto.der_from_x509(trusted)):
-        raise ua.UaError("the server's certificate is not the trusted one")
+    if not offered[policy.URI].startswith(trusted.public_bytes(Encoding.DER)):
+        raise UaError("the server's certificate is not the trusted one")
     await client.set_security(policy, certificate, key, server_certificate=server)
 
 

@@ -11,7 +11,10 @@ from collections import defaultdict
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 
-from asyncua import Client, ua
+from asyncua import ua
+from asyncua.client.client import Client
+from asyncua.ua.attribute_ids import AttributeIds
+from asyncua.ua.status_codes import StatusCodes
 
 from connectors.address import Address
 from connectors.errors import FeedError, ReadError
@@ -183,7 +186,7 @@ class OpcUaSource(Source):
                 stamps = (data.SourceTimestamp, data.ServerTimestamp, now)
                 stamp = next(stamp for stamp in stamps if stamp and stamp > EPOCH)
                 value = _number(data.Value.Value) if data.Value and status.is_good() else math.nan
-                if status.value != ua.StatusCodes.BadWaitingForInitialData:
+                if status.value != StatusCodes.BadWaitingForInitialData:
                     changes.append((item.ClientHandle, _microseconds(stamp), value))
         table = self._held.readings(_interleaved(changes), _microseconds(now))
         gaps = [f"The server's queue overflowed for {overflows} tags"] if overflows else []
@@ -216,7 +219,7 @@ def _item(
     if trigger is not None:
         parameters.Filter = ua.DataChangeFilter(Trigger=trigger)
     return ua.MonitoredItemCreateRequest(
-        ua.ReadValueId(node, ua.AttributeIds.Value), ua.MonitoringMode.Reporting, parameters
+        ua.ReadValueId(node, AttributeIds.Value), ua.MonitoringMode.Reporting, parameters
     )
 
 

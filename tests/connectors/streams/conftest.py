@@ -1,1 +1,1 @@
-from tests.servers import mosquitto, opcua_server  # noqa: F401
+from tests.servers import kafka, mosquitto, opcua_server  # noqa: F401

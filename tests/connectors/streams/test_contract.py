@@ -18,7 +18,20 @@ from tests.servers import free_port, wait_until
 TAG = "FT1"
 
 
-@pytest.fixture(params=["stdin", "mqtt", "opcua"])
+class FromTheStart:
+    """A ledger that has saved nothing."""
+
+    def knows(self, valve):
+        return True
+
+    def assign(self, partitions, first):
+        return [None] * len(partitions)
+
+    def revoke(self):
+        pass
+
+
+@pytest.fixture(params=["stdin", "mqtt", "opcua", "kafka"])
 def feed(request, monkeypatch):
     """A source, its tag, and a function that sends it (second, value) pairs; None is bad."""
     tag = uuid.uuid4().hex
@@ -41,6 +54,12 @@ def feed(request, monkeypatch):
 
         def send(pairs):
             broker.publish("plant/unit", rows(pairs))
+    elif request.param == "kafka":
+        cluster = request.getfixturevalue("kafka")
+        address = cluster.source(topic := cluster.new_topic())
+
+        def send(pairs):
+            cluster.publish(topic, [("FV-1", each, 0) for each in rows(pairs)])
     else:
         server = request.getfixturevalue("opcua_server")
         server.add(tag)
@@ -51,8 +70,8 @@ def feed(request, monkeypatch):
                 status = "BadSensorFailure" if value is None else "Good"
                 server.write(tag, at(second), float(value or 0), status)
 
-    with open_source(address, [tag]) as source:
-        yield source, tag, send
+    with open_source(address, [tag], ledger=FromTheStart()) as source:
+        yield source, f"FV-1.{tag}" if request.param == "kafka" else tag, send
 
 
 def test_an_idle_feed_gives_an_empty_batch_and_a_closed_one_ends(feed):
@@ -83,6 +102,8 @@ def test_late_unchanged_and_bad_readings_come_in_order_of_arrival(feed):
         assert readings(source.decode(batch.messages)) == readings(batch)
 
 
+# Kafka's own client bounds what it fetches.
+@pytest.mark.parametrize("feed", ["stdin", "mqtt", "opcua"], indirect=True)
 def test_a_slow_consumer_holds_the_feed_back_and_loses_nothing(feed, monkeypatch):
     source, _, send = feed
     monkeypatch.setattr(backlog, "CAPACITY", 500)
@@ -104,7 +125,12 @@ def test_an_absent_server_is_named(scheme):
 
 
 @pytest.mark.parametrize(
-    ("scheme", "module", "extra"), [("mqtt", "paho", "mqtt"), ("opc.tcp", "asyncua", "opcua")]
+    ("scheme", "module", "extra"),
+    [
+        ("mqtt", "paho", "mqtt"),
+        ("opc.tcp", "asyncua", "opcua"),
+        ("kafka", "confluent_kafka", "kafka"),
+    ],
 )
 def test_a_missing_extra_is_named(scheme, module, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
@@ -118,6 +144,7 @@ def test_a_missing_extra_is_named(scheme, module, extra, monkeypatch):
         "mqtt://me:s3cret@127.0.0.1",
         "mqtt://me:s3cret/x@127.0.0.1",
         "ftp://s3cret",
+        "kafka://127.0.0.1,:s3cret/topic",
         "mqtt://:s3cret",
     ],
 )

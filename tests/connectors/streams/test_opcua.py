@@ -99,3 +99,12 @@ def test_certificates_and_login(tmp_path, monkeypatch, caplog):
         with attempt(PASSWORD="s3cret") as source:
             assert values(gather(source, 1)) == [3]
     assert "s3cret" not in caplog.text
+
+
+def test_a_tag_that_is_wanted_later_is_subscribed_to(opcua_server):
+    for tag in ("early", "later"):
+        opcua_server.add(tag)
+    with open_source(opcua_server.url, ["early"]) as source:
+        source.follow(["early", "later"])
+        opcua_server.write("later", at(1), 7.0)
+        assert readings(gather(source, 1))[0] == (at(1), "later", 7.0)

@@ -127,3 +127,14 @@ def test_when_one_of_two_monitors_is_killed_the_other_takes_over(
     positions = sql.select(sql.func.sum(shares.c.position))
     wait_until(lambda: select(store, positions) == [len(plant.lines)], 60)
     assert stored_events(store) == plant.events
+
+
+def test_messages_that_the_topic_deleted_unread_are_a_gap(plant, store, running, kafka, caplog):
+    topic = kafka.new_topic()
+    first = running(store, kafka.source(topic))
+    kafka.publish(topic, keyed(plant.lines[:30]))
+    wait_until(lambda: len(valvewatch.fleet_status(store).valves) == 3)
+    first.stop()
+    kafka.delete_oldest(topic, partition=0)
+    running(store, kafka.source(topic))
+    wait_until(lambda: "Partition 0 deleted" in caplog.text)

@@ -91,3 +91,17 @@ def test_a_hung_monitor_is_replaced_and_can_write_no_more(
     hung.send(plant.lines[:30])
     assert "taken over" in str(wait_until(lambda: hung.error))
     assert piped(plant.lines, store) == [] and stored_events(store) == plant.events
+
+
+def test_a_lost_connection_to_postgresql_ends_the_monitor(plant, postgres, running, piped):
+    monitor = running(store := plant.fill(postgres.new_database()))
+    [info] = valvewatch.fleet_status(store).monitors
+    with database.Store(store) as opened, opened.reading() as connection:
+        connection.exec_driver_sql(
+            "SELECT pg_terminate_backend(pid, 5000) FROM pg_locks "
+            f"WHERE objid = {info.monitor % 2**32}"
+        )
+    monitor.send(plant.lines[:30])
+    assert "lost its lock" in str(wait_until(lambda: monitor.error))
+    piped(plant.lines, store)
+    assert stored_events(store) == plant.events
