@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 
 import valvewatch
 from tests.servers import wait_until
@@ -27,7 +28,7 @@ def test_a_promotion_is_taken_up_and_no_alarm_is_lost(tmp_path, running, caplog)
     monitor.send(lines(start="2025-01-12", duration="12h", faults=faults))
     assert monitor.wait_for(1)[0].valve == "FV-101"
     assert valvewatch.retrain(week, store)[1].decision == "promoted"
-    wait_until(lambda: "Took up" in caplog.text)
+    wait_until(lambda: re.search("Took up.*LV-102", caplog.text))
     assert {event.valve for event in monitor.events} == {"FV-101"}
 
     # Only the retrained model can see so small an erosion at this rate.
