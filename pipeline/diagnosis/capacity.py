@@ -133,4 +133,5 @@ def _leak_odds(case: Case, course: int, excess: float) -> float:
         return 0.0
     shape = line.shape(course)
     better = series.misfit(shape) - series.misfit(shape * case.flow_mean(NARROWNESS))
-    return float(np.clip(better / 4, -1.5, 1.5))
+    # An error in the fitted slope looks the same, so this only tips the balance.
+    return float(np.clip(better / 4, -1.0, 1.0))

@@ -63,7 +63,8 @@ def outlook_for(case: Case, suspect: Suspect) -> Outlook:
     hours = line.length[rising, None] * ((limit - healthy) / reached - 1)
     chances = np.repeat(weights[rising], len(_DEVIATES))
     bounds = quantiles(np.clip(hours.ravel(), 0, HORIZON), chances, INTERVAL)
-    return now if bounds[1] >= HORIZON else now._replace(dates=tuple(map(line.time, bounds)))
+    dates = tuple(line.time(hours) // HOUR * HOUR + HOUR for hours in bounds)
+    return now if bounds[1] >= HORIZON else now._replace(dates=dates)
 
 
 def _scale(case: Case, suspect: Suspect) -> float:
