@@ -6,6 +6,7 @@ by their trends. The fleet is copies of a few fitted valves, which is quicker to
 
 import io
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -92,18 +93,19 @@ def parse_only(fleet: Fleet) -> dict[str, float]:
     data, rates = fleet.feed.read_bytes(), {}
     for name, threads in {"one thread": False, "all threads": True}.items():
         pa.set_cpu_count(os.cpu_count() or 1)
-        began = time.perf_counter()
+        began, cpu_began = time.perf_counter(), time.process_time()
         pyarrow.json.read_json(io.BytesIO(data), pyarrow.json.ReadOptions(use_threads=threads))
         rates[name] = fleet.rows / (time.perf_counter() - began)
+        rates[f"{name}, a CPU second"] = fleet.rows / (time.process_time() - cpu_began)
     return rates
 
 
 def flat_out(fleet: Fleet) -> dict[str, float]:
-    """Run the whole feed through a monitor. Its peak memory is known only on Linux."""
+    """Run the whole feed through a monitor. Its memory and CPU time are known on Linux."""
     store, peak = _fresh_store(fleet), 0.0
     began, before = time.perf_counter(), os.times()
     with fleet.feed.open("rb") as feed, _start(store, feed, subprocess.DEVNULL) as monitor:
-        ready = time.perf_counter()
+        ready, cpu_until_ready = time.perf_counter(), _cpu_seconds(monitor.pid)
         while monitor.poll() is None:
             peak = max(peak, _peak_megabytes(monitor.pid))
             time.sleep(0.05)
@@ -114,7 +116,9 @@ def flat_out(fleet: Fleet) -> dict[str, float]:
         "seconds until ready": ready - began,
         "rows a second once ready": fleet.rows / (ended - ready),
         "rows a second, whole process": fleet.rows / (ended - began),
-        "seconds of CPU": sum(after[2:4]) - sum(before[2:4]),
+        "CPU seconds until ready": cpu_until_ready,
+        "rows a CPU second once ready": fleet.rows
+        / (sum(after[2:4]) - sum(before[2:4]) - cpu_until_ready),
         "peak MB": peak,
     }
 
@@ -167,12 +171,20 @@ def _start(
     return monitor
 
 
+def _cpu_seconds(process: int) -> float:
+    try:
+        fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return math.nan
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 def _peak_megabytes(process: int) -> float:
     try:
         lines = Path(f"/proc/{process}/status").read_text().splitlines()
     except OSError:
         return 0.0
-    return sum(int(line.split()[1]) / 1000 for line in lines if line.startswith("VmHWM"))
+    return sum(int(line.split()[1]) * 1024 / 1e6 for line in lines if line.startswith("VmHWM"))
 
 
 @click.command()

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Collection
 
 from connectors.address import Address
+from connectors.errors import ReadError
 from connectors.files.options import NO_OPTIONS, ReadOptions
 from connectors.streams.pipe import PipeSource
 from connectors.streams.source import Batch, Ledger, Message, Source
@@ -32,6 +33,8 @@ def open_source(
     Kafka needs a `ledger`.
     """
     if address == "-":
+        if sys.stdin is None:
+            raise ReadError("There is no standard input; pipe readings in, or name a source")
         return PipeSource(sys.stdin.fileno(), TextReader(options, saved))
     parsed = Address.parse(address)
     if parsed.scheme == "opc.tcp":
