@@ -86,7 +86,7 @@ class Reorder:
         most = int(self._pool["held"][0]) + coming
         if most >= len(self._nodes):
             used = self._nodes[: self._pool["used"][0] + 1]
-            self._nodes = np.zeros(2 * most + 1, NODE)
+            self._nodes = np.zeros(most * 3 // 2 + 1, NODE)
             self._nodes[: len(used)] = used
         self._pool["out"] = 0
         return Readings(np.empty(most, np.int32), np.empty(most, np.int64), np.empty(most))

@@ -20,6 +20,7 @@ from pipeline.engine.scores import Scores
 from pipeline.engine.summaries import Summaries
 from pipeline.status import ALARM, BAD_DATA
 
+PART = 50_000  # readings scored at a time, which bounds the memory that a burst takes
 RECOVERY_PERIODS = 30  # within which, and five minutes, readings should be good after an outage
 LATEST = fields(
     status=np.int8,
@@ -59,7 +60,8 @@ class Scorer:
         """Score what has come out of `reorder`."""
         scored = Scored()
         together = _by_valve(ordered, self.reorder.valve_of, len(self.names))
-        for step in self.engine.process(together):
+        parts = (together.take(slice(n, n + PART)) for n in range(0, len(ordered.time), PART))
+        for step in (step for part in parts for step in self.engine.process(part)):
             self.latest["status"][step.samples.valve] = step.status
             self.latest["time"][step.samples.valve] = step.samples.time
             scored.events += (event for event in step.events if not self._withholds(event))

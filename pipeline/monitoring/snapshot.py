@@ -15,7 +15,7 @@ from pipeline.store import outbox, shares
 from pipeline.store.alarms import save_events
 from pipeline.store.summaries import save_summaries
 
-PART = 1000  # valves in one row of a checkpoint; a database makes copies of each row
+PART = 500  # valves in one row of a checkpoint; a database makes copies of each row
 
 
 @dataclass
