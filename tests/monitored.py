@@ -16,7 +16,7 @@ from pipeline.store.database import Store
 VALVES = ["FV-101", "FV-103", "LV-102"]
 PLANT = {"valves": 3, "all_tags": True, "nuisances": "setpoints", "drop": "temperature"}
 # The first is repaired in time to clear; the second stands at the end.
-FAULTS = ["FV-101,position-sensor,30min,size=15,end=50min", "FV-103,position-sensor,2h,size=15"]
+FAULTS = ["FV-101,flow-sensor,30min,size=25,end=50min", "FV-103,position-sensor,2h,size=15"]
 
 
 @dataclass(frozen=True)
