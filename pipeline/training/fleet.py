@@ -1,8 +1,9 @@
-"""Fits every valve of a history, in parallel and with only a few in memory at once."""
+"""Does a job for every valve of a history, in parallel and with only a few in memory at once."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import TypeVar
 
 import joblib
 import numpy as np
@@ -16,6 +17,8 @@ from pipeline.errors import InputError
 from pipeline.roles import ROLES, TagUse
 from pipeline.training.valve import Period, fit_valve
 
+Result = TypeVar("Result")
+Job = Callable[[Sequence[TagUse], Readings], Result]
 FEW_VALVES = 3  # starting other processes would take longer than fitting these
 
 
@@ -40,25 +43,33 @@ def histories(
         first += len(own)
 
 
-def fit_fleet(
+def for_each_valve(
     tables: Iterable[pa.Table],
     uses: Sequence[TagUse],
-    excluded: Mapping[str, Sequence[Period]],
-    family: str | None,
-) -> Iterator[ValveModel | Unfitted]:
+    job_for: Callable[[str], Job[Result]],
+    few: int = FEW_VALVES,
+) -> Iterator[Result]:
+    """Yield the results in order of name. A job must be picklable, and touch no store.
+
+    Other processes share the work if there are more than `few` valves.
+    """
     jobs = (
-        joblib.delayed(_fit)(own, readings, excluded.get(own[0].valve, ()), family)
+        joblib.delayed(_run)(job_for(own[0].valve), own, readings)
         for own, readings in histories(tables, uses)
     )
-    workers = -1 if len({use.valve for use in uses}) > FEW_VALVES else 1
+    workers = -1 if len({use.valve for use in uses}) > few else 1
     yield from joblib.Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None)(jobs)
 
 
-def _fit(
+def try_to_fit(
     uses: Sequence[TagUse], readings: Readings, excluded: Sequence[Period], family: str | None
 ) -> ValveModel | Unfitted:
     try:
-        with threadpool_limits(1):  # the matrices are small, and threads only get in the way
-            return fit_valve(uses, readings, excluded, family)
+        return fit_valve(uses, readings, excluded, family)
     except InputError as error:
         return Unfitted(uses[0].valve, str(error))
+
+
+def _run(job: Job[Result], uses: Sequence[TagUse], readings: Readings) -> Result:
+    with threadpool_limits(1):  # the matrices are small, and threads only get in the way
+        return job(uses, readings)

@@ -2,7 +2,9 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import partial
 
 from tqdm import tqdm
 
@@ -10,16 +12,18 @@ from connectors.files import Files, ReadOptions
 from pipeline.detection import rate
 from pipeline.engine.model import ValveModel
 from pipeline.errors import InputError
-from pipeline.roles import TagUse
+from pipeline.inspection.naming import propose
+from pipeline.roles import SOLE_VALVE, TagUse
 from pipeline.store import models
 from pipeline.store.database import Store
 from pipeline.store.settings import save_setting
-from pipeline.training.fleet import Unfitted, fit_fleet
+from pipeline.training.fleet import Job, Unfitted, for_each_valve, try_to_fit
 from pipeline.training.selection import CHOICES
 from valvewatch.api import inputs
 from valvewatch.api.inputs import DEFAULT_STORE, Location, Paths
 from valvewatch.api.models import ValveInfo, describe
 from valvewatch.api.retrain import objections_to_refit
+from valvewatch.cluster import connect
 
 log = logging.getLogger(__name__)
 
@@ -32,22 +36,26 @@ def fit(
     exclude: Location | None = None,
     false_alarms: str | None = None,
     model: str | None = None,
+    cluster: str | None = None,
     reading: ReadOptions | None = None,
 ) -> list[ValveInfo]:
     """Fit each valve of a healthy history, and put the new models in use.
 
     A valve that cannot be fitted comes back with the reason, and keeps any model that it had.
     So does one whose own models find this history unhealthy: its new model is stored, unused.
+    `cluster` is the address of a Dask scheduler whose workers do the fitting.
     """
     rate.interval_of(false_alarms or rate.DEFAULT)
     if model not in (None, *CHOICES):
         raise InputError(f"--model must be one of {', '.join(CHOICES)}")
     options = reading or ReadOptions()
-    with Store(store, create=True) as opened:
+    with connect(cluster) as workers, Store(store, create=True) as opened:
         saved = inputs.saved_options(opened)
-        readings = Files(files, options, saved)
+        readings = Files(inputs.located(files, cluster), options, saved)
         uses = inputs.tag_uses(readings, tags, inputs.merged(options, saved))
         inputs.log_account(readings)
+        if not tags:
+            _warn_of_unassigned_loops(uses)
         valves: dict[str, list[TagUse]] = defaultdict(list)
         for use in uses:
             valves[use.valve].append(use)
@@ -58,8 +66,15 @@ def fit(
             save_setting(connection, "reading", asdict(inputs.merged(options, saved)))
             known = models.list_valves(connection)
         again = {name: known[name] for name in valves if name in known}
-        objections = objections_to_refit(opened, readings, again, excluded)
-        fits = fit_fleet(inputs.Shown(readings, "Sorting"), uses, excluded, model)
+        objections = objections_to_refit(opened, readings, again, excluded, workers)
+
+        def job_for(name: str) -> Job[ValveModel | Unfitted]:
+            return partial(try_to_fit, excluded=excluded.get(name, ()), family=model)
+
+        if workers:
+            fits = workers.for_each_valve(readings, uses, job_for)
+        else:
+            fits = for_each_valve(inputs.Shown(readings, "Sorting"), uses, job_for)
         results = []
         for found in tqdm(fits, "Fitting", len(valves), unit=" valves", disable=None, leave=False):
             valve = known.get(found.valve) or models.Valve(found.valve, (), rate.DEFAULT)
@@ -77,6 +92,25 @@ def fit(
         reasons = (f"{result.valve}: {result.note}" for result in results[:10])
         raise InputError("\n".join(["no valve could be fitted", *reasons]))
     return results
+
+
+def _warn_of_unassigned_loops(uses: Sequence[TagUse]) -> None:
+    plain = [use.tag for use in uses if use.valve == SOLE_VALVE and use.role == "signal"]
+    proposed = propose((None, tag) for tag in plain).uses
+    if named := [use for use in proposed if use.valve != SOLE_VALVE]:
+        log.warning(
+            "With no tags file, %s watched as a plain signal of one valve, named %r. "
+            "Yet names such as %r look like the tags of control loops (%d found). "
+            "To watch each valve by its command, position and flow, run "
+            "`valvewatch inspect FILES --write-tags tags.csv`, check that file, "
+            "and fit a new store with `--tags tags.csv`.",
+            "every column is"
+            if len(plain) == len(uses)
+            else f"{len(plain)} of {len(uses)} columns are each",
+            SOLE_VALVE,
+            named[0].tag,
+            len({use.valve for use in named}),
+        )
 
 
 def _keep(

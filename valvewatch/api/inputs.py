@@ -29,6 +29,13 @@ def saved_options(store: Store) -> ReadOptions:
         return ReadOptions(**load_setting(connection, "reading") or {})
 
 
+def located(files: Paths, cluster: str | None) -> Paths:
+    """Name the files in full for a cluster, whose workers have other working folders."""
+    if cluster is None:
+        return files
+    return [Path(one).absolute() for one in ([files] if isinstance(files, str | Path) else files)]
+
+
 def merged(options: ReadOptions, saved: ReadOptions) -> ReadOptions:
     return replace(saved, **{name: value for name, value in asdict(options).items() if value})
 

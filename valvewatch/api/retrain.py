@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -17,16 +17,18 @@ from pipeline.clock import SECOND, as_time, spoken
 from pipeline.detection import rate
 from pipeline.errors import InputError
 from pipeline.retraining import valve as jobs
-from pipeline.retraining.fleet import Job, for_each_valve
+from pipeline.retraining.fleet import retrain_fleet
 from pipeline.retraining.valve import Held, Outcome
 from pipeline.roles import ROLES, TagUse, implied_uses
 from pipeline.store import models
 from pipeline.store.database import Store
 from pipeline.store.retraining import add_hours, latest_hours, retraining_alone
+from pipeline.training.fleet import Job, Result
 from pipeline.training.valve import Period
 from sim.times import Duration, duration
 from valvewatch.api import inputs
 from valvewatch.api.inputs import DEFAULT_STORE, Location, Paths
+from valvewatch.cluster import Cluster, connect
 
 Valves = dict[str, models.Valve]
 log = logging.getLogger(__name__)
@@ -51,11 +53,13 @@ def retrain(
     dry_run: bool = False,
     rebaseline: str | Sequence[str] = (),
     since: str | datetime | None = None,
+    cluster: str | None = None,
     reading: ReadOptions | None = None,
 ) -> list[Decision]:
     """Retrain every valve on the last `window` of its readings, and fit those that are new.
 
     With `rebaseline`, only those valves are fitted anew, on the `window` that starts at `since`.
+    `cluster` is the address of a Dask scheduler whose workers do the retraining.
     """
     overhauled = [rebaseline] if isinstance(rebaseline, str) else rebaseline
     if bool(overhauled) != (since is not None):
@@ -65,11 +69,15 @@ def retrain(
     span = round(duration(window).total_seconds() * SECOND)
     if not span:
         raise InputError("--window must be longer than zero")
-    with Store(store) as opened, nullcontext() if dry_run else retraining_alone(opened):
+    with (
+        Store(store) as opened,
+        nullcontext() if dry_run else retraining_alone(opened),
+        connect(cluster) as workers,
+    ):
         saved = inputs.saved_options(opened)
         options = inputs.merged(reading or ReadOptions(), saved)
         start = None if since is None else _time(since, options)
-        readings = Files(files, reading or ReadOptions(), saved)
+        readings = Files(inputs.located(files, cluster), reading or ReadOptions(), saved)
         with opened.reading() as connection:
             known = models.list_valves(connection)
         valves = _valves(known, _listed(readings, tags, options, known), overhauled)
@@ -81,7 +89,7 @@ def retrain(
             return partial(jobs.start_baseline, held=held, window=span, since=start)
 
         uses = [use for valve in valves.values() for use in valve.tags]
-        outcomes = for_each_valve(inputs.Shown(readings, "Sorting"), uses, job_for)
+        outcomes = _each(workers, readings, "Sorting", uses, job_for)
         decisions = []
         for outcome in tqdm(outcomes, "Retraining", len(valves), disable=None, leave=False):
             valve = valves[outcome.valve]
@@ -100,7 +108,11 @@ def retrain(
 
 
 def objections_to_refit(
-    store: Store, readings: Files, valves: Valves, excluded: Mapping[str, Sequence[Period]]
+    store: Store,
+    readings: Files,
+    valves: Valves,
+    excluded: Mapping[str, Sequence[Period]],
+    workers: Cluster | None,
 ) -> dict[str, str]:
     """Say which valves' own models find a history unhealthy, and what to do about it."""
 
@@ -110,12 +122,24 @@ def objections_to_refit(
         return partial(jobs.objection_to_refit, held=held, excluded=excluded.get(name, ()))
 
     uses = [use for valve in valves.values() if valve.version for use in valve.tags]
-    found = for_each_valve(inputs.Shown(readings, "Checking"), uses, job_for) if uses else ()
+    found = _each(workers, readings, "Checking", uses, job_for) if uses else ()
     return {
         name: f"in this history {objection}. After an overhaul, use `retrain --rebaseline`"
         for name, objection in found
         if objection
     }
+
+
+def _each(
+    workers: Cluster | None,
+    readings: Files,
+    title: str,
+    uses: Sequence[TagUse],
+    job_for: Callable[[str], Job[Result]],
+) -> Iterator[Result]:
+    if workers:
+        return workers.for_each_valve(readings, uses, job_for)
+    return retrain_fleet(inputs.Shown(readings, title), uses, job_for)
 
 
 def _listed(

@@ -20,6 +20,7 @@ from valvewatch.output import print_rows, relation_names
     type=click.Choice(["trend", "ridge", "polynomial", "pls", "pca", "gp", "mlp"], False),
     help="Force a family; by default, cross-validation chooses.",
 )
+@click.option("--cluster", metavar="ADDRESS", help="Dask scheduler to spread the valves over.")
 @options.store
 @options.output_format
 @options.reading
@@ -37,6 +38,7 @@ def command(output_format: str, **arguments: Any) -> None:
             "samples": valve.samples or None,
             "false alarms": valve.false_alarms,
             "history supports": valve.supported_rate,
+            "stiction": valve.stiction,
             "left out": _left_out(valve),
             "note": valve.note,
         }

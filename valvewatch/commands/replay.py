@@ -15,6 +15,7 @@ from valvewatch.output import EVENT_COLUMNS, print_rows
 @click.option(
     "--report", type=options.OUTPUT_FILE, help="Write the ranked fleet and its plots to a .html."
 )
+@click.option("--cluster", metavar="ADDRESS", help="Dask scheduler to spread the valves over.")
 @options.store
 @options.output_format
 @options.reading

@@ -20,6 +20,7 @@ from valvewatch.output import print_rows
     help="Start a new baseline for this valve, after an overhaul. Repeatable.",
 )
 @click.option("--since", metavar="TIME", help="When the overhaul ended, such as 2025-03-04T09:00.")
+@click.option("--cluster", metavar="ADDRESS", help="Dask scheduler to spread the valves over.")
 @options.store
 @options.output_format
 @options.reading

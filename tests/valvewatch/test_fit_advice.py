@@ -1,0 +1,28 @@
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import valvewatch
+from valvewatch.cli import main
+
+
+@pytest.mark.parametrize(
+    ("names", "advice"),
+    [
+        (["FIC101.OP", "FT101"], "every column is watched as a plain signal"),
+        (["FIC101.OP", "FIC101.PV"], "1 of 2 columns are each watched as a plain signal"),
+        (["a", "b"], ""),
+        (["command", "flow"], ""),
+    ],
+)
+def test_loop_tags_without_a_tags_file_point_to_inspect(tmp_path, caplog, names, advice):
+    valvewatch.simulate(path := tmp_path / "history.parquet", valves=1, days=4, period="2min")
+    rows = pd.read_parquet(path)[["time", "command", "flow"]]
+    rows.set_axis(["time", *names], axis=1).to_parquet(path)
+    arguments = ["fit", str(path), "--store", str(tmp_path / "store"), "--model", "trend"]
+    result = CliRunner().invoke(main, arguments)
+    assert advice in caplog.text
+    assert ("inspect FILES --write-tags" in caplog.text) == bool(advice)
+    header, _, row, *_ = result.stdout.splitlines()
+    [valve] = valvewatch.list_models(tmp_path / "store")
+    assert row[header.index("stiction") :].startswith(valve.stiction)

@@ -1,0 +1,161 @@
+"""Spreads groups of valves over the workers of a Dask cluster, which read the files themselves."""
+
+import logging
+import os
+import pickle
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from functools import partial
+from importlib.metadata import version
+from importlib.util import find_spec
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, TypeVar
+
+from connectors.account import Account
+from connectors.files import Files
+from pipeline.errors import InputError
+from pipeline.roles import TagUse
+from pipeline.training.fleet import Job, for_each_valve
+
+Valve = TypeVar("Valve")
+Result = TypeVar("Result")
+PATIENCE = 10.0  # seconds to wait for the scheduler, and then for a first worker
+RESTART = 120.0  # seconds to wait for a worker, when all have gone in the middle of a job
+log = logging.getLogger(__name__)
+
+
+class ClusterError(OSError):
+    """The cluster cannot do the job. The message says what to change."""
+
+
+class Cluster:
+    """Tasks have no effect but their result, so Dask may run those of a lost worker again."""
+
+    def __init__(self, client: Any, address: str) -> None:
+        self._client, self._address = client, address
+        self._await_worker(PATIENCE)
+        # What is sent here is from the standard library, so that any Python can answer.
+        own = version("valvewatch")
+        try:
+            found = {address: client.run_on_scheduler(version, "valvewatch")}
+        except ImportError as error:
+            found = {address: error}
+        for name, theirs in (found | self._ask(version, "valvewatch")).items():
+            if theirs != own:
+                has = f"valvewatch {theirs}" if isinstance(theirs, str) else "no valvewatch"
+                raise ClusterError(f"{name} has {has}; install {own} on the whole cluster")
+
+    def groups(self, valves: Sequence[Valve]) -> list[Sequence[Valve]]:
+        """Cut a fleet into a group for each thread, since each group reads all the files."""
+        # No valve is left alone: it would take columns that name no valve for its own.
+        count = max(min(sum(self._client.nthreads().values()), len(valves) // 2), 1)
+        cuts = [len(valves) * index // count for index in range(count + 1)]
+        return [valves[start:stop] for start, stop in pairwise(cuts)]
+
+    def map(self, tasks: Sequence[Callable[[Files], Result]], files: Files) -> Iterator[Result]:
+        """Yield what each task makes of `files`, in order, and leave the account in `files`."""
+        for path in files.paths:
+            self.require(path)
+        log.info("Sending %d groups of valves to %s.", len(tasks), self._address)
+        # As bytes, or Dask would search every model for tasks of its own.
+        sent = [pickle.dumps((task, files)) for task in tasks]
+        futures = self._client.map(_run, sent, expected=version("valvewatch"), pure=False)
+        for future in futures:
+            result, files.account = self._result(future)
+            yield result
+
+    def for_each_valve(
+        self, files: Files, uses: Sequence[TagUse], job_for: Callable[[str], Job[Result]]
+    ) -> Iterator[Result]:
+        """Yield the results in order of name."""
+        tasks = []
+        for group in self.groups(sorted({use.valve for use in uses})):
+            jobs = {valve: job_for(valve) for valve in group}
+            tasks.append(partial(_do_jobs, jobs, [use for use in uses if use.valve in jobs]))
+        for results in self.map(tasks, files):
+            yield from results
+
+    def require(self, path: Path) -> None:
+        """Refuse a file that some worker lacks, or has in another size."""
+        size = path.stat().st_size
+        for worker, theirs in self._ask(os.path.getsize, str(path)).items():
+            # A log may have grown meanwhile.
+            if isinstance(theirs, Exception) or not size <= theirs <= path.stat().st_size:
+                fault = "cannot see" if isinstance(theirs, Exception) else "has another"
+                raise ClusterError(
+                    f"worker {worker} {fault} {path}; share its folder with every worker, "
+                    "under the same path"
+                )
+
+    def _ask(self, function: Callable[[str], object], argument: str) -> dict[str, Any]:
+        answers = self._client.run(function, argument, on_error="return")
+        # A worker that has just died fails with no error of the question's own.
+        return {
+            worker: answer
+            for worker, answer in answers.items()
+            if not isinstance(answer, OSError) or answer.filename
+        }
+
+    def _result(self, future: Any) -> Any:
+        while True:
+            try:
+                return future.result(timeout=PATIENCE)
+            except TimeoutError:
+                if future.status == "error":
+                    raise
+                self._await_worker(RESTART)
+
+    def _await_worker(self, seconds: float) -> None:
+        try:
+            self._client.wait_for_workers(1, timeout=seconds)
+        except TimeoutError:
+            raise ClusterError(
+                f"the cluster has no workers; start some with `dask worker {self._address}`"
+            ) from None
+
+
+@contextmanager
+def connect(address: str | None) -> Iterator[Cluster | None]:
+    """Give the cluster whose scheduler is at `address`, if there is an address."""
+    if address is None:
+        yield None
+        return
+    if not find_spec("distributed"):
+        raise ClusterError("--cluster needs an extra: pip install 'valvewatch[cluster]'")
+    import distributed
+    from distributed.comm.addressing import get_address_host_port
+    from distributed.comm.core import CommClosedError
+
+    dask: Any = distributed
+    try:
+        get_address_host_port(address, strict=False)
+    except ValueError:
+        raise InputError(f"--cluster {address!r} is not an address like tcp://host:8786") from None
+    try:
+        client = dask.Client(address, timeout=PATIENCE, set_as_default=False)
+    except (OSError, RuntimeError, TypeError) as error:  # the last two, for want of certificates
+        raise ClusterError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+    try:
+        yield Cluster(client, address)
+    except dask.KilledWorker as error:
+        raise ClusterError(
+            f"{error.allowed_failures + 1} workers died on the same group of valves; "
+            "see their logs, and whether they have enough memory"
+        ) from error
+    except (CancelledError, CommClosedError) as error:
+        raise ClusterError(f"lost the Dask scheduler at {address}") from error
+    finally:
+        client.close()
+
+
+def _run(sent: bytes, expected: str) -> tuple[Any, Account]:
+    if (own := version("valvewatch")) != expected:
+        raise ClusterError(f"a worker with valvewatch {own} has joined; install {expected} on it")
+    task, files = pickle.loads(sent)
+    return task(files), files.account
+
+
+def _do_jobs(jobs: Mapping[str, Job[Result]], uses: Sequence[TagUse], files: Files) -> list[Result]:
+    return list(for_each_valve(files, uses, jobs.__getitem__, few=len(jobs)))
