@@ -3,6 +3,7 @@
 import logging
 import os
 import pickle
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -61,7 +62,10 @@ class Cluster:
         log.info("Sending %d groups of valves to %s.", len(tasks), self._address)
         # As bytes, or Dask would search every model for tasks of its own.
         sent = [pickle.dumps((task, files)) for task in tasks]
-        futures = self._client.map(_run, sent, expected=version("valvewatch"), pure=False)
+        with warnings.catch_warnings():
+            # Dask would have them scattered, but then they would be lost with their worker.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            futures = self._client.map(_run, sent, expected=version("valvewatch"), pure=False)
         for future in futures:
             result, files.account = self._result(future)
             yield result
@@ -137,6 +141,9 @@ def connect(address: str | None) -> Iterator[Cluster | None]:
         client = dask.Client(address, timeout=PATIENCE, set_as_default=False)
     except (OSError, RuntimeError, TypeError) as error:  # the last two, for want of certificates
         raise ClusterError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+    chatter = logging.getLogger("distributed.client")
+    level = chatter.level
+    chatter.setLevel(logging.CRITICAL)  # it logs tracebacks for what is explained below
     try:
         yield Cluster(client, address)
     except dask.KilledWorker as error:
@@ -148,6 +155,7 @@ def connect(address: str | None) -> Iterator[Cluster | None]:
         raise ClusterError(f"lost the Dask scheduler at {address}") from error
     finally:
         client.close()
+        chatter.setLevel(level)
 
 
 def _run(sent: bytes, expected: str) -> tuple[Any, Account]:

@@ -188,6 +188,23 @@ def test_a_cluster_without_workers_or_with_another_version_is_refused(plant, tmp
     assert not (tmp_path / "store").exists()
 
 
+def test_losing_every_worker_and_then_the_scheduler_ends_the_wait(plant, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "PATIENCE", 2)
+    monkeypatch.setattr(cluster, "RESTART", 0.1)
+    with ThreadPoolExecutor() as pool, contextlib.closing(Dask(tmp_path)) as dask:
+        replay = valvewatch.replay, plant / "week.parquet", plant / "store"
+        dask.add_workers(1)
+        replaying = pool.submit(*replay, cluster=dask.address)
+        dask.kill_busy_worker()
+        assert "has no workers" in str(replaying.exception(60))
+        dask.add_workers(1)
+        replaying = pool.submit(*replay, cluster=dask.address)
+        wait_until(lambda: any(dask.client.processing().values()))
+        dask.client.close()
+        dask.scheduler.kill()
+        assert "lost the Dask scheduler" in str(replaying.exception(60))
+
+
 def test_no_scheduler_no_address_and_no_extra_are_explained(plant, monkeypatch):
     def failure(address):
         result = run(

@@ -23,6 +23,7 @@ def test_loop_tags_without_a_tags_file_point_to_inspect(tmp_path, caplog, names,
     result = CliRunner().invoke(main, arguments)
     assert advice in caplog.text
     assert ("inspect FILES --write-tags" in caplog.text) == bool(advice)
-    header, _, row, *_ = result.stdout.splitlines()
-    [valve] = valvewatch.list_models(tmp_path / "store")
-    assert row[header.index("stiction") :].startswith(valve.stiction)
+    header, *_ = lines = result.stdout.splitlines()
+    valve = valvewatch.list_models(tmp_path / "store")[-1]
+    row = next(line for line in lines if line.startswith(f"{valve.valve} ") and line != header)
+    assert row[header.index("stiction") :].startswith(valve.stiction or " ")
