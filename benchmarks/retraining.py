@@ -90,7 +90,8 @@ def run(folder, weeks, policies=POLICIES, **scenario):
                 watch.decisions.append(valvewatch.retrain(month, watch.store))
             elif policy == SLIDING:
                 watch.store = Path(folder, f"{policy} {week}")
-                valvewatch.fit(files[week - 1 : week + 1], watch.store)
+                # Choosing among the families 26 times over would take most of the run.
+                valvewatch.fit(files[week - 1 : week + 1], watch.store, model="trend")
     return watches
 
 
