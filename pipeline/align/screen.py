@@ -17,6 +17,7 @@ NO_HEAD = 0.15  # of the typical pressure drop
 COLLAPSE = 4 * SECOND  # no pump runs down this fast
 OVER_RANGE = 0.1  # of an instrument's span; transmitters read a little past their ends
 STIRRED = 6.0  # usual steps: a move that is not noise
+RESTING = 10  # times as long as other tags, a position may be flat while its command is still
 WHOLE_VALVE = -2  # in place of a tag's slot: all of them were silent
 _ROLES = ("command", "position", "flow", "inlet_pressure", "outlet_pressure", "setpoint")
 
@@ -170,7 +171,9 @@ def _frozen(tag: Record, seen: Record, is_command: bool) -> bool:
     if tag["witness"] == ABSENT:
         return not is_command
     # A flat command is frozen if the valve moves. A flat position under a moving command is stuck.
-    return bool(seen["stirred"] == is_command)
+    if is_command:
+        return bool(seen["stirred"])
+    return not seen["stirred"] and seen["flat"] > RESTING * tag["longest_flat"]
 
 
 @compiled

@@ -36,7 +36,7 @@ LOUD = 2.0  # the multiple of its bound that makes a fault plain
 SUDDEN = 100  # samples within which a sudden fault comes, and a plain one ends
 BLIND = 0.1  # doubt, as a share of the typical flow, in which a grown fault could hide
 FAR_OUT = 0.2  # doubt, as a share of the prediction, past which even its noise is unknown
-SPREAD_DOUBT = 0.25  # the share of the doubt about a prediction that may show as spread
+SPREAD_DOUBT = 0.05  # the share of the doubt about a prediction that may show as spread
 ACTIVITY_DOUBT = 0.35  # the share of unusual movement that a healthy valve may fail to follow
 
 RELATION = fields(

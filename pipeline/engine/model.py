@@ -49,7 +49,7 @@ class ValveModel:
     family: str | None = None  # if the user forced one
     false_alarms: str = rate.DEFAULT
     stiction: str = "unknown"  # whether it already stuck in its history: yes, no or unknown
-    norms: Norms = Norms()
+    norms: Norms = field(default_factory=Norms)
 
     @property
     def valve(self) -> str:

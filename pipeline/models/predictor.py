@@ -14,11 +14,11 @@ from pipeline.models.relation import HEAD, LONGEST_DELAY, OPENING, POWERS, RADIA
 
 # Past the history's range, a healthy valve gives between these shares of the change that its
 # trend predicts. The near side matters: a failing valve answers its command with too little.
-RESPONSE = {"position": (0.9, 1.1), "flow": (0.65, 1.5), "pv": (0.0, 3.0)}
+RESPONSE = {"position": (0.96, 1.04), "flow": (0.85, 1.2), "pv": (0.0, 3.0)}
 GUESSED_RESPONSE = (0.3, 3.0)  # of a flow whose slope the history did not show
-STARVED = 0.2  # the near side for a valve that opens, if no tag shows the pipes taking the drop
 STOP = 0.02  # of the travel: near either end, positioners drive the stem onto its stop
 HEAD_DOUBT = 0.25  # share of the change due to a pressure drop that the history did not cover
+CHOKING = 1.1  # times the greatest head in the history
 INPUT_DOUBT = 1.5  # times the change that an input's slope suggests, past its range
 
 RELATION = fields(
@@ -204,14 +204,15 @@ def _along_curve(relation: Record, state: Record, row: Record) -> None:
 
     if past != 0:
         least, most = min(abs(straight), abs(curved)), max(abs(straight), abs(curved))
-        response = relation["response"][0]
         if relation["typical"] > 0 and edge > 0:
             # A narrow history cannot tell a linear trim from an equal-percentage one.
             percentage = edge * abs(math.expm1(min(straight / edge, 4.0)))
             least, most = min(least, percentage), max(most, percentage)
-            if curved > 0 and relation["inlet"] == ABSENT:
-                response = STARVED
-        near, far = abs(curved) - response * least, relation["response"][1] * most - abs(curved)
+            # Real curves flatten as the valve opens, most where no tag shows the pipes' losses.
+            flat = 1 + (2.0 if relation["inlet"] == ABSENT else 0.4) * abs(straight) / edge
+            least, most = (least / flat, most) if curved > 0 else (least, most * flat)
+        near = abs(curved) - relation["response"][0] * least
+        far = relation["response"][1] * most - abs(curved)
         row["below"], row["above"] = (near, far) if curved > 0 else (far, near)
     if min(opening - relation["travel"][0], relation["travel"][1] - opening) < relation["stop"]:
         row["below"] += abs(slope) * relation["stop"]
@@ -224,11 +225,11 @@ def _under_head(relation: Record, inlet: float, outlet: float, row: Record) -> f
     if np.isfinite(inlet) and np.isfinite(outlet):
         head = math.sqrt(max(min(inlet - outlet, relation["choke"] * abs(inlet)), 0.0))
     low, high = relation["head_range"][0], relation["head_range"][1]
-    doubt = HEAD_DOUBT * abs(row["expected"]) * max(low - head, 0.0)
-    # A greater drop than any seen may choke the valve, and then adds no flow at all.
-    choking = abs(row["expected"]) * max(head - high, 0.0)
+    doubt = HEAD_DOUBT * abs(row["expected"]) * max(low - head, head - high, 0.0)
+    # A drop far greater than any seen may choke the valve, and then adds no flow at all.
+    choking = abs(row["expected"]) * max(head - CHOKING * high, 0.0)
     row["below"] = row["below"] * head + doubt + choking
-    row["above"] = row["above"] * head + doubt + HEAD_DOUBT * choking
+    row["above"] = row["above"] * head + doubt
     row["expected"] *= head
     row["transient"] *= head
     return head

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.clock import DAY, MINUTE
+from pipeline.clock import MINUTE, MONTH
 from pipeline.compiled import Array
 from pipeline.detection import detector
 from pipeline.detection.bounds import Bounds, Tail, fit_tail
@@ -22,8 +22,7 @@ MEMORIES_NEEDED = 12  # a statistic is used only if the history is this many tim
 POWERS = (1.0, 1.0, 1.5, 2.0, 1.0, 1.0, 1.5)
 FOLLOW = 8.0  # samples
 WANDERS = 0.5  # the share of a signal's variance that is slow, if it has no level of its own
-SEASON = 100 * DAY
-DRIFT = 0.27  # for each tenfold by which the history falls short of a season
+DRIFT = 0.33  # for each tenfold by which the history falls short of a month
 
 
 def calibrate(
@@ -63,7 +62,7 @@ def calibrate(
 
     slight, _ = slight_errors(history.layout, relation)
     drift = math.hypot(np.std(block_means(residual, max(len(rows) // 8, 1))), 0.2 * slight)
-    drift *= DRIFT * max(0.0, math.log10(SEASON / bounds.span))
+    drift *= DRIFT * max(0.0, math.log10(MONTH / bounds.span))
 
     def tail_of(statistic: int) -> Tail | None:
         values, memory = np.nan_to_num(trace[rows, statistic]), MEMORY[statistic]

@@ -1,0 +1,146 @@
+"""What raises an alarm, and what must not."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.fleets import LATER, alarms_of, fitted, later, loop, plant, scores_of
+
+HOUR = pd.Timedelta(hours=1)
+CAUSES = ["stuck", "stiction", "deadband", "actuator", "leak", "erosion", "clogging", "supply"]
+CAUSES += ["position-sensor", "flow-sensor", "pressure-sensor"]
+
+
+@functools.cache
+def plain(*roles):
+    return fitted(loop()[["time", *(roles or ("command", "position", "flow"))]])
+
+
+def live(rows=3000):
+    return loop(rows, seed=1, start=LATER)
+
+
+def steps(alarms):
+    return [alarm.event for alarm in alarms]
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+def test_an_abrupt_fault_gives_one_alarm_which_clears_after_the_repair(cause):
+    raised, cleared = alarms_of(plant(), later(f"FV-101,{cause},6h,end=18h", days=3))
+
+    assert (raised.valve, raised.alarm) == ("FV-101", cleared.alarm)
+    assert LATER + 6 * HOUR <= raised.time < LATER + 12 * HOUR
+    assert cleared.time > LATER + 18 * HOUR
+
+
+@pytest.mark.parametrize("cause", ["erosion", "stiction", "actuator"])
+def test_slow_wear_gives_one_early_alarm_that_outlasts_every_nuisance(cause):
+    wear = later(f"FV-103,{cause},1d,grow=10d", days=20, nuisances="all")
+
+    (raised,) = [alarm for alarm in alarms_of(plant(), wear) if alarm.valve == "FV-103"]
+
+    assert LATER + 24 * HOUR < raised.time < LATER + 5 * 24 * HOUR
+
+
+@pytest.mark.parametrize("drop", [(), ("running", "mode")])
+def test_healthy_valves_raise_nothing_through_every_nuisance(drop):
+    readings = later(days=40, nuisances="all", drop=drop)
+
+    assert alarms_of(plant(drop), readings) == []
+    shares = scores_of(plant(drop), readings).status.value_counts(normalize=True)
+    assert shares["off"] > 0.002
+    assert shares["healthy"] > 0.9
+
+
+@pytest.mark.parametrize("rate", [70, 125])
+def test_a_new_production_rate_is_no_fault(rate):
+    assert alarms_of(plant(), later(days=4, rates=f"6h,{rate}")) == []
+
+
+def test_a_jump_is_caught_on_its_fourth_sample_and_clears_promptly():
+    readings = live()
+    readings.loc[1000:1099, "position"] -= 8
+
+    raised, cleared = alarms_of(plain(), readings)
+
+    assert raised.time <= readings.time[1003]
+    assert abs(raised.since - readings.time[1000]) <= pd.Timedelta(seconds=30)
+    assert readings.time[1100] < cleared.time < readings.time[1250]
+
+
+@pytest.mark.parametrize("tag", ["command", "position", "flow"])
+def test_spikes_raise_nothing(tag):
+    readings = live()
+    readings.loc[[500, 1500, 1501], tag] += [40, -30, -30]
+
+    assert alarms_of(plain(), readings) == []
+
+
+def test_an_alarm_stands_through_a_shutdown_and_a_gap():
+    readings = live(6000)
+    readings.loc[500:, "position"] -= 5
+    readings.loc[1500:3000, ["command", "position", "flow"]] = 0.0
+
+    assert steps(alarms_of(plain(), readings.drop(range(4000, 5000)))) == ["raised"]
+
+
+@pytest.mark.parametrize("tag", ["position", "flow"])
+def test_a_stuck_valve_that_drives_its_command_to_the_stop_is_caught(tag):
+    readings = live()[["time", "command", tag]]
+    readings.loc[1000:, tag] = readings[tag][1000] + np.random.default_rng(0).normal(0, 0.1, 2000)
+    readings.loc[1000:, "command"] = np.minimum(readings.command[1000] + np.arange(2000), 100)
+
+    assert steps(alarms_of(plain("command", tag), readings)) == ["raised"]
+
+
+def test_a_flat_position_under_a_moving_command_is_a_failure_and_not_frozen_data():
+    readings = live()
+    readings.loc[1000:, "position"] = readings.position[1000]
+    models, readings = plain("command", "position"), readings.drop(columns="flow")
+
+    assert steps(alarms_of(models, readings)) == ["raised"]
+    assert alarms_of(models, readings, "data") == []
+
+
+@pytest.mark.parametrize(
+    ("value", "words"), [(101.0, "is frozen"), (np.nan, "is silent"), (np.inf, "bad readings")]
+)
+def test_a_dead_tag_raises_a_data_alarm_and_is_never_healthy(value, words):
+    readings = live()
+    readings.loc[1000:1999, "flow"] = readings.flow[999] if value == 101 else value
+
+    raised, cleared = alarms_of(plain(), readings, "data")
+
+    assert words in raised.message
+    assert cleared.time > readings.time[2000]
+    assert alarms_of(plain(), readings) == []
+    scores = scores_of(plain(), readings).set_index("time")
+    assert set(scores.status[readings.time[1030] : readings.time[1999]]) == {"bad-data"}
+
+
+def test_a_higher_rate_of_false_alarms_narrows_the_bounds_without_refitting():
+    rates = ("1/year", "4/year", "1/week", "1/hour")
+    flows = [replace(plant()[0], false_alarms=rate).watched()[1].limits[:4] for rate in rates]
+
+    assert (np.diff(flows, axis=0) < 0).all()
+
+
+def level_loop(rows, seed, start):
+    readings = loop(rows, seed, start).drop(columns=["position", "flow"])
+    readings["setpoint"] = 50.0
+    readings["pv"] = 50 + np.random.default_rng(seed + 9).normal(0, 0.3, rows)
+    return readings
+
+
+def test_a_held_pv_may_follow_its_setpoint_but_not_leave_it_suddenly():
+    models = fitted(level_loop(20_000, 0, LATER - 100 * HOUR))
+    moved, lost = level_loop(3000, 1, LATER), level_loop(3000, 1, LATER)
+    moved.loc[1000:, "setpoint"] += 15
+    moved.loc[1000:, "pv"] += 15 * (1 - np.exp(-np.arange(2000) / 20))
+    lost.loc[1000:, "pv"] += 15 * (1 - np.exp(-np.arange(2000) / 20))
+
+    assert alarms_of(models, moved) == []
+    assert steps(alarms_of(models, lost))[0] == "raised"
