@@ -1,5 +1,6 @@
 """What a tag means to its valve."""
 
+import functools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -37,6 +38,7 @@ class TagUse:
     auto: tuple[float, ...] | None = None
 
 
+@functools.lru_cache(1024)
 def role_named(name: str) -> str | None:
     """Return the role that a column is named after, however it is spelled."""
     spelled = re.sub(r"[\s-]+", "_", re.sub(r"[\[(].*[\])]", "", name).strip().lower())

@@ -94,7 +94,7 @@ class Router:
         for channel, use in enumerate(uses):
             names = {use.tag} if use.role in REPEATABLE else {use.tag, use.role}
             keys: set[Column] = {(use.valve, name) for name in names}
-            keys |= {(None, f"{use.valve}.{name}") for name in names}
+            keys |= {(v, f"{use.valve}.{name}") for name in names for v in (None, use.valve)}
             # A bare role cannot say which of several valves it belongs to.
             alone = use.valve == SOLE_VALVE or uses[0].valve == uses[-1].valve
             if alone or not role_named(use.tag):

@@ -13,7 +13,7 @@ PEAKS = 15  # the highest, from which the tail is extrapolated
 MOST_CLUSTERS = 60
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Tail:
     """Peaks above `level` come once a `spacing`. Raised to `power`, they pass it exponentially."""
 
@@ -31,7 +31,9 @@ class Tail:
         rarity = max(math.log(interval / self.spacing), 0.0)
         unseen = max(math.log(interval / self.span), 0.0)
         peak = math.pow(self.level**self.power + self.excess * rarity, 1 / self.power)
-        return max(peak + self.drift * unseen, self.floor, self.slight * (interval / YEAR) ** 0.25)
+        return max(
+            peak + self.drift * unseen, self.floor, self.slight * (interval / YEAR) ** (1 / 3)
+        )
 
 
 @dataclass(frozen=True)

@@ -335,7 +335,8 @@ def _decide(
         state["stuck_at"], state["moved"] = row["measured"], not relation["driven"]
     state["moved"] |= abs(row["measured"] - state["stuck_at"]) > 0.25 * bounds[JUMP]
 
-    quick = max(jump, values[FAST_MEAN] / bounds[FAST_MEAN])
+    fast = abs(state["mean"][FAST_MEAN]) if state["sudden"] else values[FAST_MEAN]
+    quick = max(jump, fast / bounds[FAST_MEAN])
     loud = quick > (1 if state["sudden"] or state["loud"] > 0 else LOUD)
     state["loud"] = SUDDEN if loud else state["loud"] - 1
     state["blatant"] |= quick > LOUD

@@ -14,7 +14,7 @@ SYMPTOMS = 7
 QUICK = 24  # samples for which the quick part of a healthy scatter lasts
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Scatter:
     """A symptom's healthy mean, and the variances of its three parts."""
 
@@ -24,7 +24,7 @@ class Scatter:
     slow: float = 1.0  # lasting for hours
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Line:
     """A pressure against the flow: level + loss × (flow / typical flow)²."""
 
@@ -32,7 +32,7 @@ class Line:
     loss: float = 0.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Norms:
     scatters: tuple[Scatter | None, ...] = (None,) * SYMPTOMS  # None where the tags do not show it
     inlet: Line = Line()

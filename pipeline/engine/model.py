@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pipeline.align.layout import Layout
 from pipeline.detection import rate
 from pipeline.detection.bounds import Bounds
-from pipeline.detection.detector import Watched
+from pipeline.detection.detector import ROUGHNESS, Watched
 from pipeline.diagnosis.norms import Norms
 from pipeline.models.relation import Relation
 
@@ -63,14 +63,18 @@ class ValveModel:
     def watched(self) -> list[Watched]:
         """Share the valve's false alarms equally among its relations."""
         # A relation's means rise together, and so do its spreads. A supply is far from its bounds.
-        shares = 2 * max(sum(watch.relation.kind != "supply" for watch in self.watches), 1)
+        shares = sum(
+            1 + any(watch.bounds.tails[ROUGHNESS:])
+            for watch in self.watches
+            if watch.relation.kind != "supply"
+        )
         interval = rate.interval_of(self.false_alarms)
         return [
             Watched(
                 watch.relation,
                 watch.bounds,
                 [
-                    tail.bound(shares * interval) if tail else math.inf
+                    tail.bound(max(shares, 1) * interval) if tail else math.inf
                     for tail in watch.bounds.tails
                 ],
                 self.layout.period,

@@ -62,19 +62,16 @@ class Predictor:
         self.first_relation = offsets(len(relations) for _, relations in valves)
         relations = [(layout.period, one) for layout, some in valves for one in some]
         remainders = [relation.remainder for _, relation in relations]
-        numbers = [
-            np.concatenate([r.weights, r.bias, r.basis.T.ravel(), r.covariance.ravel()])
-            for r in remainders
-        ]
+        numbers = [(r.weights, r.bias, r.basis.T.ravel(), r.covariance.ravel()) for r in remainders]
         inputs = [_inputs(relation) for _, relation in relations]
-        places = offsets(map(len, inputs)), offsets(map(len, numbers))
+        places = offsets(map(len, inputs)), offsets(sum(map(len, some)) for some in numbers)
         self.relations = records(RELATION, map(_relation, relations, *places))
-        self.numbers = np.concatenate(numbers)
+        self.numbers = np.concatenate([part for some in numbers for part in some])
         self.inputs = np.array([row for rows in inputs for row in rows], INPUT)
         self.state = np.zeros(len(self.relations), RELATION_STATE)
         self._counts = np.diff(self.first_relation)
-        self._features = np.empty(self.relations["features"].max())
         self._extender = Extender(self.first_relation, [relation for _, relation in relations])
+        self._features = np.empty(2 * self.relations["features"].max())
 
     def predict(self, samples: Samples) -> Predictions:
         counts = self._counts[samples.valve]
@@ -279,11 +276,15 @@ def _add_remainder(
         total += numbers[weights + feature] * features[feature]
     if relation["has_variance"]:
         variance, covariance = relation["variance"], basis + relation["inputs"] * count
+        # Row by row into separate sums, which the processor can add several at a time.
+        paired = features[count : 2 * count]
+        paired[:] = 0.0
         for one in range(count):
-            paired = 0.0
+            line, weight = numbers[covariance + one * count :], features[one]
             for other in range(count):
-                paired += numbers[covariance + one * count + other] * features[other]
-            variance += paired * features[one]
+                paired[other] += weight * line[other]
+        for one in range(count):
+            variance += paired[one] * features[one]
         doubt += 2 * math.sqrt(max(variance, 0.0))
     row["expected"] += total
     row["below"] += doubt

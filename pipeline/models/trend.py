@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
-from scipy.signal import lfilter
+import scipy
 
 from pipeline.align.layout import ABSENT
 from pipeline.compiled import Array
@@ -51,7 +51,7 @@ def lagged(driver: Array, delay: float, lag: float) -> Array:
     """The reference for the compiled delay and lag, over an unbroken series."""
     whole = int(delay)
     taps = np.r_[np.zeros(whole), 1 - (delay - whole), delay - whole] / (1 + lag)
-    moved: Array = lfilter(taps, [1, -lag / (1 + lag)], driver - driver[0]) + driver[0]
+    moved: Array = scipy.signal.lfilter(taps, [1, -lag / (1 + lag)], driver - driver[0]) + driver[0]
     return moved
 
 
@@ -115,7 +115,7 @@ def fit_dynamics(trend: Trend, driver: Array, target: Array, longest_lag: float)
     errors = {pair: error(pair) for pair in product(DELAYS, lags)}
     good = [pair for pair, value in errors.items() if value <= 1.01 * min(errors.values())]
     delay, lag = min(good, key=sum)
-    motion = lfilter([1], [1, -fading(lag, delay)], np.abs(np.diff(driver)))
+    motion = scipy.signal.lfilter([1], [1, -fading(lag, delay)], np.abs(np.diff(driver)))
     usual = float(np.quantile(motion, 0.95))
     return replace(trend, delay=float(delay), lag=float(lag), usual_motion=usual)
 

@@ -1,5 +1,6 @@
 """Keeps each valve's tags and the versions of its model."""
 
+import functools
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -196,7 +197,13 @@ def _from_numpy(value: Any) -> Any:
 
 def _to_numpy(_: type, value: Any) -> Any:
     shape, data = value
-    return np.frombuffer(data, "<f8").reshape(shape)
+    return np.ndarray(shape, "<f8", data) if data else _empty(*shape)
+
+
+@functools.cache
+def _empty(*shape: int) -> Any:
+    """Most arrays of most models are empty, and a large fleet has many."""
+    return np.ndarray(shape, "<f8", b"")
 
 
 _DECODER = msgspec.msgpack.Decoder(ValveModel, dec_hook=_to_numpy)
