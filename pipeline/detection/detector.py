@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.align.grid import Samples
-from pipeline.align.layout import ABSENT
 from pipeline.clock import DAY, HOUR
 from pipeline.compiled import Array, Record, compiled, fields, offsets, records
 from pipeline.detection.bounds import Bounds
@@ -45,7 +44,7 @@ RELATION = fields(
     **dict.fromkeys(("usual_roughness", "usual_step", "blind"), float),
     **dict.fromkeys(("period", "short_wait", "long_wait"), int),
     settling=int,  # the most samples that a loop takes to recover from a stop or from saturation
-    driven=bool,
+    commanded=bool,
     two_sided=bool,
 )
 STATE = fields(
@@ -98,6 +97,7 @@ class Watched(NamedTuple):
     limits: Sequence[float]  # of each statistic, at the chosen rate; infinite if unused
     period: int
     interval: float = math.inf  # between false alarms
+    commanded: bool = False  # it is predicted from the command
 
 
 class Detector:
@@ -136,7 +136,7 @@ def _relation(watched: Watched) -> dict[str, Any]:
         "bounds": watched.limits,
         "sign": -1.0 if watched.relation.kind == "supply" else 0.0,
         "period": period,
-        "driven": watched.relation.trend.driver != ABSENT and not held,
+        "commanded": watched.commanded,
         "two_sided": watched.relation.kind != "signal",
         "settling": max(HOUR // period, 20) if held else 0,
         "blind": max(2 * watched.limits[JUMP], BLIND * watched.relation.typical),
@@ -332,7 +332,7 @@ def _decide(
 
     # A command that sweeps past a stuck stem agrees with it for a while, and proves nothing.
     if jump > 1:
-        state["stuck_at"], state["moved"] = row["measured"], not relation["driven"]
+        state["stuck_at"], state["moved"] = row["measured"], not relation["commanded"]
     state["moved"] |= abs(row["measured"] - state["stuck_at"]) > 0.25 * bounds[JUMP]
 
     fast = abs(state["mean"][FAST_MEAN]) if state["sudden"] else values[FAST_MEAN]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from pipeline.align.layout import Layout
+from pipeline.align.layout import ABSENT, Layout
 from pipeline.detection import rate
 from pipeline.detection.bounds import Bounds
 from pipeline.detection.detector import ROUGHNESS, Watched
@@ -79,6 +79,7 @@ class ValveModel:
                 ],
                 self.layout.period,
                 interval,
+                commanded=watch.relation.trend.driver == self.layout.slot("command") != ABSENT,
             )
             for watch in self.watches
         ]
