@@ -1,6 +1,8 @@
 """What each column of a table holds, judged by its name and its first cells."""
 
+import itertools
 import re
+from collections.abc import Callable, Iterable
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,14 +17,18 @@ from connectors.files.times import CLOCK, DATE, MOMENT, is_count
 from connectors.words import word_code
 
 SAMPLE = 40
+_VERDICT = re.compile(r"(?i)(?:good|bad|uncertain).*|gut|schlecht")
+_HALF_OF_DAY = re.compile(r"(?i)[ap]\.?m\.?")
 
 
 class Columns:
     """A table's columns, which are taken one by one as their meaning is found."""
 
-    def __init__(self, header: Header, grid: Grid) -> None:
-        self.header, self.grid = header, grid
-        self.names = header.names
+    def __init__(
+        self, header: Header, grid: Grid, whole_column: Callable[[int], Iterable[pa.Array]]
+    ) -> None:
+        self.header, self.grid, self._whole_column = header, grid, whole_column
+        self.names = list(header.names)
         self.keys = [names.key(name) for name in header.names]
         self.free = dict.fromkeys(range(len(self.names)))
         self.kinds: dict[int, str] = {}  # of the columns that hold times
@@ -50,6 +56,19 @@ class Columns:
         )
         return bool(sample) and not valued and not all(map(is_quality_word, sample))
 
+    def variety(self, index: int) -> tuple[bool, int]:
+        """Rank a column of text by how well it could tell tags apart."""
+        return self.mostly(index, names.INSTRUMENT), len(pc.unique(self.grid.column(index)))
+
+    def varies(self, index: int) -> bool:
+        """Say whether a column names a second instrument anywhere in the file."""
+        seen: set[str] = set()
+        for cells in itertools.chain([self.grid.column(index)], self._whole_column(index)):
+            seen.update(filter(names.INSTRUMENT.match, map(tidy, pc.unique(cells).to_pylist())))
+            if len(seen) > 1:
+                return True
+        return False
+
     def take(self, known: list[str], labels: bool = False) -> int | None:
         for index in self.named(known):
             if not labels or not any(re.fullmatch(r"-?\d+[.,]\d+", t) for t in self.sample(index)):
@@ -76,7 +95,10 @@ class Columns:
                 stamps.append([index])
         if len(stamps) == 1 and kinds[stamps[0][0]] == "date" and len(stamps[0]) == 1:
             stamps[0] += self._distant_clock(kinds)
-        for index in [*kinds, *(stamps[0] if stamps else ())]:
+        for stamp in stamps:
+            if self.mostly(stamp[-1] + 1, _HALF_OF_DAY):
+                stamp.append(stamp[-1] + 1)
+        for index in itertools.chain(kinds, *stamps):
             self.free.pop(index, None)
         return stamps
 
@@ -129,11 +151,15 @@ class Columns:
 
         return max(stamps, key=merit)
 
-    def take_qualities(self) -> list[int]:
-        found = [index for index in self.named(names.QUALITY) if self.is_quality(index)]
-        for index in found:
-            del self.free[index]
-        return found
+    def qualities(self) -> list[int]:
+        """List a long table's quality columns, best first: by name, or else by their words."""
+        found = self.named(names.QUALITY) or [
+            index
+            for index in self.free
+            if (names.QUALITY_SUFFIX.search(self.names[index]) and self.is_quality(index))
+            or self.mostly(index, _VERDICT)
+        ]
+        return sorted(found, key=lambda index: not self.sample(index))
 
     def is_quality(self, index: int) -> bool:
         """Tell a quality from a flow called Q, or a pump's status."""

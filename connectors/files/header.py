@@ -145,6 +145,7 @@ def _above_first_dates(rows: list[list[str]], enough: int) -> tuple[Header, int]
 def _choose(rows: list[list[str]], readings: list[list[str]], time: int) -> Header:
     """Pick the row that names the tags, out of those above the first reading."""
     rows = [row for row in rows if any(row) and not any(map(_is_moment, row))]
+    rows = [row for row in rows if names.key(row[time]) != "numberofvalues"] or rows  # PI DataLink
     used = {i for row in readings[:5] for i, cell in enumerate(row) if cell and i != time}
 
     def merit(row: list[str]) -> tuple[object, ...]:
@@ -165,6 +166,7 @@ def _choose(rows: list[list[str]], readings: list[list[str]], time: int) -> Head
     if not names.is_time(chosen[time]) and names.key(chosen[time]) in names.TAG:
         chosen[time] = "time"  # the row's label, as in Tag, FT101, FT102
     _name_from_neighbours(chosen, rows[:index], rows[index + 1 :], used, time)
+    _name_from_title(chosen, rows[:index])
     unit_rows = [row for row in rows if _is_units(row, time) and row is not rows[index]]
     units = {i: cell.strip("[]()") for row in unit_rows[:1] for i, cell in enumerate(row) if cell}
     return Header(chosen, units, time)
@@ -188,6 +190,17 @@ def _name_from_neighbours(
         for i in used:
             if below[0][i] and not names.is_time(chosen[i]):
                 chosen[i] = f"{chosen[i]}.{below[0][i]}"
+
+
+def _name_from_title(chosen: list[str], above: list[list[str]]) -> None:
+    """Name a lone Value column after a title such as `Tag: FT101`, as reports list tag by tag."""
+    own = [i for i, cell in enumerate(chosen) if cell and not names.is_time(cell)]
+    own = [i for i in own if names.key(chosen[i]) not in names.QUALITY + names.UNIT]
+    if len(own) == 1 and names.key(chosen[own[0]]) in names.VALUE:
+        for row in above:
+            label, _, tag = (part.strip() for part in row[0].rpartition(": "))
+            if names.key(label) in names.TAG or (not label and names.INSTRUMENT.fullmatch(tag)):
+                chosen[own[0]] = tag
 
 
 def _is_units(row: list[str], time: int) -> bool:

@@ -10,10 +10,12 @@ import pyarrow as pa
 from connectors.errors import ReadError
 from connectors.files import names
 from connectors.files.columns import Columns
-from connectors.files.grid import Grid
-from connectors.files.header import Header, NoReadingsError
+from connectors.files.header import NoReadingsError
+from connectors.files.numbers import NUMBER
 from connectors.files.options import Context
 from connectors.files.quality import is_quality_word
+
+_PARAMETER = re.compile(r"[A-Z_./]{2,20}|(?i:op|out(?:put)?|pv|sp|setpoint|mode)")
 
 
 @dataclass
@@ -30,7 +32,7 @@ class Series:
 class Group:
     """Columns that share their times."""
 
-    time: list[int]  # one column, or a date and a clock
+    time: list[int]  # one column, or a date and a clock; perhaps then AM or PM
     series: list[Series]
 
 
@@ -43,9 +45,9 @@ class Layout:
     milliseconds: int | None = None
 
 
-def find_layout(header: Header, grid: Grid, context: Context) -> Layout:
+def find_layout(table: Columns, context: Context) -> Layout:
     """Work out a table's shape from its names and first rows."""
-    table = Columns(header, grid)
+    header = table.header
     stamps = table.stamps()
     if not stamps or (
         {"start", "end"} <= set(table.keys) and not any(map(names.is_time, header.names))
@@ -70,24 +72,35 @@ def _long(table: Columns, stamps: list[list[int]]) -> Layout | None:
     values = table.named(["v"] if terse else names.VALUE)
     if not values or len({table.keys[i] for i in values}) < len(values):
         return None
-    spoken_for = [*values, *table.named(names.QUALITY + names.UNIT + names.DESCRIPTION)]
-    texts = [i for i in table.free if i not in spoken_for and table.names[i] and table.is_text(i)]
+    qualities = [index for index in table.qualities() if index not in values]
+    spoken_for = [*values, *qualities, *table.named(names.UNIT + names.DESCRIPTION)]
+    if not (tag := _tag_columns(table, [i for i in table.free if i not in spoken_for])):
+        return None
+    flags = [i for i in qualities[1:] if table.keys[i] in ("questionable", "good", "isgood")]
+    series = Series("value", values[0], qualities[:1] + flags, values[1:])
+    return Layout([Group(table.main(stamps), [series])], tag=tag, unit=table.take(names.UNIT))
+
+
+def _tag_columns(table: Columns, columns: list[int]) -> list[int]:
+    """Find the columns that between them name each line's tag."""
+    texts = [index for index in columns if table.names[index] and table.is_text(index)]
+    texts.sort(key=table.variety, reverse=True)
     named = sorted(
         table.named(names.TAG), key=lambda i: not table.is_text(i) and table.keys[i] != "tag"
     )
     if named and table.keys[named[0]] == "id" and not table.is_text(named[0]):
         sample = table.sample(named[0])
         named = texts or (named if len(set(sample)) < len(sample) else [])
-    if not (tag := (named or texts)[:1]):
-        return None
-    if table.keys[tag[0]] == "field":  # InfluxDB names a series by all its other columns
-        others = [i for i in table.free if i not in spoken_for + tag and table.sample(i)]
+    tag = (named or texts)[:1]
+    if tag and table.keys[tag[0]] == "field":  # InfluxDB names a series by all its other columns
+        others = [i for i in columns if i not in tag and table.sample(i)]
         others = [i for i in others if not names.ROW_NUMBER.fullmatch(table.keys[i])]
-        tag = sorted(others, key=lambda i: (table.keys[i] != "measurement", table.keys[i])) + tag
-    qualities = sorted(table.named(names.QUALITY), key=lambda i: not table.sample(i))
-    flags = [i for i in qualities[1:] if table.keys[i] in ("questionable", "good", "isgood")]
-    series = Series("value", values[0], qualities[:1] + flags, values[1:])
-    return Layout([Group(table.main(stamps), [series])], tag=tag, unit=table.take(names.UNIT))
+        return sorted(others, key=lambda i: (table.keys[i] != "measurement", table.keys[i])) + tag
+    parameter = [index for index in table.named(names.PARAMETER) if index in texts][:1]
+    owner = [i for i in named + texts if i not in parameter and table.mostly(i, names.INSTRUMENT)]
+    if parameter and owner and table.mostly(parameter[0], _PARAMETER):
+        return owner[:1] + parameter
+    return tag
 
 
 def _pairs(table: Columns, stamps: list[list[int]], context: Context) -> Layout | None:
@@ -140,7 +153,9 @@ def _wide(table: Columns, stamps: list[list[int]], context: Context) -> Layout:
         return Layout([Group(time, measured)], tag=[owner], unit=table.take(names.UNIT))
     if len(series) == 1 and series[0].name.lower() == "value" and "valve" not in table.keys:
         series[0].name = context.name
-        context.account.assume("a lone Value column is the tag that its file is named after")
+        context.account.assume(
+            "a lone Value column is the tag that its file or sheet is named after"
+        )
     return Layout([Group(time, series)], valve=owner)
 
 
@@ -157,6 +172,13 @@ def _unnamed_owner(table: Columns, time: list[int], columns: list[int]) -> int |
     texts = [index for index in columns if table.is_text(index)]
     if not texts or len(set(table.keys) & set(names.VALVE)):
         return None
+    measured = [index for index in columns if table.mostly(index, NUMBER)]
+    measured = [index for index in measured if table.keys[index] not in names.QUALITY]
+    # One column of numbers that is named after no instrument belongs to those named beside it.
+    best = max(texts, key=table.variety)
+    lone = len(measured) == 1 and not re.search(r"\d", table.keys[measured[0]])
+    if lone and table.mostly(best, names.INSTRUMENT) and table.varies(best):
+        return best
     head = table.grid[:2000]
     times = list(
         zip(*(head.column(index).cast(pa.string()).to_pylist() for index in time), strict=True)
@@ -184,7 +206,8 @@ def _series(table: Columns, columns: list[int], context: Context) -> list[Series
     qualities: dict[int, list[int]] = {index: [] for index in columns if index not in bare}
     for index in list(qualities):
         stem = names.QUALITY_SUFFIX.sub("", re.sub(r"[()\[\]]", "", table.names[index]))
-        if stems.get(stem, index) != index and stems[stem] in qualities and table.is_quality(index):
+        suffixed = stem != table.names[index] and stems.get(stem, index) != index
+        if suffixed and stems[stem] in qualities and table.is_quality(index):
             qualities[stems[stem]].append(index)
             table.names[stems[stem]] = _without_value_suffix(table.names[stems[stem]])
             del qualities[index]

@@ -19,6 +19,7 @@ VALUE_SUFFIX = re.compile(r"(?i)(?:^|[\s._:/-]+)(?:value ?y?|val|wert|valeur|val
 QUALITY_SUFFIX = re.compile(
     r"(?i)(?:[\s._:/-]+(?:q|qual|status|sts|flags?)|[\s._:/-]*(?:quality|qualität|confidence))$"
 )
+INSTRUMENT = re.compile(r"\S*(?<![A-Za-z])(?!LOT|RUN)[A-Z]{2,5}[_-]?\d\S*")  # such as 21FT-101.PV
 
 
 def _keys(listed: str) -> list[str]:
@@ -30,15 +31,16 @@ VALVE = _keys("valve valveid valvename valvetag ventil vanne asset equipment loo
 TAG = _keys(
     "tag tagname tagpath varname field pointname point pipoint itemname itemid item variable"
     " variablename signal signalname sensor sensorname sensorid channel parameter metric attribute"
-    " role messstelle name displayname nodeid path tagid tagindex id"
+    " role messstelle messpunkt name displayname nodeid path tagid tagindex id"
 )
+PARAMETER = _keys("field parameter attribute metric")  # of a tag that another column names
 VALUE = _keys(
     "value varvalue val wert messwert valeur valor valore значение reading floatvalue doublevalue"
     " numericvalue intvalue vvalue stringvalue"
 )
 QUALITY = _keys(
     "opcquality quality qualitycode dataquality qualität qualitaet qualité calidad qualitydetail"
-    " qualitystring qualitytext qualityflag qual statuscode status confidence validity valid"
+    " güte qualitystring qualitytext qualityflag qual statuscode status confidence validity valid"
     " isvalid good isgood questionable bad isbad dataintegrity flag flags q"
 )
 UNIT = _keys("unit units uom engunits engineeringunits unitofmeasure eu einheit unité unidad")

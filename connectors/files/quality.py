@@ -35,6 +35,8 @@ def known_meaning(column: str, others: Collection[str]) -> Meaning | None:
         return "Wonderware quality, in which 0 is good", lambda code: code == 0
     if column == "status" and {"name", "ts", "value"} <= set(others):
         return "IP.21 status, in which 0 is good", lambda code: code == 0
+    if column == "status" and "millitm" in others:
+        return "FactoryTalk status, in which a blank is good", lambda code: code == 0
     if column in ("good", "isgood", "valid", "isvalid"):
         return f"a {column} flag, in which 0 is bad", lambda code: code != 0
     if column in _FLAGS_TROUBLE:
@@ -61,6 +63,7 @@ class Quality:
         self._meaning = meaning
         self._whole_column = whole_column
         self._seen: set[int | str] = set()  # codes whose meaning nothing gives
+        self._blanks = False  # whether some readings have no code
         self._looked_ahead = False
 
     def bad(self, cells: pa.Array, lines: Integers, present: Mask) -> Mask:
@@ -69,6 +72,8 @@ class Quality:
         codes = [_code(text) for text in encoded.dictionary.to_pylist()]
         rows = encoded.indices.to_numpy()
         counts = np.bincount(rows[present], minlength=len(codes))
+        if "" in codes and counts[codes.index("")]:
+            self._blanks = True
         good = self._judge(codes, lambda index: int(lines[np.argmax(rows == index)]))
         for index in np.flatnonzero(~good)[:100]:
             self._context.account.bad(f"quality {str(codes[index])[:40]}", counts[index])
@@ -108,6 +113,8 @@ class Quality:
         given = self._context.options.good_quality
         if not given:
             self._seen.update(unknown[:100])
+            if self._blanks and isinstance(unknown[0], str):
+                self._seen.add("blank")  # a mark on only some readings is not one code throughout
             if len(self._seen) == 1 and self._context.saved.good_quality and not self._looked_ahead:
                 self._looked_ahead = True
                 for cells in self._whole_column():

@@ -3,7 +3,6 @@
 import functools
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 
 from connectors.errors import ReadError
 from connectors.files import names
+from connectors.files.columns import Columns
 from connectors.files.dates import Calendar
 from connectors.files.grid import Grid, Integers, Mask, mask, tidy
 from connectors.files.header import Header
@@ -19,11 +19,15 @@ from connectors.files.numbers import NUMBER, Numbers
 from connectors.files.options import Context
 from connectors.files.quality import Quality, known_meaning
 from connectors.files.times import Clock, dates_in, zone_in
-from connectors.files.zones import NO_TIME
+from connectors.files.zones import NO_TIME, SECOND
 from connectors.words import word_code
 
 TIME = pa.timestamp("us", "UTC")
 NO_TIME_REASON = "no readable time"
+LOST_SECONDS = (
+    "lines of the same minute are of one time (if a spreadsheet dropped their seconds, use the"
+    " original export)"
+)
 _READING = re.compile(
     r"(?i)^\W*\d[\d.,'\s]*(?:e.?\d+|\S{0,10})$"  # a number, perhaps with its unit
     r"|bad|fail|time.?out|error|shutdown|scan off|data|created|configure|^#|^(?:n/?a|null|nan)$"
@@ -46,7 +50,7 @@ class Reader:
         self._context = context
         self._header = header
         self._again = again
-        self._layout = find_layout(replace(header, names=list(header.names)), first, context)
+        self._layout = find_layout(Columns(header, first, self._whole_column), context)
         groups = self._layout.groups
         calendar = Calendar(context, lambda: dates_in(self._all_times()))
         self._clocks = [
@@ -99,13 +103,16 @@ class Reader:
             if len(grid):
                 times = clock.read(self._time(grid, group), grid.lines, _owners(labels))
                 timed |= (keep := times != NO_TIME)
+                if not labels and _lack_seconds(times[:200]):
+                    self._context.account.assume(LOST_SECONDS)
                 if (keep := keep & named).any():
                     tables.append(self._table(grid, group, times, labels, keep))
 
         account = self._context.account
         account.used += int(np.count_nonzero(timed & named))
         if not (timed & named).all():
-            filled = _any_match(grid.filter(~timed).columns, r"\S")
+            self._refuse_other_separator(timeless := grid.filter(~timed))
+            filled = _any_match(timeless.columns, r"\S")
             aside |= {"blank": int((~filled).sum()), NO_TIME_REASON: int(filled.sum())}
             aside["no tag or valve"] = int((timed & ~named).sum())
         for reason, lines in aside.items():
@@ -155,16 +162,25 @@ class Reader:
                     " this line. Start it on a new line."
                 )
 
+    def _refuse_other_separator(self, timeless: Grid) -> None:
+        unsplit = _any_match(timeless.columns[:1], r'^"?\d.*\d:\d\d[^;\t|,]*(?:,\d+)?[;\t|,]"?-?\d')
+        if self._context.separator and np.count_nonzero(unsplit) > 2:
+            raise ReadError(
+                f"line {timeless.lines[np.argmax(unsplit)]}: these readings have another separator"
+                " than the rest. Give each export as a file of its own."
+            )
+
     def _title(self, index: int) -> str:
         return " ".join(filter(None, [self._header.names[index], self._header.units.get(index)]))
 
     def _time(self, grid: Grid, group: Group) -> pa.Array:
         if len(group.time) == 1:
             return grid.column(group.time[0])
-        day, clock = (grid.column(index).cast(pa.string()) for index in group.time)
+        day, *clock = (grid.column(index).cast(pa.string()) for index in group.time)
         days = day.dictionary_encode()  # a spreadsheet gives a date the time of midnight
         bare = pc.replace_substring_regex(days.dictionary, r"[ T]00:00:00[.0Z]*$|\s+$", "")
-        return pc.binary_join_element_wise(bare.take(days.indices), pc.utf8_trim(clock, ' "'), " ")
+        clock = [pc.utf8_trim(part, ' "') for part in clock]
+        return pc.binary_join_element_wise(bare.take(days.indices), *clock, " ")
 
     def _values(self, grid: Grid, series: Series) -> pa.Array:
         cells = grid.column(series.value)
@@ -233,6 +249,11 @@ class Reader:
         for header, grid in self._again():
             if header.names == self._header.names:
                 yield grid.column(index)
+
+
+def _lack_seconds(times: Integers) -> bool:
+    times = times[times != NO_TIME]
+    return not (times % (60 * SECOND)).any() and 3 * len(np.unique(times)) < len(times) > 10
 
 
 def _owners(labels: dict[str, pa.Array]) -> Callable[[Integers], list[object]]:

@@ -48,7 +48,7 @@ def tables_of(
     In a table that a person `typed`, a short last line is no sign of damage.
     """
     if format_of(path, context) == "xlsx":
-        yield from sheets(path)
+        yield from sheets(path, context)
     else:
         blocks = text_blocks(path, context)
         yield split(blocks if typed else whole_lines(blocks, context), known, context)

@@ -91,6 +91,8 @@ def write_tags(path: str | Path, rows: Iterable[Mapping[str, Any]]) -> None:
     writer.writerow(columns)
     writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
     content = text.getvalue().encode("utf-8-sig")  # Excel needs the mark to see UTF-8
+    if path.suffix.lower().startswith(".xls"):
+        raise ReadError(f"The tags file is written as CSV. Name it {path.stem}.csv.")
     if not path.parent.is_dir():
         raise ReadError(f"There is no folder {path.parent} for the tags file.")
     if path.is_file() and path.stat().st_size and not _holds(path, content):

@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from connectors.errors import ReadError
-from connectors.files import limits
+from connectors.files import limits, names
 from connectors.files.grid import Grid, from_rows
+from connectors.files.options import Context
 
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, SyntaxError, TypeError, ValueError)
+_UNTITLED = re.compile(r"(?i)(?:sheet|tabelle|feuil|hoja|foglio|blad|лист|data) ?\d*")
 
 
-def sheets(path: Path) -> Iterator[Iterator[Grid]]:
+def sheets(path: Path, context: Context) -> Iterator[Iterator[Grid]]:
     """Yield each sheet's grids, with cells as the text of a clean CSV file."""
     import openpyxl
 
@@ -32,8 +34,17 @@ def sheets(path: Path) -> Iterator[Iterator[Grid]]:
                 book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         except (*DAMAGE, OSError) as error:
             raise ReadError(f"This cannot be read as an xlsx workbook: {error}.") from error
+        stem = context.name
         for sheet in book.worksheets:
+            context.name = _tag_of(sheet.title, stem) if len(book.worksheets) > 1 else stem
             yield from_rows(_rows(sheet))
+
+
+def _tag_of(title: str, stem: str) -> str:
+    """Name a sheet's lone Value column, so that a sheet for each tag does not become one tag."""
+    if _UNTITLED.fullmatch(title):
+        return stem
+    return title if names.INSTRUMENT.fullmatch(title) else f"{stem}.{title}"
 
 
 def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:

@@ -93,3 +93,11 @@ def test_an_input_is_never_overwritten(tmp_path):
     for given in source, tmp_path:
         assert run(given, "--out", source).exit_code == 2
     assert source.read_text() == text
+
+
+def test_parquet_is_not_written_under_the_name_of_another_format(tmp_path):
+    source = tmp_path / "in.csv"
+    source.write_text(f"time,A\n{START},1.5\n")
+    result = run(source, "--out", tmp_path / "out.csv")
+    assert result.exit_code == 2
+    assert "out.parquet" in result.output

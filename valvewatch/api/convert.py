@@ -7,6 +7,7 @@ from connectors.account import Account
 from connectors.errors import ReadError
 from connectors.files import Files
 from connectors.files import ReadOptions as ReadOptions
+from connectors.files.folder import EXPORT
 from connectors.files.long_parquet import write_long
 
 
@@ -20,6 +21,8 @@ def convert(
     source, out = Files(files, reading), Path(out)
     if out.exists() and any(path.exists() and out.samefile(path) for path in source.paths):
         raise ReadError(f"{out} is one of the files to convert. Give --out another name or folder.")
+    if EXPORT.search(out.name) and out.suffix.lower() not in (".parquet", ".pq"):
+        raise ReadError(f"--out is written as Parquet. Name it {out.with_suffix('.parquet').name}.")
     if not out.parent.is_dir():
         raise ReadError(f"There is no folder {out.parent} for --out.")
     repeats, conflicts = write_long(source, out)
