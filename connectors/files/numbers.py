@@ -31,8 +31,10 @@ NUMBER = re.compile(rf"{_POINT}|{_COMMA}")
 class Numbers:
     """Reads the numbers of one file, which show between them what its decimal mark is."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, typed: bool = False) -> None:
         self._context = context
+        # No person types 1.000 for one, and a spreadsheet with a decimal comma means a thousand.
+        self._wary = typed and context.separator in (";", "\t")
         self._mark: str | None = None
 
     def learn_mark(self, columns: Sequence[pa.Array]) -> None:
@@ -61,7 +63,7 @@ class Numbers:
             if pc.any(pc.match_substring(cells, ".")).as_py():
                 return None
             cells = pc.replace_substring(cells, ",", ".")
-        elif self._mark is None and self._context.separator == ";":
+        elif self._mark is None and (self._wary or self._context.separator == ";"):
             return None
         try:
             cells[:8].cast(pa.float64())  # a failing cast is slow, so try a few first
@@ -100,6 +102,8 @@ class Numbers:
 
     def _customary(self, texts: pa.Array, example: str) -> str | None:
         """Return the mark where every number is like 1,234, if the file leaves no real doubt."""
+        if self._wary:
+            return None
         if self._context.separator != ";":
             return "." if "." in example else None
         if pc.any(pc.match_substring_regex(texts, r"^-?\d{3}$")).as_py():

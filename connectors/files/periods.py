@@ -13,7 +13,7 @@ from connectors.files.dates import Calendar
 from connectors.files.options import NO_OPTIONS, Context, ReadOptions
 from connectors.files.records import Record, literal, numbers_in, read_records
 from connectors.files.source import naming
-from connectors.files.times import Clock, dates_in
+from connectors.files.times import Clock, dates_in, zone_in
 from connectors.files.zones import NO_TIME
 
 COLUMNS = {
@@ -40,7 +40,10 @@ def read_periods(
             return []
         texts = {name: pa.array([row[name] for _, row in records]) for name in ("start", "end")}
         calendar = Calendar(context, lambda: dates_in(texts.values()))
-        starts, ends = (_times(texts[name], records, Clock(context, calendar)) for name in texts)
+        starts, ends = (
+            _times(texts[name], records, Clock(context, calendar, zone_in(context.units[name])))
+            for name in texts
+        )
         sizes = numbers_in(records, ["size"], context)["size"]
         periods = []
         for (line, row), start, end, size in zip(records, starts, ends, sizes, strict=True):

@@ -1,6 +1,7 @@
 """Small tables that people type, with named columns: the tags file and lists of periods."""
 
 import difflib
+import itertools
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -13,6 +14,7 @@ from connectors.files import limits, names
 from connectors.files.numbers import Numbers
 from connectors.files.options import Context
 from connectors.files.source import tables_of
+from connectors.files.times import CLOCK, DATE
 
 Record = tuple[int, dict[str, str]]  # a line, and its cells by column
 
@@ -23,7 +25,10 @@ _NAMES = {"valve", "tag", "unit"}
 def read_records(
     path: Path, columns: Mapping[str, str], required: Collection[str], context: Context
 ) -> list[Record]:
-    """Read the rows below the header. `columns` gives each column's other names."""
+    """Read the rows below the header. `columns` gives each column's other names.
+
+    `context.units` receives each column's header, which may name a time zone.
+    """
     known = {
         names.key(n): name for name, others in columns.items() for n in (name, *others.split())
     }
@@ -35,19 +40,20 @@ def read_records(
         return {known[key] for cell in row if (key := names.key(cell)) in known}
 
     for grids in tables_of(path, context, lambda cell: names.key(cell) in known, typed=True):
-        header: dict[str, int] = {}
+        header: dict[str, list[int]] = {}
         width = 0
         for grid in grids:
             for line, row in zip(grid.lines.tolist(), grid.rows(), strict=True):
                 if (not header or row[0] not in ("", "#")) and named(row) >= set(required):
                     header, found = _header(row, line, known), True
+                    context.units |= {name: row[own[0]] for name, own in header.items()}
                     width = max(i for i, cell in enumerate(row) if cell) + 1
                 elif not header:
                     nearest = max(nearest, (line, row), key=lambda r: (len(named(r[1])), any(r[1])))
                 elif sum(map(bool, row)) and not re.match(r"#(?:\s|$)|#\w.* ", row[0]):
                     if any(re.fullmatch(r"[\d.]+", cell) for cell in row[width:]):
                         raise ReadError(f"line {line}: there are more cells than the header has.")
-                    cells = {name: row[i] if i < len(row) else "" for name, i in header.items()}
+                    cells = {name: _cell(row, own) for name, own in header.items()}
                     for name in cells.keys() - _NAMES:
                         cells[name] = "" if cells[name].lower() in NOTHING else cells[name]
                     records.append((line, dict.fromkeys(columns, "") | cells))
@@ -67,14 +73,14 @@ def read_records(
     return [record for record in records if any(record[1].values())]
 
 
-def _header(row: list[str], line: int, known: Mapping[str, str]) -> dict[str, int]:
-    header: dict[str, int] = {}
+def _header(row: list[str], line: int, known: Mapping[str, str]) -> dict[str, list[int]]:
+    header: dict[str, list[int]] = {}
     keys = [names.key(cell) for cell in row]
     for index, key in sorted(
         enumerate(keys), key=lambda item: item[1] not in map(names.key, known.values())
     ):
         if key in known:
-            header.setdefault(known[key], index)
+            header.setdefault(known[key], []).append(index)
     absent = {names.key(name): name for name in known.values() if name not in header}
     for cell, key in zip(row, keys, strict=True):
         # Other columns are the user's own notes, but a misspelt one would be lost unnoticed.
@@ -85,6 +91,15 @@ def _header(row: list[str], line: int, known: Mapping[str, str]) -> dict[str, in
     return header
 
 
+def _cell(row: list[str], columns: list[int]) -> str:
+    """Take the first of the columns that mean the same or, from a date and its clock, both."""
+    cells = [row[index] if index < len(row) else "" for index in columns]
+    for day, clock in itertools.permutations(cells[:2], 2):
+        if DATE.fullmatch(day) and CLOCK.fullmatch(clock):
+            return f"{day.removesuffix(' 00:00:00')} {clock}"
+    return cells[0]
+
+
 def numbers_in(
     records: list[Record], columns: list[str], context: Context
 ) -> dict[str, list[float | None]]:
@@ -93,7 +108,7 @@ def numbers_in(
     cells = {
         name: pa.array([row[name] or None for _, row in records], pa.string()) for name in columns
     }
-    numbers = Numbers(context)
+    numbers = Numbers(context, typed=True)
     numbers.learn_mark(list(cells.values()))
     found = {name: numbers.read(column, lines).to_pylist() for name, column in cells.items()}
     for name, values in found.items():

@@ -24,7 +24,8 @@ _PARAMETER = re.compile(
     rf"(?i)(?:^|{_APART}+|(?<=\d\d))({'|'.join(_ROLE_OF)})"
     rf"(?:{_APART}(?:(?:[fa]_)?cv|value|actual))*$"
 )
-_BLOCK = re.compile(rf"(?i)(?<=\w)[./](?:pid[a\d]?|daca|a[io]\d?)$|{_APART}(?:value|f_cv)$")
+_BLOCK = re.compile(rf"(?i)(?<=\w)[./](?:pid[a\d]?|daca|a[io]\d?)$|{_APART}value$")
+_INPUT_BLOCK = re.compile(r"(?i)[./]ai\d?$")
 # ISA 5.1: the first letter is what is measured, the others what the device does.
 _INSTRUMENT = re.compile(r"(?i)(.*?)(?<![a-z])([a-z]{2,5})[\s_-]?(\d{2,}[_-]?[a-z]?)")
 _LONGEST_NAME = 300
@@ -57,6 +58,10 @@ class _Device:
     @property
     def is_valve(self) -> bool:
         return bool(re.fullmatch(r"[A-Z]D?C?[VY]", self.letters))
+
+    @property
+    def is_transmitter(self) -> bool:
+        return bool(re.fullmatch(r"[A-Z]D?(?:T|I|IT|E)", self.letters))
 
     @property
     def is_position(self) -> bool:
@@ -98,11 +103,16 @@ def _split(name: str) -> tuple[str, str]:
         return "", role
     if len(name) > _LONGEST_NAME:
         return name, ""
-    found = _PARAMETER.search(name)
+    found = _PARAMETER.search(name := re.sub(r"(?i)\.f_cv$", "", name))
     owner, parameter = (name[: found.start()], found[1].lower()) if found else (name, "")
     if parameter in REPEATABLE:
         return name, ""
-    return _BLOCK.sub("", owner), parameter
+    device = _BLOCK.sub("", owner)
+    if parameter in ("out", "output", "cv") and (
+        _INPUT_BLOCK.search(owner) or _Device(device).is_transmitter
+    ):
+        parameter = "pv"  # what a transmitter puts out is its measurement
+    return device, parameter
 
 
 def _last_part(path: str) -> str:
@@ -166,7 +176,7 @@ def _instrument_role(
         if "command" not in roles:
             return "command", "a valve's own tag may be its position"
         return None if "Y" in device.letters else ("position", "it may only repeat the command")
-    if not re.fullmatch(r"[A-Z]D?(?:T|I|IT|E)", device.letters):
+    if not device.is_transmitter:
         return None
     own = device.letters[0] == loop.letters[0]
     if device.letters[0] == "F":

@@ -126,3 +126,28 @@ def test_no_periods_is_an_answer(save):
 def test_a_wrong_period_gets_its_line(row, message, save):
     with pytest.raises(ReadError, match=f"line 2: .*{message}"):
         read_periods(save(f"valve,start,end\n{row}\n"))
+
+
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_a_range_of_a_thousand_is_never_read_as_one(save, separator):
+    text = "valve;role;tag;low;high\nV;flow;F;0;1.000\n".replace(";", separator)
+    with pytest.raises(ReadError, match=r"line 2: 1\.000 could"):
+        read_tags(save(text), ["flow"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "valve,Start date,Start time,End date,End time\nV,2024-04-13,12:00,2024-04-14,13:00",
+        "valve,Start time,Start,End time,End\nV,12:00,2024-04-13,13:00,2024-04-14",
+        "valve,Start (UTC),End (UTC)\nV,2024-04-13 10:00,2024-04-14 11:00",
+    ],
+)
+def test_periods_keep_their_clock_and_zone(save, text):
+    [period] = read_periods(save(text), ReadOptions(timezone="Europe/Berlin"))
+    assert (period["start"].hour, period["end"].hour) == (10, 11)
+
+
+def test_csv_is_not_written_under_a_workbooks_name(tmp_path):
+    with pytest.raises(ReadError, match=r"Name it tags\.csv"):
+        write_tags(tmp_path / "tags.xlsx", [{"valve": "V", "role": "flow", "tag": "F"}])

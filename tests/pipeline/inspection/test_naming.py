@@ -94,3 +94,12 @@ def test_every_tag_is_placed_or_listed_and_no_role_is_given_twice(seed):
     ]
     assert len(single) == len(set(single))
     assert sorted({use.tag for use in found.uses} | set(found.unassigned)) == names
+
+
+@pytest.mark.parametrize("ending", ["/AI1/OUT.CV", ".OUT", ".CV", ".F_CV"])
+def test_a_transmitters_output_is_no_command(ending):
+    names = ["FIC101/AI1/OUT.CV", "FIC101/PID1/OUT.CV", f"FT101{ending}", f"ZT101{ending}"]
+    uses = propose((None, name) for name in names).uses
+    assert {use.valve for use in uses} == {"FIC101"}
+    roles = ["pv", "command", "flow", "position"]
+    assert {use.role: use.tag for use in uses} == dict(zip(roles, names, strict=True))
