@@ -1,15 +1,18 @@
 """Compiles the per-sample loops."""
 
 from collections.abc import Callable, Iterable, Mapping
+from operator import itemgetter
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 import numpy.typing as npt
+from numba.extending import register_jitable
 
 Array = npt.NDArray[Any]
 Record = Any  # one element of a structured array
 Function = TypeVar("Function", bound=Callable[..., Any])
+_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
 
 
 def compiled(function: Function) -> Function:
@@ -18,13 +21,28 @@ def compiled(function: Function) -> Function:
     The cache notices only changes to a function's own file, so a compiled function calls no
     compiled function from another file.
     """
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def kernel(function: Function) -> Function:
+    """The same for a loop that makes no array, and so need not count references at each sample."""
+    return cast(Function, numba.njit(_nrt=False, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Make a function part of the kernels that call it."""
+    options = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
+    return cast(Function, register_jitable(**options)(function))
 
 
 def records(dtype: np.dtype[Any], rows: Iterable[Mapping[str, Any]]) -> Array:
     """Pack rows into a structured array, the form in which compiled code takes its settings."""
     names = dtype.names or ()
-    return np.array([tuple(row[name] for name in names) for row in rows], dtype)
+    picked = list(map(itemgetter(*names), rows))
+    packed = np.zeros(len(picked), dtype)
+    for name, column in zip(names, zip(*picked, strict=True), strict=False):
+        packed[name] = column
+    return packed
 
 
 def fields(**types: Any) -> np.dtype[Any]:

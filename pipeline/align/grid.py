@@ -12,14 +12,14 @@ import numpy as np
 
 from pipeline.align.layout import STEPPED, Layout
 from pipeline.align.routing import Readings
-from pipeline.compiled import Array, Record, compiled, fields, offsets, records
+from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records
 
 # What stands in a sample in place of a missing value. NaN is a reading of bad quality.
 SILENT = -np.inf
 FROZEN = np.inf
 
 FOREVER = 2**62
-MOST_CELLS = 1 << 20  # in one batch of samples, so that later steps work within the cache
+MOST_CELLS = 1 << 16  # in one batch of samples, so that later steps work within the cache
 
 VALVE = fields(period=int, max_gap=int, first_tag=int, tags=int, ring=int, depth=int)
 VALVE_STATE = fields(started=bool, clock=int, due=int, head=int, late=int, repeated=int)
@@ -91,7 +91,7 @@ class Grid:
                 yield Samples(*heads, out.values[:cells])
 
 
-@compiled
+@kernel
 def _align(
     valves: Array,
     tags: Array,
@@ -159,14 +159,14 @@ def _align(
     return len(times), count, cells
 
 
-@compiled
+@inlined
 def _awaited(tag: Record, last: Record, now: int) -> bool:
     """Say whether the tag's next reading could still be interpolated back to its last."""
     usable = last["seen"] and not tag["hold"] and not np.isnan(last["value"])
     return bool(usable and now - last["time"] <= tag["max_gap"])
 
 
-@compiled
+@inlined
 def _held(tag: Record, last: Record, at: int) -> float:
     if last["seen"] and np.isnan(last["value"]):
         return np.nan
@@ -175,7 +175,7 @@ def _held(tag: Record, last: Record, at: int) -> float:
     return SILENT
 
 
-@compiled
+@inlined
 def _between(tag: Record, last: Record, at: int, time: int, value: float) -> float:
     if at == time:
         return value

@@ -13,7 +13,7 @@ import numpy as np
 from pipeline.align.layout import Layout
 from pipeline.align.routing import Readings
 from pipeline.clock import DAY, SECOND
-from pipeline.compiled import Array, Record, compiled, fields, records
+from pipeline.compiled import Array, Record, fields, inlined, kernel, records
 
 LEAST_ALLOWANCE = 15 * SECOND  # gateways often send ten seconds at a time, tag after tag
 ALLOWED_PERIODS = 3
@@ -102,7 +102,7 @@ def _valve(layout: Layout, allowance: int | None) -> dict[str, int]:
     return {"tags": len(layout.tags), "period": layout.period, "allowance": allowance, "leap": leap}
 
 
-@compiled
+@kernel
 def _push(
     valves: Array,
     valve_of: Array,
@@ -152,7 +152,7 @@ def _push(
             _release(valve, state, tag_states, queue, nodes, pool, out)
 
 
-@compiled
+@kernel
 def _flush(
     valves: Array,
     valve_of: Array,
@@ -174,7 +174,7 @@ def _flush(
             _release(valve, state, tag_states, queue, nodes, pools[0], out)
 
 
-@compiled
+@inlined
 def _is_next_row(valve: Record, state: Record, queue: Record, nodes: Array) -> bool:
     node = queue["head"]
     time = nodes[node]["time"]
@@ -185,7 +185,7 @@ def _is_next_row(valve: Record, state: Record, queue: Record, nodes: Array) -> b
     return bool(nodes[node]["time"] == time)
 
 
-@compiled
+@inlined
 def _release(
     valve: Record,
     state: Record,
@@ -210,7 +210,7 @@ def _release(
         _remove(queue, nodes, pool, queue["head"])
 
 
-@compiled
+@inlined
 def _confirm(valve: Record, state: Record, queue: Record, nodes: Array) -> None:
     """Believe the earliest leap, if enough others bear it out."""
     node = earliest = _first_after(queue, nodes, state["newest"])
@@ -226,13 +226,13 @@ def _confirm(valve: Record, state: Record, queue: Record, nodes: Array) -> None:
         node, last = nodes[node]["after"], time
 
 
-@compiled
+@inlined
 def _follow(state: Record, nodes: Array, node: int, leap: int) -> None:
     while node != NONE and nodes[node]["time"] <= state["newest"] + leap:
         state["newest"], node = max(state["newest"], nodes[node]["time"]), nodes[node]["after"]
 
 
-@compiled
+@inlined
 def _first_after(queue: Record, nodes: Array, time: int) -> int:
     node = queue["tail"]
     found = NONE
@@ -242,7 +242,7 @@ def _first_after(queue: Record, nodes: Array, time: int) -> int:
     return found
 
 
-@compiled
+@inlined
 def _insert(
     queue: Record, nodes: Array, pool: Record, channel: int, time: int, value: float
 ) -> bool:
@@ -267,14 +267,14 @@ def _insert(
     return True
 
 
-@compiled
+@inlined
 def _remove(queue: Record, nodes: Array, pool: Record, node: int) -> None:
     _link(queue, nodes, nodes[node]["before"], nodes[node]["after"])
     nodes[node]["after"], pool["free"] = pool["free"], node
     queue["held"], pool["held"] = queue["held"] - 1, pool["held"] - 1
 
 
-@compiled
+@inlined
 def _link(queue: Record, nodes: Array, before: int, after: int) -> None:
     if before == NONE:
         queue["head"] = after
@@ -286,14 +286,14 @@ def _link(queue: Record, nodes: Array, before: int, after: int) -> None:
         nodes[after]["before"] = before
 
 
-@compiled
+@kernel
 def _hold(valve_of: Array, queues: Array, nodes: Array, pools: Array, held: Readings) -> None:
     for index, channel in enumerate(held.channel):
         queue = queues[valve_of[channel]]
         _insert(queue, nodes, pools[0], channel, held.time[index], held.value[index])
 
 
-@compiled
+@kernel
 def _list(queues: Array, nodes: Array, pools: Array, chosen: Array, out: Readings) -> None:
     at = 0
     for number in chosen:

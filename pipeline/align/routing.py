@@ -3,15 +3,17 @@
 A channel is one tag of one valve, numbered across the fleet.
 """
 
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.compiled import Array, compiled
+from pipeline.compiled import Array, kernel
 from pipeline.roles import REPEATABLE, SOLE_VALVE, TagUse, role_named
 
 Column = tuple[str | None, str]  # the valve, if the table names one, and the tag or role
@@ -55,7 +57,7 @@ class Cells(NamedTuple):
 
 def cells_of(table: pa.Table) -> Cells:
     valves, kind = _codes(table, "valve")
-    kinds: list[Column] = [(valve, "") for valve in valves]
+    kinds: list[Column] = list(zip(valves, repeat("")))
     names = columns = [name for name in table.column_names if name not in ("time", "valve")]
     if sorted(columns) == ["tag", "value"]:
         tags, tag = _codes(table, "tag")
@@ -127,41 +129,42 @@ class Router:
         return out.take(slice(used))
 
     def _plan(self, cells: Cells) -> tuple[Array, Array, Array, Array]:
-        if sum(len(routes.spans) for routes in self._routes.values()) > MOST_REMEMBERED + len(
-            self._channels
-        ):
+        remembered = sum(len(routes.numbers) for routes in self._routes.values())
+        if remembered > MOST_REMEMBERED + len(self._channels):
             self._routes.clear()
         routes = self._routes.setdefault(tuple(cells.names), _Routes())
-        for valve, tag in set(cells.kinds).difference(routes.spans):
-            routes.add((valve, tag), [self.channels(valve, tag or name) for name in cells.names])
-        start, count = np.array([routes.spans[kind] for kind in cells.kinds]).T.copy()
-        return (*routes.arrays(), start, count)
+        numbers = np.fromiter(map(routes.numbers.get, cells.kinds, repeat(-1)), np.int64)
+        for place in np.flatnonzero(numbers < 0):
+            valve, tag = cells.kinds[place]
+            channels = [self.channels(valve, tag or name) for name in cells.names]
+            numbers[place] = routes.add((valve, tag), channels)
+        # Copies, since an array that lends its memory cannot grow.
+        column, channel, first = map(np.array, (routes.column, routes.channel, routes.first))
+        return column, channel, first[numbers], first[numbers + 1] - first[numbers]
 
 
 class _Routes:
     """For tables with given columns: the (column, channel) pairs of each kind of row."""
 
     def __init__(self) -> None:
-        self.spans: dict[Column, tuple[int, int]] = {}
-        self._pairs: list[tuple[int, int]] = []
-        self._packed = np.empty((2, 0), np.int64)
+        self.numbers: dict[Column, int] = {}
+        self.column, self.channel = array("q"), array("q")
+        self.first = array("q", [0])  # where each kind's pairs start
 
-    def add(self, kind: Column, channels: list[list[int]]) -> None:
-        pairs = [(column, channel) for column, some in enumerate(channels) for channel in some]
-        self.spans[kind] = len(self._pairs), len(pairs)
-        self._pairs += pairs
-
-    def arrays(self) -> tuple[Array, Array]:
-        if self._packed.shape[1] < len(self._pairs):
-            self._packed = np.array(self._pairs).T.copy()
-        return self._packed[0], self._packed[1]
+    def add(self, kind: Column, channels: list[list[int]]) -> int:
+        for column, some in enumerate(channels):
+            self.column.extend([column] * len(some))
+            self.channel.extend(some)
+        self.numbers[kind] = len(self.first) - 1
+        self.first.append(len(self.column))
+        return self.numbers[kind]
 
 
 def _folded(valve: str | None, name: str) -> Column:
     return valve and valve.strip().casefold(), name.strip().casefold()
 
 
-@compiled
+@kernel
 def _flatten(
     time: Array,
     kind: Array,

@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.align.grid import FROZEN, SILENT, Samples
 from pipeline.align.layout import ABSENT, STEPPED, Layout, Tag
 from pipeline.clock import MINUTE, SECOND
-from pipeline.compiled import Array, Record, compiled, fields, offsets, records
+from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records
 from pipeline.status import HEALTHY, OFF, WARMING_UP
 
 MOST_MODES = 8
@@ -90,7 +90,7 @@ def _valve(layout: Layout, first_tag: int) -> dict[str, Any]:
         "winds_up": layout.shutdown.winds_up,
         "travel": high - low,
         "shut": low + 0.02 * (high - low) if opening.typical > low + 0.1 * (high - low) else SILENT,
-        "auto": np.resize(layout.auto or np.nan, MOST_MODES),
+        "auto": ((*layout.auto,) + (np.nan,) * MOST_MODES)[:MOST_MODES],
     }
 
 
@@ -112,7 +112,7 @@ def _tag(layout: Layout, tag: Tag) -> dict[str, Any]:
     }
 
 
-@compiled
+@kernel
 def _screen(
     valves: Array,
     all_tags: Array,
@@ -162,7 +162,7 @@ def _screen(
         out.status[index], out.trouble[index], out.since[index] = status, trouble, since
 
 
-@compiled
+@inlined
 def _frozen(tag: Record, seen: Record, is_command: bool) -> bool:
     if not 0 < tag["longest_flat"] < seen["flat"]:
         return False
@@ -176,7 +176,7 @@ def _frozen(tag: Record, seen: Record, is_command: bool) -> bool:
     return not seen["stirred"] and seen["flat"] > RESTING * tag["longest_flat"]
 
 
-@compiled
+@inlined
 def _stopped(
     valve: Record, state: Record, tags: Array, values: Array, cell: int, time: int
 ) -> bool:
@@ -228,7 +228,7 @@ def _stopped(
     return not (beyond_usual and (opened or state["fighting"]))
 
 
-@compiled
+@inlined
 def _unpressed(
     valve: Record, state: Record, tags: Array, values: Array, cell: int, time: int
 ) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.align.grid import Samples
 from pipeline.clock import DAY, HOUR
-from pipeline.compiled import Array, Record, compiled, fields, offsets, records
+from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records
 from pipeline.detection.bounds import Bounds
 from pipeline.models.predictor import Predictions
 from pipeline.models.relation import Relation
@@ -140,12 +140,12 @@ def _relation(watched: Watched) -> dict[str, Any]:
         "two_sided": watched.relation.kind != "signal",
         "settling": max(HOUR // period, 20) if held else 0,
         "blind": max(2 * watched.limits[JUMP], BLIND * watched.relation.typical),
-        "short_wait": np.clip(span // 200 // period, 8, 120),
+        "short_wait": min(max(span // 200 // period, 8), 120),
         "long_wait": max(min(span / 14, watched.interval / 20) // period, 16),
     }
 
 
-@compiled
+@kernel
 def _judge(
     first_relation: Array,
     relations: Array,
@@ -191,7 +191,7 @@ def _judge(
             verdict["since"] = state["calm"]
 
 
-@compiled
+@inlined
 def _update(relation: Record, state: Record, row: Record, time: int) -> None:
     """Take one residual into the averages."""
     scale, away = row["scale"], (time - state["time"]) // relation["period"]
@@ -258,7 +258,7 @@ def _update(relation: Record, state: Record, row: Record, time: int) -> None:
         state["above"][statistic] += gain * (excused - state["above"][statistic])
 
 
-@compiled
+@inlined
 def _follow(relation: Record, state: Record, offset: float) -> None:
     """Track a tag that wanders: slowly during a fault, which may yet prove to be a new level."""
     left = offset - state["reference"]
@@ -273,7 +273,7 @@ def _follow(relation: Record, state: Record, offset: float) -> None:
         state["reference"] += left / (10 * relation["follow"])
 
 
-@compiled
+@inlined
 def _measure(state: Record, values: Array, raising: bool) -> None:
     """Put into `values` how far each statistic lies past its doubt.
 
@@ -294,12 +294,12 @@ def _measure(state: Record, values: Array, raising: bool) -> None:
         values[statistic] = value
 
 
-@compiled
+@inlined
 def _blind(relation: Record, row: Record) -> bool:
     return bool(min(row["below"], row["above"]) > relation["blind"] * row["scale"])
 
 
-@compiled
+@inlined
 def _worst(relation: Record, values: Array) -> int:
     worst = JUMP
     for statistic in range(1, COUNT):
@@ -310,7 +310,7 @@ def _worst(relation: Record, values: Array) -> int:
     return worst
 
 
-@compiled
+@inlined
 def _decide(
     relation: Record, state: Record, row: Record, values: Array, score: float, time: int
 ) -> None:
@@ -361,11 +361,13 @@ def _decide(
         state["broken"], state["calm"], state["mended"], state["loud"] = False, time, time, 0
 
 
-@compiled
+@inlined
 def _end_plainly(relation: Record, state: Record) -> None:
     """The residual has dropped back. What the averages hold is the fault, so empty them."""
     for statistic in (FAST_MEAN, MEDIUM_MEAN, SLOW_MEAN, FAST_SPREAD, SLOW_SPREAD):
         state["mean"][statistic] = state["below"][statistic] = state["above"][statistic] = 0.0
     state["wait"] = max(min(state["age"] // 24, relation["long_wait"] // 6), state["relapse"])
-    state["centre"], state["lean"] = state["recent"].mean(), 0.0
+    state["centre"] = state["lean"] = 0.0
+    for age in range(PERSISTENCE):
+        state["centre"] += state["recent"][age] / PERSISTENCE
     state["loud"], state["quiet"], state["blatant"] = 0, 0, False

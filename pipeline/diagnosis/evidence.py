@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.align.grid import Samples
 from pipeline.align.layout import ABSENT
 from pipeline.clock import HOUR
-from pipeline.compiled import Array, Record, compiled, fields, records
+from pipeline.compiled import Array, Record, fields, inlined, kernel, records
 from pipeline.diagnosis import record
 from pipeline.diagnosis.anatomy import Anatomy
 from pipeline.diagnosis.norms import EXCESS, INLET, OFFSET, OUTLET, SPREAD, Norms
@@ -125,7 +125,7 @@ def _valve(anatomy: Anatomy, norms: Norms) -> dict[str, Any]:
     }
 
 
-@compiled
+@kernel
 def _gather(
     valves: Array,
     states: Array,
@@ -173,7 +173,7 @@ def _gather(
     return -1
 
 
-@compiled
+@inlined
 def _weigh_flow(
     valve: Record, row: Record, inlet: float, outlet: float, head: float, sums: Array
 ) -> None:
@@ -190,17 +190,17 @@ def _weigh_flow(
         sums[OUTLET] = _off_line(outlet, valve["outlet_line"], load)
 
 
-@compiled
+@inlined
 def _off_line(pressure: float, line: Array, load: float) -> float:
     return _within(pressure - line[0] - line[1] * load, WILD / 100 * abs(line[0]))
 
 
-@compiled
+@inlined
 def _within(value: float, most: float) -> float:
     return value if abs(value) < most else math.copysign(most, value)
 
 
-@compiled
+@inlined
 def _watch_seat(valve: Record, state: Record, row: Record, head: float, time: int) -> None:
     """A shut valve shows a leak best, though the loop is then seldom in use and judged."""
     shut = abs(row["opening"] - valve["seat"]) < valve["near_seat"] and head > valve["least_head"]
@@ -210,7 +210,7 @@ def _watch_seat(valve: Record, state: Record, row: Record, head: float, time: in
         state["passing"] += (passing - state["passing"]) / (state["shut"] - SEATING)
 
 
-@compiled
+@inlined
 def _follow_stem(
     valve: Record, state: Record, row: Record, scale: float, time: int, sums: Array
 ) -> None:
@@ -255,7 +255,7 @@ def _follow_stem(
     state["time"], state["at"], state["asked"], state["doubt"] = time, at, asked, doubt
 
 
-@compiled
+@inlined
 def _note_lead(
     valve: Record, state: Record, way: int, at: float, offset: float, doubt: float, time: int
 ) -> None:
@@ -277,7 +277,7 @@ def _note_lead(
         state["led"], state["led_at"] = way * past, time
 
 
-@compiled
+@inlined
 def _settle(state: Record, at: float, asked: float) -> None:
     state["rest"], state["rested"] = at, 1
     state["sweep"][0] = state["sweep"][1] = asked
@@ -285,7 +285,7 @@ def _settle(state: Record, at: float, asked: float) -> None:
         state["away"] = 0
 
 
-@compiled
+@inlined
 def _record(state: Record, sums: Array, time: int) -> None:
     """Add a bin. A full level merges its two oldest, and passes them to the next."""
     starts, ends, bins, start, end = state["starts"], state["ends"], state["sums"], time, time
@@ -306,7 +306,7 @@ def _record(state: Record, sums: Array, time: int) -> None:
         state["filled"][level] = 2
 
 
-@compiled
+@inlined
 def _is_due(valve: Record, state: Record, score: float) -> bool:
     """Review ever more seldom as an alarm ages, and start again if the fault gets much worse."""
     if state["age"] == 0 or score > 4 * state["worst"]:

@@ -6,7 +6,7 @@ import pyarrow as pa
 from pipeline import status
 from pipeline.align.grid import Samples
 from pipeline.clock import HOUR
-from pipeline.compiled import Array, Record, compiled, fields
+from pipeline.compiled import Array, Record, fields, inlined, kernel
 from pipeline.engine.engine import Engine, Step
 from pipeline.models.predictor import Predictions
 
@@ -61,7 +61,7 @@ class Summaries:
         )
 
 
-@compiled
+@kernel
 def _add(
     first_relation: Array,
     widths: Array,
@@ -100,7 +100,7 @@ def _add(
     return count
 
 
-@compiled
+@inlined
 def _empty(sums: Record, relation: int, start: int) -> None:
     sums["relation"], sums["start"], sums["samples"], sums["compared"] = relation, start, 0, 0
     for code in range(len(COUNTS)):

@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline import status
 from pipeline.clock import as_datetime
-from pipeline.compiled import Array, compiled, fields
+from pipeline.compiled import Array, fields, kernel
 from pipeline.engine.engine import Engine, Step
 
 SEEN = fields(counts=(int, len(status.NAMES)), first=int, last=int, status=int, samples=int)
@@ -54,7 +54,7 @@ class Tally:
         return covered
 
 
-@compiled
+@kernel
 def _count(seen: Array, valves: Array, times: Array, statuses: Array) -> None:
     for index in range(len(times)):
         valve = seen[valves[index]]

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import pyarrow as pa
@@ -38,7 +39,12 @@ def replay(
 
 
 def _as_they_come(engine: Engine, tables: Iterable[pa.Table]) -> Iterator[Step]:
-    for table in tables:
-        yield from engine.feed(table)
-        if engine.grid.valve_state["late"].any():
-            raise _UnsortedError
+    """Read each table on a second core while the one before it is scored."""
+    routed = map(engine.router.route, tables)
+    with ThreadPoolExecutor(1, "reader") as reader:
+        coming = reader.submit(next, routed, None)
+        while (readings := coming.result()) is not None:
+            coming = reader.submit(next, routed, None)
+            yield from engine.process(readings)
+            if engine.grid.valve_state["late"].any():
+                raise _UnsortedError

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.align.grid import Samples
-from pipeline.compiled import Array, Record, compiled, fields, offsets, records
+from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records
 from pipeline.models.relation import HEAD, OPENING, Relation
 
 EXTENSION = fields(first_axis=int, axes=int, offset=float, margin=float, limits=(float, 2))
@@ -38,7 +38,7 @@ class Extender:
             _extend(*settings, samples, first, rows)
 
 
-@compiled
+@kernel
 def _extend(
     first_relation: Array,
     first_extension: Array,
@@ -71,7 +71,7 @@ def _extend(
             row["below"], row["above"] = below + rest * row["below"], above + rest * row["above"]
 
 
-@compiled
+@inlined
 def _at(
     extension: Record, axes: Array, values: Array, cell: int, row: Record
 ) -> tuple[float, float]:

@@ -19,10 +19,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
 from pipeline.compiled import Array
-from pipeline.models.relation import POWERS, RADIAL, RECTIFIED
+from pipeline.models.relation import INDUCING_POINTS, POWERS, RADIAL, RECTIFIED
 
 Fitted = tuple[Any, dict[str, Any]]
-INDUCING_POINTS = 24
 LENGTH_SCALES = (1.0, 2.0, 4.0)  # standard deviations of an input
 HIDDEN_UNITS = 16
 

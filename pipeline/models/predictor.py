@@ -8,9 +8,18 @@ import numpy as np
 
 from pipeline.align.grid import Samples
 from pipeline.align.layout import ABSENT, Layout
-from pipeline.compiled import Array, Record, compiled, fields, offsets, records
+from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records
 from pipeline.models.extension import Extender
-from pipeline.models.relation import HEAD, LONGEST_DELAY, OPENING, POWERS, RADIAL, Relation
+from pipeline.models.relation import (
+    HEAD,
+    INDUCING_POINTS,
+    LONGEST_DELAY,
+    OPENING,
+    POWERS,
+    RADIAL,
+    Relation,
+    Remainder,
+)
 
 # Past the history's range, a healthy valve gives between these shares of the change that its
 # trend predicts. The near side matters: a failing valve answers its command with too little.
@@ -61,8 +70,7 @@ class Predictor:
     def __init__(self, valves: Sequence[tuple[Layout, Sequence[Relation]]]) -> None:
         self.first_relation = offsets(len(relations) for _, relations in valves)
         relations = [(layout.period, one) for layout, some in valves for one in some]
-        remainders = [relation.remainder for _, relation in relations]
-        numbers = [(r.weights, r.bias, r.basis.T.ravel(), r.covariance.ravel()) for r in remainders]
+        numbers = [_numbers(relation.remainder) for _, relation in relations]
         inputs = [_inputs(relation) for _, relation in relations]
         places = offsets(map(len, inputs)), offsets(sum(map(len, some)) for some in numbers)
         self.relations = records(RELATION, map(_relation, relations, *places))
@@ -81,6 +89,19 @@ class Predictor:
         _predict(*settings, self.state, self._features, samples, out)
         self._extender.extend(samples, *out)
         return out
+
+
+def _feature_count(remainder: Remainder) -> int:
+    """Radial features are made up to a fixed number, for which their loops are vectorised."""
+    return INDUCING_POINTS if remainder.form == RADIAL else len(remainder.weights)
+
+
+def _numbers(remainder: Remainder) -> list[Array]:
+    parts = [remainder.weights, remainder.bias, remainder.basis.T, remainder.covariance]
+    if spare := _feature_count(remainder) - len(remainder.weights):
+        widths: list[Any] = [(0, spare), (0, spare), ((0, 0), (0, spare)), (0, spare)]
+        parts = list(map(np.pad, parts, widths))
+    return [part.ravel() for part in parts]
 
 
 def _inputs(relation: Relation) -> list[tuple[float, ...]]:
@@ -108,12 +129,12 @@ def _relation(timed: tuple[int, Relation], first_input: int, first_number: int) 
         "inputs": len(remainder.inputs),
         "cautions": len(relation.cautions),
         "first_number": first_number,
-        "features": len(remainder.weights),
+        "features": _feature_count(remainder),
         "has_variance": remainder.covariance.size > 0,
     }
 
 
-@compiled
+@kernel
 def _predict(
     first_relation: Array,
     relations: Array,
@@ -159,7 +180,7 @@ def _predict(
                 row["expected"] = np.nan
 
 
-@compiled
+@inlined
 def _follow(relation: Record, state: Record, time: int, driver: float) -> None:
     """Pass the driver through the delay and the lag, starting afresh after any gap."""
     recent = state["recent"]
@@ -183,7 +204,7 @@ def _follow(relation: Record, state: Record, time: int, driver: float) -> None:
     state["run"] += 1
 
 
-@compiled
+@inlined
 def _along_curve(relation: Record, state: Record, row: Record) -> None:
     opening, bend, slope = state["opening"], relation["bend"], relation["slope"]
     inside = min(max(opening, relation["driver_range"][0]), relation["driver_range"][1])
@@ -216,7 +237,7 @@ def _along_curve(relation: Record, state: Record, row: Record) -> None:
         row["above"] += abs(slope) * relation["stop"]
 
 
-@compiled
+@inlined
 def _under_head(relation: Record, inlet: float, outlet: float, row: Record) -> float:
     head = np.nan
     if np.isfinite(inlet) and np.isfinite(outlet):
@@ -232,7 +253,7 @@ def _under_head(relation: Record, inlet: float, outlet: float, row: Record) -> f
     return head
 
 
-@compiled
+@inlined
 def _add_remainder(
     relation: Record,
     inputs: Array,
@@ -244,11 +265,10 @@ def _add_remainder(
     row: Record,
 ) -> None:
     count, form = relation["features"], relation["form"]
-    weights = relation["first_number"]
-    bias, basis = weights + count, weights + 2 * count
-    doubt = 0.0
+    own = numbers[relation["first_number"] :]
+    bias, doubt = own[count:], 0.0
     for feature in range(count):
-        features[feature] = numbers[bias + feature] if form != RADIAL else 0.0
+        features[feature] = bias[feature] if form != RADIAL else 0.0
     for number in range(relation["inputs"]):
         source = inputs[relation["first_input"] + number]
         slot = source["slot"]
@@ -258,34 +278,58 @@ def _add_remainder(
             return
         inside = min(max(value, source["low"]), source["high"])
         doubt += INPUT_DOUBT * source["sensitivity"] * abs(value - inside)
-        x = (inside - source["mean"]) / source["scale"]
-        for feature in range(count):
-            term = numbers[basis + number * count + feature]
-            if form == POWERS:
-                for _ in range(int(term)):
+        x, basis = (inside - source["mean"]) / source["scale"], own[(2 + number) * count :]
+        if form == RADIAL:
+            for feature in range(INDUCING_POINTS):
+                features[feature] += (x - basis[feature]) ** 2
+        elif form == POWERS:
+            for feature in range(count):
+                for _ in range(int(basis[feature])):
                     features[feature] *= x
-            else:
-                features[feature] += (x - term) ** 2 if form == RADIAL else x * term
+        else:
+            for feature in range(count):
+                features[feature] += x * basis[feature]
 
+    if form == RADIAL:
+        for feature in range(INDUCING_POINTS):
+            features[feature] = _decay(bias[feature] * features[feature])
+    elif form != POWERS:
+        for feature in range(count):
+            features[feature] = max(features[feature], 0.0)
     total = relation["intercept"]
     for feature in range(count):
-        if form == RADIAL:
-            features[feature] = math.exp(-numbers[bias + feature] * features[feature])
-        elif form != POWERS:
-            features[feature] = max(features[feature], 0.0)
-        total += numbers[weights + feature] * features[feature]
+        total += own[feature] * features[feature]
     if relation["has_variance"]:
-        variance, covariance = relation["variance"], basis + relation["inputs"] * count
-        # Row by row into separate sums, which the processor can add several at a time.
-        paired = features[count : 2 * count]
-        paired[:] = 0.0
-        for one in range(count):
-            line, weight = numbers[covariance + one * count :], features[one]
-            for other in range(count):
-                paired[other] += weight * line[other]
-        for one in range(count):
-            variance += paired[one] * features[one]
+        covariance = own[(2 + relation["inputs"]) * count :]
+        if form == RADIAL:
+            variance = _variance(relation["variance"], covariance, features, INDUCING_POINTS)
+        else:
+            variance = _variance(relation["variance"], covariance, features, count)
         doubt += 2 * math.sqrt(max(variance, 0.0))
     row["expected"] += total
     row["below"] += doubt
     row["above"] += doubt
+
+
+@inlined
+def _decay(x: float) -> float:
+    """exp(-x) within 1e-15, by a series and squaring: a call to exp cannot be vectorised."""
+    x = min(x, 64.0) / -256
+    less_one = x * (1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040))))
+    less_one = x * (1 + x * (1 / 2 + x * (1 / 6 + less_one)))
+    for _ in range(8):
+        less_one *= less_one + 2
+    return 1 + less_one
+
+
+@inlined
+def _variance(prior: float, covariance: Array, features: Array, count: int) -> float:
+    terms = features[count:]
+    for one in range(count):
+        paired = 0.0
+        for other in range(count):
+            paired += features[other] * covariance[other * count + one]
+        terms[one] = paired * features[one]
+    for one in range(count):
+        prior += terms[one]
+    return prior

@@ -8,6 +8,7 @@ from pipeline.align.layout import ABSENT
 from pipeline.compiled import Array
 
 LONGEST_DELAY = 8  # samples
+INDUCING_POINTS = 24  # the most radial features
 
 # Inputs of a remainder that are derived, where the others are slots of tags.
 OPENING, HEAD = -2, -3

@@ -15,7 +15,6 @@ from pipeline.align.spill import by_valve
 from pipeline.engine.model import ValveModel
 from pipeline.errors import InputError
 from pipeline.roles import ROLES, TagUse
-from pipeline.training.valve import Period, fit_valve
 
 Result = TypeVar("Result")
 Job = Callable[[Sequence[TagUse], Readings], Result]
@@ -62,8 +61,13 @@ def for_each_valve(
 
 
 def try_to_fit(
-    uses: Sequence[TagUse], readings: Readings, excluded: Sequence[Period], family: str | None
+    uses: Sequence[TagUse],
+    readings: Readings,
+    excluded: Sequence[tuple[int, int]],
+    family: str | None,
 ) -> ValveModel | Unfitted:
+    from pipeline.training.valve import fit_valve  # scikit-learn would slow the start of a replay
+
     try:
         return fit_valve(uses, readings, excluded, family)
     except InputError as error:
