@@ -72,6 +72,7 @@ STATE = fields(
     relapse=int,  # samples for which it had held before that, if they were few
     loud=int,  # samples left within which falling quiet is a plain end
     blatant=bool,  # since the last plain end, it has been far past a bound
+    credit=float,  # the share of the doubt that counts towards mending
     quiet=int,  # samples in a row
     wait=int,  # the quiet samples that will mend it
     stuck_at=float,  # the measurement when the residual was last too large
@@ -279,14 +280,15 @@ def _measure(state: Record, values: Array, raising: bool) -> None:
 
     Doubt that keeps an alarm from being raised is not enough to clear one.
     """
-    credit = 1.0 if raising else 0.5 if state["sudden"] else 0.0
+    credit = 1.0 if raising else state["credit"]
     least = most = state["beyond"][0]
     for age in range(1, PERSISTENCE):
         least, most = min(least, state["beyond"][age]), max(most, state["beyond"][age])
     values[JUMP] = max(least, -most, 0.0)
     for statistic in range(FAST_MEAN, COUNT):
         mean = state["mean"][statistic]
-        value = max(mean - credit * state["above"][statistic], 0.0)
+        excuse = credit if statistic < ROUGHNESS else max(credit, 0.0)
+        value = max(mean - excuse * state["above"][statistic], 0.0)
         if statistic == FAST_SPREAD and raising:
             value = max(value - abs(state["lean"]), 0.0)  # stick-slip errs both ways
         elif statistic < ROUGHNESS:
@@ -327,7 +329,7 @@ def _decide(
         state["sudden"] = time - state["calm"] < SUDDEN * period
         state["wait"] = max(longest // 6, 2 * state["relapse"]) if state["sudden"] else longest
         state["broken"], state["moved"], state["blatant"] = True, True, False
-        state["age"] = state["loud"] = 0
+        state["age"], state["loud"], state["credit"] = 0, 0, 0.5 if state["sudden"] else 0.0
     state["age"] += 1
 
     # A command that sweeps past a stuck stem agrees with it for a while, and proves nothing.
@@ -340,7 +342,9 @@ def _decide(
     loud = quick > (1 if state["sudden"] or state["loud"] > 0 else LOUD)
     state["loud"] = SUDDEN if loud else state["loud"] - 1
     state["blatant"] |= quick > LOUD
-    lately = 0.0
+    if score > LOUD and state["age"] > MEMORY[SLOW_MEAN]:
+        state["credit"] = -0.5  # a grave and lasting fault does not heal where the model is unsure
+    lately = max(-state["credit"], 0.0) * (row["below"] + row["above"]) / row["scale"]
     for age in range(PERSISTENCE):
         lately += abs(state["recent"][age]) / PERSISTENCE
     dropped = lately < RELEASE * min(bounds[JUMP], 2 * bounds[FAST_MEAN])
@@ -370,4 +374,4 @@ def _end_plainly(relation: Record, state: Record) -> None:
     state["centre"] = state["lean"] = 0.0
     for age in range(PERSISTENCE):
         state["centre"] += state["recent"][age] / PERSISTENCE
-    state["loud"], state["quiet"], state["blatant"] = 0, 0, False
+    state["loud"], state["quiet"], state["blatant"], state["credit"] = 0, 0, False, 0.5
