@@ -47,12 +47,15 @@ def role_named(name: str) -> str | None:
 
 def implied_uses(columns: Iterable[tuple[str | None, str]]) -> list[TagUse]:
     """Give each (valve, column) its use when there is no tags file."""
+    columns = list(columns)
+    # `convert` writes a by-valve file's columns as valve.role. A loop's FIC101.PV is not that.
+    split = (name.rpartition(".") for valve, name in columns if valve is None)
+    owners = {owner for owner, _, last in split if owner and role_named(last) in ROLES[:3]}
     uses: dict[tuple[str, str], TagUse] = {}
     for valve, name in columns:
         if valve is None:
-            # `convert` writes a by-valve file's columns as valve.role.
             owner, _, last = name.rpartition(".")
-            valve, name = (owner, last) if owner and role_named(last) else (SOLE_VALVE, name)
+            valve, name = (owner, last) if owner in owners else (SOLE_VALVE, name)
         role = role_named(name) or "signal"
         key = name if role in REPEATABLE else role
         uses.setdefault((valve, key), TagUse(valve, role, name))

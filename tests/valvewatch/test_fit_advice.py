@@ -10,7 +10,7 @@ from valvewatch.cli import main
     ("names", "advice"),
     [
         (["FIC101.OP", "FT101"], "every column is watched as a plain signal"),
-        (["FIC101.OP", "FIC101.PV"], "1 of 2 columns are each watched as a plain signal"),
+        (["FIC101.OP", "FIC101.PV"], "every column is watched as a plain signal"),
         (["a", "b"], ""),
         (["command", "flow"], ""),
     ],

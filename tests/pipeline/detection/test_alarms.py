@@ -60,6 +60,12 @@ def test_a_new_production_rate_is_no_fault(rate):
     assert alarms_of(plant(), later(days=4, rates=f"6h,{rate}")) == []
 
 
+def test_an_alarm_for_wear_stands_through_a_turndown_that_the_model_never_saw():
+    wear = later("FV-101,clogging,0,grow=3d", days=10, rates=["4d,68", "8d,100"])
+
+    assert steps(alarms_of(plant(), wear)) == ["raised"]
+
+
 def test_a_jump_is_caught_on_its_fourth_sample_and_clears_promptly():
     readings = live()
     readings.loc[1000:1099, "position"] -= 8
