@@ -93,7 +93,7 @@ class Columns:
                 del self.free[beside[0]]
             elif kind != "clock":
                 stamps.append([index])
-        if len(stamps) == 1 and kinds[stamps[0][0]] == "date" and len(stamps[0]) == 1:
+        if len(stamps) == 1 and len(stamps[0]) == 1 and self._is_day(stamps[0][0]):
             stamps[0] += self._distant_clock(kinds)
         for stamp in stamps:
             if self.mostly(stamp[-1] + 1, _HALF_OF_DAY):
@@ -101,6 +101,10 @@ class Columns:
         for index in itertools.chain(kinds, *stamps):
             self.free.pop(index, None)
         return stamps
+
+    def _is_day(self, index: int) -> bool:
+        day_numbers = all(re.fullmatch(r"\d{5}", text) for text in self.sample(index))
+        return self.kinds[index] == "date" or (self.kinds[index] == "count" and day_numbers)
 
     def _distant_clock(self, kinds: dict[int, str]) -> list[int]:
         clocks = [index for index, kind in kinds.items() if kind == "clock"]

@@ -15,6 +15,9 @@ from connectors.files.source import naming, read_file
 EXPORT = re.compile(
     r"(?i)\.(?:csv|tsv|tab|txt|dat|log|jsonl?|ndjson|parquet|pq|xls[xm]?)(?:\.gz)?$|\.gz$"
 )
+_DATED = re.compile(r"(?:^|[ _-])20\d\d(?:[_-][01]\d|[01]\d[0-3]\d)(?!\d)[\dT _.-]*$")
+_OF_A_LOOP = re.compile(r"(?i)command|position|flow|setpoint|out(?:put)?|op|pv|sp|mv|sv|co|cv")
+_VALVE = re.compile(r"(?<![A-Za-z])(?!PLC)[AFHLPT][A-Z]{0,2}[CV][_-]?\d+[A-Z]?")
 
 
 class Files:
@@ -45,12 +48,15 @@ class Files:
     def __iter__(self) -> Iterator[pa.Table]:
         self.account, self.units = Account(), {}
         refusals = []
+        valves: dict[str, str] = {}
         for path in self.paths:
-            name = EXPORT.sub("", path.name)
+            name = _DATED.sub("", EXPORT.sub("", path.name)) or path.absolute().parent.name
             context = Context(self._options, self._saved, units=self.units, name=name)
             try:
                 with naming(path):
-                    yield from read_file(path, context)
+                    for table in read_file(path, context):
+                        _refuse_shared_columns(path, table, valves)
+                        yield table
             except NoReadingsError as error:
                 # A folder may also hold notes or a tags file, and an export may be of an idle day.
                 if context.account.used or (path in self._given and not _is_idle(error)):
@@ -62,6 +68,19 @@ class Files:
             raise refusals[0]
         for path in self._others:
             self.account.assume(f"{path} is not an export")
+
+
+def _refuse_shared_columns(path: Path, table: pa.Table, valves: dict[str, str]) -> None:
+    """Keep the `command` of FV101.csv and that of FV102.csv from becoming one tag."""
+    named = _VALVE.search(path.name) or _VALVE.search(path.parent.name)
+    if not named or {"valve", "tag"} & set(table.column_names):
+        return
+    for column in table.column_names:
+        if _OF_A_LOOP.fullmatch(column) and valves.setdefault(column, named[0]) != named[0]:
+            raise ReadError(
+                f"The column {column!r} would be one tag for both {valves[column]} and {named[0]}."
+                f" Put each valve's files in a folder of their own, named like valve={named[0]}."
+            )
 
 
 def _is_idle(error: ReadError) -> bool:

@@ -4,17 +4,20 @@ import re
 import warnings
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 from connectors.errors import ReadError
 from connectors.files import limits, names
+from connectors.files.dates import meanings
 from connectors.files.grid import Grid, from_rows
 from connectors.files.options import Context
 
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, SyntaxError, TypeError, ValueError)
+_SLASHED = re.compile(r"\d\d?[/-]\d\d?[/-]\d{2,4}\b")
 _UNTITLED = re.compile(r"(?i)(?:sheet|tabelle|feuil|hoja|foglio|blad|лист|data) ?\d*")
 
 
@@ -26,6 +29,8 @@ def sheets(path: Path, context: Context) -> Iterator[Iterator[Grid]]:
         try:
             with zipfile.ZipFile(file) as archive:
                 size = sum(part.file_size for part in archive.infolist())
+                if "[Content_Types].xml" not in archive.namelist():
+                    raise ValueError("it is another kind of zip file. Unpack it, or save as xlsx")
             if size > limits.WORKBOOK_BYTES:
                 raise ValueError(
                     f"unpacked, it passes the limit of {limits.WORKBOOK_BYTES >> 30} GiB"
@@ -49,14 +54,34 @@ def _tag_of(title: str, stem: str) -> str:
 
 def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
     sheet.reset_dimensions()  # some programs write a wrong size, which would cut the sheet short
+    dates: dict[int, set[date | str]] = defaultdict(set)
     try:
         for line, cells in enumerate(sheet.iter_rows(), 1):
             row = [_text(cell) for cell in cells]
             while row and not row[-1]:
                 row.pop()
+            for column, cell in enumerate(cells):
+                if isinstance(cell.value, datetime):
+                    dates[column].add(cell.value.date())
+                elif isinstance(cell.value, str) and (written := _SLASHED.match(cell.value)):
+                    dates[column].add(written[0])
             yield line, row
     except DAMAGE as error:
         raise ReadError(f"Sheet {sheet.title!r} is damaged: {error}.") from error
+    for found in dates.values():
+        _refuse_swapped(found, sheet.title)
+
+
+def _refuse_swapped(dates: set[date | str], title: str) -> None:
+    """In another locale, 12/04 becomes 4 December, while 13/04 is no date and stays text."""
+    texts = [day for day in dates if isinstance(day, str)]
+    days = [day for day in dates if isinstance(day, date)]
+    unfit = texts and not any({"dmy", "mdy"} <= meanings(text).keys() for text in texts)
+    if unfit and all(day.day <= 12 for day in days) and any(day.day != day.month for day in days):
+        raise ReadError(
+            f"Sheet {title!r} has dates up to the 12th, but {min(texts)} as text: the spreadsheet"
+            " has likely swapped day and month. Give the original export, or write 2024-03-04."
+        )
 
 
 def _text(cell: Any) -> str:

@@ -189,3 +189,16 @@ def test_tables_are_bounded(tmp_path, monkeypatch):
 def test_importing_loads_no_heavy_library():
     code = "import sys, connectors.files; print({'pandas', 'openpyxl'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_workbook_whose_days_and_months_were_swapped_is_refused(tmp_path, readings):
+    def read(first):
+        book = openpyxl.Workbook()
+        for row in ["Time", "FT1"], [first, 1.5], ["14/04/2024 09:00", 2.5]:
+            book.active.append(row)
+        book.save(tmp_path / "export.xlsx")
+        return readings(Files(tmp_path))["FT1"]
+
+    with pytest.raises(ReadError, match="swapped day and month"):
+        read(datetime(2024, 12, 4, 9))
+    assert [time[:10] for time, _ in read(datetime(2024, 4, 13, 9))] == ["2024-04-13", "2024-04-14"]

@@ -1,4 +1,6 @@
-"""Exports in which the readings of different tags, or good and bad ones, could be mixed up."""
+"""Exports in which tags could be mixed up, or that a spreadsheet has damaged."""
+
+import zipfile
 
 import openpyxl
 import pytest
@@ -113,3 +115,36 @@ def test_a_second_tag_far_down_a_column_of_unknown_name(read, small_blocks):
 )
 def test_a_column_that_tells_nothing_apart_is_no_part_of_a_name(read, header, row, tag):
     assert list(read(f"Time,{header}\n{T0},{row},1.5\n{T1},{row},2.5\n")) == [tag]
+
+
+@pytest.mark.parametrize("name", ["{}_2024-03-04.csv", "{} 20240304.csv", "{}/2024-03-04.csv"])
+def test_a_date_in_a_files_name_is_no_part_of_its_tag(save, tmp_path, readings, name):
+    for tag, [(time, value)] in WANTED.items():
+        save(f"Time,Value\n{time},{value}\n", name.format(tag))
+    assert readings(Files(tmp_path)) == WANTED
+
+
+def test_a_file_for_each_valve_is_not_one_valve(save, tmp_path, readings):
+    for valve in "FV101", "FV102":
+        save(f"time,OP\n{T0},1.5\n", f"flat/{valve}.csv")
+        save(f"time,OP\n{T0},1.5\n", f"sorted/valve={valve}/{valve}.csv")
+    with pytest.raises(ReadError, match="valve=FV102"):
+        list(Files(tmp_path / "flat"))
+    assert list(readings(Files(tmp_path / "sorted"))) == ["FV101.OP", "FV102.OP"]
+
+
+def test_a_fraction_of_a_day_is_not_a_tag(read):
+    with pytest.raises(ReadError, match="'Time' does not hold times of day"):
+        read("Date,Time,FT1\n45355,0.375,1\n45355,0.5,2\n")
+
+
+def test_numbers_whose_point_a_spreadsheet_moved_are_refused(read):
+    with pytest.raises(ReadError, match=r"line 3: 45\.123\.456 .* moved its point"):
+        read(f"Time;FT1\n{T0};45.12\n{T1};45.123.456\n{T1};4.512.345\n")
+
+
+def test_a_zip_of_exports_is_named_as_such(tmp_path):
+    with zipfile.ZipFile(tmp_path / "exports.zip", "w") as archive:
+        archive.writestr("export.csv", "Time,FT1\n")
+    with pytest.raises(ReadError, match="Unpack it"):
+        list(Files(tmp_path / "exports.zip"))
