@@ -8,14 +8,16 @@ import pyarrow as pa
 
 from connectors.account import Account
 from connectors.errors import ReadError
-from connectors.files.header import NoReadingsError
+from connectors.files.header import IdleError, NoReadingsError
 from connectors.files.options import NO_OPTIONS, Context, ReadOptions
 from connectors.files.source import naming, read_file
 
 EXPORT = re.compile(
     r"(?i)\.(?:csv|tsv|tab|txt|dat|log|jsonl?|ndjson|parquet|pq|xls[xm]?)(?:\.gz)?$|\.gz$"
 )
-_DATED = re.compile(r"(?:^|[ _-])20\d\d(?:[_-][01]\d|[01]\d[0-3]\d)(?!\d)[\dT _.-]*$")
+_DATED = re.compile(  # a month alone must follow the tag's number: FT-2001-01 is a tag
+    r"(?:(?:^|[ _-])20\d\d([_-]?)[01]\d\1[0-3]\d|(?:^|(?<=\d)[ _])20\d\d-[01]\d)[\dT _.-]*$"
+)
 _OF_A_LOOP = re.compile(r"(?i)command|position|flow|setpoint|out(?:put)?|op|pv|sp|mv|sv|co|cv")
 _VALVE = re.compile(r"(?<![A-Za-z])(?!PLC)[AFHLPT][A-Z]{0,2}[CV][_-]?\d+[A-Z]?")
 
@@ -59,7 +61,9 @@ class Files:
                         yield table
             except NoReadingsError as error:
                 # A folder may also hold notes or a tags file, and an export may be of an idle day.
-                if context.account.used or (path in self._given and not _is_idle(error)):
+                if context.account.used or (
+                    path in self._given and not isinstance(error, IdleError)
+                ):
                     raise
                 refusals.append(error)
                 context.account.assumptions = [f"no readings in {str(error).rstrip('.')}"]
@@ -81,10 +85,6 @@ def _refuse_shared_columns(path: Path, table: pa.Table, valves: dict[str, str]) 
                 f"The column {column!r} would be one tag for both {valves[column]} and {named[0]}."
                 f" Put each valve's files in a folder of their own, named like valve={named[0]}."
             )
-
-
-def _is_idle(error: ReadError) -> bool:
-    return str(error).endswith(("is empty.", "below the header."))
 
 
 def _within(path: Path) -> list[Path]:

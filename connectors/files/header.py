@@ -25,6 +25,10 @@ class NoReadingsError(ReadError):
     """A file or sheet that is something other than a table of readings."""
 
 
+class IdleError(NoReadingsError):
+    """An export of a time in which nothing was logged."""
+
+
 @dataclass(frozen=True, eq=False)
 class Header:
     names: list[str]
@@ -49,7 +53,7 @@ def sections(grids: Iterable[Grid], context: Context) -> Iterator[tuple[Header, 
                 continue
             if found is None:
                 context.account.skip(NOT_A_TABLE, len(held) + sum(len(rest) for rest, _ in marked))
-                raise NoReadingsError(_why_not(held))
+                raise _why_not(held)
             header, start = found
             _refuse_readings_in_title(held[:start])
             context.account.skip("header or title", start)
@@ -161,7 +165,7 @@ def _choose(rows: list[list[str]], readings: list[list[str]], time: int) -> Head
         )
 
     index = max(range(len(rows)), key=lambda i: merit(rows[i]))
-    chosen = [re.sub(r"^'(?=[=+@-])", "", cell) for cell in rows[index]]
+    chosen = [names.unguarded(cell) for cell in rows[index]]
     chosen[0] = chosen[0].removeprefix("#").strip() if names.is_time(chosen[0]) else chosen[0]
     if not names.is_time(chosen[time]) and names.key(chosen[time]) in names.TAG:
         chosen[time] = "time"  # the row's label, as in Tag, FT101, FT102
@@ -240,20 +244,20 @@ def _possible_headers(grid: Grid, header: Header) -> Iterator[tuple[int, int]]:
         yield first, row
 
 
-def _why_not(grid: Grid) -> str:
+def _why_not(grid: Grid) -> NoReadingsError:
     rows = [row for row in grid[: 2 * DEPTH].rows() if any(row)]
     if not rows:
-        return "The file is empty."
+        return IdleError("The file is empty.")
     for index, row in enumerate(rows):
         for column, cell in enumerate(row):
             if names.TIME.fullmatch(names.key(cell)) and sum(map(bool, row)) > 1:
                 if index + 1 == len(rows):
-                    return "There are no readings below the header."
-                return (
+                    return IdleError("There are no readings below the header.")
+                return NoReadingsError(
                     f"The column {cell!r} holds {rows[index + 1][column][:40]!r}, which is not a"
                     " full date and time. Export times like 2024-03-04 09:00:00."
                 )
-    return (
+    return NoReadingsError(
         f"No column of dates and times was found in the first {limits.HEADER_LINES:,} lines."
         " Cells must be separated by commas, semicolons, tabs or bars."
     )

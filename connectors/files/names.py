@@ -61,6 +61,11 @@ def key(name: str) -> str:
     return re.sub(r"\s[\[(][^\[(]*[\])]\s*$|\([^(]*\)$|[\W_]+", "", name).lower()
 
 
+def unguarded(name: str) -> str:
+    """Drop the apostrophe that keeps a spreadsheet from running a name as a formula."""
+    return re.sub(r"^'(?=[=+@-])", "", name)
+
+
 def is_time(name: str) -> bool:
     return len(name) < 200 and bool(TIME.fullmatch(key(name)) or TIME_SUFFIX.search(name))
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from connectors.errors import ReadError
+from connectors.files.damage import refuse_regrouped
 from connectors.files.grid import Integers, Mask, mask
 from connectors.files.names import MEASURE
 from connectors.files.options import Context
@@ -76,7 +77,7 @@ class Numbers:
         texts, codes = _cleaned(encoded.dictionary), encoded.indices.to_numpy()
         point, comma = _forms(texts)
         if self._context.separator == ";":
-            _refuse_regrouped(texts, point & ~comma, lines, codes)
+            refuse_regrouped(texts, point & ~comma, lines, codes)
         if (both := point & comma & mask(pc.match_substring_regex(texts, "[.,]"))).any():
             first = int(np.argmax(both))
             mark = _evident(point, comma) or self._mark
@@ -152,17 +153,6 @@ def _forms(texts: pa.Array) -> tuple[Mask, Mask]:
     """Say which texts are numbers with a decimal point, and which with a decimal comma."""
     point, comma = (mask(pc.match_substring_regex(texts, form)) for form in (_POINT, _COMMA))
     return point, comma
-
-
-def _refuse_regrouped(texts: pa.Array, decimal: Mask, lines: Integers, codes: Integers) -> None:
-    """A spreadsheet with a decimal comma saves 45.123456 as 45.123.456, and leaves 45.12 alone."""
-    grouped = mask(pc.match_substring_regex(texts, r"^-?\d{1,3}(?:\.\d{3}){2,}$"))
-    if decimal.any() and grouped.sum() > 1:
-        row = np.argmax(grouped[codes])
-        raise ReadError(
-            f"line {lines[row]}: {texts[int(codes[row])]} stands among numbers with a decimal"
-            " point, so a spreadsheet has likely moved its point. Give the original export."
-        )
 
 
 def _evident(point: Mask, comma: Mask) -> str | None:

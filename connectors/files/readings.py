@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from connectors.errors import ReadError
-from connectors.files import names
+from connectors.files import damage, names
 from connectors.files.columns import Columns
 from connectors.files.dates import Calendar
 from connectors.files.grid import Grid, Integers, Mask, mask, tidy
@@ -19,15 +18,11 @@ from connectors.files.numbers import NUMBER, Numbers
 from connectors.files.options import Context
 from connectors.files.quality import Quality, known_meaning
 from connectors.files.times import Clock, dates_in, zone_in
-from connectors.files.zones import NO_TIME, SECOND
+from connectors.files.zones import NO_TIME
 from connectors.words import word_code
 
 TIME = pa.timestamp("us", "UTC")
 NO_TIME_REASON = "no readable time"
-LOST_SECONDS = (
-    "lines of the same minute are of one time (if a spreadsheet dropped their seconds, use the"
-    " original export)"
-)
 _READING = re.compile(
     r"(?i)^\W*\d[\d.,'\s]*(?:e.?\d+|\S{0,10})$"  # a number, perhaps with its unit
     r"|bad|fail|time.?out|error|shutdown|scan off|data|created|configure|^#|^(?:n/?a|null|nan)$"
@@ -81,7 +76,7 @@ class Reader:
             return grid.filter(keep)
 
         if len(grid.columns) > self._width:
-            self._refuse_glued_header(grid)
+            damage.refuse_glued_header(grid, self._header.names[0], self._width)
             grid = keeping(
                 ~_any_match(grid.columns[self._width :], NUMBER.pattern),
                 "more cells than the header",
@@ -103,15 +98,17 @@ class Reader:
             if len(grid):
                 times = clock.read(self._time(grid, group), grid.lines, _owners(labels))
                 timed |= (keep := times != NO_TIME)
-                if not labels and _lack_seconds(times[:200]):
-                    self._context.account.assume(LOST_SECONDS)
+                if not labels and damage.lack_seconds(times[:200]):
+                    self._context.account.assume(damage.LOST_SECONDS)
                 if (keep := keep & named).any():
                     tables.append(self._table(grid, group, times, labels, keep))
 
         account = self._context.account
         account.used += int(np.count_nonzero(timed & named))
         if not (timed & named).all():
-            self._refuse_other_separator(timeless := grid.filter(~timed))
+            timeless = grid.filter(~timed)
+            if self._context.separator:
+                damage.refuse_other_separator(timeless)
             filled = _any_match(timeless.columns, r"\S")
             aside |= {"blank": int((~filled).sum()), NO_TIME_REASON: int(filled.sum())}
             aside["no tag or valve"] = int((timed & ~named).sum())
@@ -150,25 +147,6 @@ class Reader:
         if self._layout.unit is not None:
             self._note_units(columns["tag"], cells(grid.column(self._layout.unit)))
         return pa.table(columns)
-
-    def _refuse_glued_header(self, grid: Grid) -> None:
-        """Files joined with no line end between them hide a header, whose columns may differ."""
-        last, beyond = grid.columns[self._width - 1 : self._width + 1]
-        if pa.types.is_string(last.type) and (first := self._header.names[0]).isascii() and first:
-            glued = mask(pc.match_substring_regex(last, rf'\d"*{re.escape(first)}"?$'))
-            if (glued := glued & mask(beyond.is_valid())).any():
-                raise ReadError(
-                    f"line {grid.lines[np.argmax(glued)]}: another export's header begins within"
-                    " this line. Start it on a new line."
-                )
-
-    def _refuse_other_separator(self, timeless: Grid) -> None:
-        unsplit = _any_match(timeless.columns[:1], r'^"?\d.*\d:\d\d[^;\t|,]*(?:,\d+)?[;\t|,]"?-?\d')
-        if self._context.separator and np.count_nonzero(unsplit) > 2:
-            raise ReadError(
-                f"line {timeless.lines[np.argmax(unsplit)]}: these readings have another separator"
-                " than the rest. Give each export as a file of its own."
-            )
 
     def _title(self, index: int) -> str:
         return " ".join(filter(None, [self._header.names[index], self._header.units.get(index)]))
@@ -224,7 +202,7 @@ class Reader:
             return cells
         tidied = []
         for text in cells.dictionary.to_pylist():
-            name = re.sub(r"^'(?=[=+@-])", "", tidy(text))
+            name = names.unguarded(tidy(text))
             name, unit = names.split_unit(name) if units else (name, None)
             if unit:
                 self._context.units[name] = unit
@@ -249,11 +227,6 @@ class Reader:
         for header, grid in self._again():
             if header.names == self._header.names:
                 yield grid.column(index)
-
-
-def _lack_seconds(times: Integers) -> bool:
-    times = times[times != NO_TIME]
-    return not (times % (60 * SECOND)).any() and 3 * len(np.unique(times)) < len(times) > 10
 
 
 def _owners(labels: dict[str, pa.Array]) -> Callable[[Integers], list[object]]:

@@ -14,7 +14,14 @@ from connectors.account import Account
 from connectors.errors import ReadError
 from connectors.files import limits, names
 from connectors.files.grid import Grid, split, whole_lines
-from connectors.files.header import NOT_A_TABLE, Header, NoReadingsError, recognised, sections
+from connectors.files.header import (
+    NOT_A_TABLE,
+    Header,
+    IdleError,
+    NoReadingsError,
+    recognised,
+    sections,
+)
 from connectors.files.json_lines import Readers
 from connectors.files.json_objects import Section, json_sections
 from connectors.files.options import Context
@@ -113,7 +120,8 @@ def _sections(path: Path, form: str, context: Context) -> Iterator[Section]:
 
 
 def _sheet_sections(path: Path, context: Context) -> Iterator[Section]:
-    refusal, read = NoReadingsError("The file is empty."), False
+    refusal: NoReadingsError = IdleError("The file is empty.")
+    read = False
     for number, grids in enumerate(tables_of(path, context, recognised)):
         try:
             yield from sections(grids, context)

@@ -12,7 +12,7 @@ from typing import Any
 
 from connectors.errors import ReadError
 from connectors.files import limits, names
-from connectors.files.dates import meanings
+from connectors.files.damage import refuse_swapped
 from connectors.files.grid import Grid, from_rows
 from connectors.files.options import Context
 
@@ -69,19 +69,7 @@ def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
     except DAMAGE as error:
         raise ReadError(f"Sheet {sheet.title!r} is damaged: {error}.") from error
     for found in dates.values():
-        _refuse_swapped(found, sheet.title)
-
-
-def _refuse_swapped(dates: set[date | str], title: str) -> None:
-    """In another locale, 12/04 becomes 4 December, while 13/04 is no date and stays text."""
-    texts = [day for day in dates if isinstance(day, str)]
-    days = [day for day in dates if isinstance(day, date)]
-    unfit = texts and not any({"dmy", "mdy"} <= meanings(text).keys() for text in texts)
-    if unfit and all(day.day <= 12 for day in days) and any(day.day != day.month for day in days):
-        raise ReadError(
-            f"Sheet {title!r} has dates up to the 12th, but {min(texts)} as text: the spreadsheet"
-            " has likely swapped day and month. Give the original export, or write 2024-03-04."
-        )
+        refuse_swapped(found, sheet.title)
 
 
 def _text(cell: Any) -> str:

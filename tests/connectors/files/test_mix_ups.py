@@ -148,3 +148,7 @@ def test_a_zip_of_exports_is_named_as_such(tmp_path):
         archive.writestr("export.csv", "Time,FT1\n")
     with pytest.raises(ReadError, match="Unpack it"):
         list(Files(tmp_path / "exports.zip"))
+
+
+def test_a_tags_number_is_not_taken_for_a_month(save, readings):
+    assert list(readings(Files(save(f"Time,Value\n{T0},1\n", "FT-2001-01.csv")))) == ["FT-2001-01"]

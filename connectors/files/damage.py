@@ -1,0 +1,68 @@
+"""Signs that joining exports, or saving one from a spreadsheet, has damaged it."""
+
+import re
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from connectors.errors import ReadError
+from connectors.files.dates import meanings
+from connectors.files.grid import Grid, Integers, Mask, mask
+from connectors.files.zones import NO_TIME, SECOND
+
+LOST_SECONDS = (
+    "lines of the same minute are of one time (if a spreadsheet dropped their seconds, use the"
+    " original export)"
+)
+_UNSPLIT = r'^"?\d.*\d:\d\d[^;\t|,]*(?:,\d+)?[;\t|,]"?-?\d'  # a time and a number in one cell
+
+
+def refuse_glued_header(grid: Grid, first_name: str, width: int) -> None:
+    """Files joined with no line end between them hide a header, whose columns may differ."""
+    last, beyond = grid.columns[width - 1 : width + 1]
+    if pa.types.is_string(last.type) and first_name.isascii() and first_name:
+        glued = mask(pc.match_substring_regex(last, rf'\d"*{re.escape(first_name)}"?$'))
+        if (glued := glued & mask(beyond.is_valid())).any():
+            raise ReadError(
+                f"line {grid.lines[np.argmax(glued)]}: another export's header begins within"
+                " this line. Start it on a new line."
+            )
+
+
+def refuse_other_separator(timeless: Grid) -> None:
+    unsplit = mask(pc.match_substring_regex(timeless.column(0), _UNSPLIT))
+    if np.count_nonzero(unsplit) > 2:
+        raise ReadError(
+            f"line {timeless.lines[np.argmax(unsplit)]}: these readings have another separator"
+            " than the rest. Give each export as a file of its own."
+        )
+
+
+def lack_seconds(times: Integers) -> bool:
+    times = times[times != NO_TIME]
+    return not (times % (60 * SECOND)).any() and 3 * len(np.unique(times)) < len(times) > 10
+
+
+def refuse_regrouped(texts: pa.Array, decimal: Mask, lines: Integers, codes: Integers) -> None:
+    """A spreadsheet with a decimal comma saves 45.123456 as 45.123.456, and leaves 45.12 alone."""
+    grouped = mask(pc.match_substring_regex(texts, r"^-?\d{1,3}(?:\.\d{3}){2,}$"))
+    if decimal.any() and grouped.sum() > 1:
+        row = np.argmax(grouped[codes])
+        raise ReadError(
+            f"line {lines[row]}: {texts[int(codes[row])]} stands among numbers with a decimal"
+            " point, so a spreadsheet has likely moved its point. Give the original export."
+        )
+
+
+def refuse_swapped(dates: set[date | str], title: str) -> None:
+    """In another locale, 12/04 becomes 4 December, while 13/04 is no date and stays text."""
+    texts = [day for day in dates if isinstance(day, str)]
+    days = [day for day in dates if isinstance(day, date)]
+    unfit = texts and not any({"dmy", "mdy"} <= meanings(text).keys() for text in texts)
+    if unfit and all(day.day <= 12 for day in days) and any(day.day != day.month for day in days):
+        raise ReadError(
+            f"Sheet {title!r} has dates up to the 12th, but {min(texts)} as text: the spreadsheet"
+            " has likely swapped day and month. Give the original export, or write 2024-03-04."
+        )
