@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -90,7 +90,7 @@ class Session:
         """Do what the passing of time calls for. `vouched`: no readings means no change."""
         scorer, silence, queues = self.scorer, self.silence, self.scorer.reorder.queues
         heard, self._taken = queues["taken"] != self._taken, queues["taken"].copy()
-        watched = (self.share_of != NOBODY) | self.awaited
+        watched = self._watched()
         present = heard | ~watched | (vouched & (self._taken > 0) & ~silence.silent)
         if events := silence.advance(present, watched, elapsed, now):
             scorer.excuse(np.flatnonzero(silence.silent))
@@ -131,31 +131,34 @@ class Session:
         for outage in earlier.silence.outages:
             self.silence.resume(outage.event, self.numbers(members[outage.event.alarm]))
 
-    def reconcile(self, standing: Iterable[Standing], valves: Array, why: str, now: int) -> None:
-        """Take up these valves' stored alarms, and clear those that their state no longer has."""
-        concerned = {self.scorer.names[valve]: valve for valve in valves}
+    def resume_outages(self, standing: Iterable[Standing], valves: Array) -> None:
+        """Take up the stored alarms about the silence of these valves."""
+        concerned = {self.scorer.names[valve] for valve in valves}
         for event, silent in standing:
-            if silent is not None:
-                if not concerned.keys().isdisjoint(silent):
-                    members = self.numbers(silent)
-                    watched = (self.share_of[members] != NOBODY) | self.awaited[members]
-                    self.silence.resume(event, members[watched])
-            elif event.valve in concerned:
-                valve = concerned[event.valve]
-                if not self.scorer.stands(valve, event.kind):
-                    time = self.scorer.reorder.valve_state["released"][valve] or now
-                    ending = Event(
-                        max(as_datetime(time), event.time),
-                        event.valve,
-                        event.alarm,
-                        event.seq + 1,
-                        "cleared",
-                        event.kind,
-                        event.since,
-                    )
-                    self._announce(
-                        [replace(ending, signal=event.signal, causes=event.causes, message=why)]
-                    )
+            if silent and not concerned.isdisjoint(silent):
+                members = self.numbers(silent)
+                self.silence.resume(event, members[self._watched()[members]])
+
+    def clear_ended(self, standing: Iterable[Standing], valves: Array, why: str, now: int) -> None:
+        """Clear the stored alarms that the state of these valves no longer has."""
+        concerned: dict[str | None, int] = {self.scorer.names[valve]: valve for valve in valves}
+        for event, silent in standing:
+            valve = concerned.get(event.valve)
+            if silent is None and valve is not None and not self.scorer.stands(valve, event.kind):
+                time = self.scorer.reorder.valve_state["released"][valve] or now
+                ending = Event(
+                    max(as_datetime(time), event.time),
+                    event.valve,
+                    event.alarm,
+                    event.seq + 1,
+                    "cleared",
+                    event.kind,
+                    event.since,
+                    signal=event.signal,
+                    causes=event.causes,
+                    message=why,
+                )
+                self._announce([ending])
 
     def statuses(self) -> Array:
         return self.scorer.statuses(self.silence.silent)
@@ -163,6 +166,10 @@ class Session:
     def count_statuses(self) -> dict[str, int]:
         counts = np.bincount(self.statuses()[self.share_of != NOBODY], minlength=len(status.NAMES))
         return dict(zip(status.NAMES, counts.tolist(), strict=True))
+
+    def _watched(self) -> Array:
+        watched: Array = (self.share_of != NOBODY) | self.awaited
+        return watched
 
     def _score(self, ordered: Readings) -> None:
         if len(ordered.time):

@@ -95,7 +95,9 @@ class Watch:
                 names = [name for name in self.session.scorer.names if share_of.get(name) == share]
                 self._adopt(connection, names, share)
             self._await_unclaimed(connection)
-            self._reconcile(connection, np.flatnonzero(self.session.awaited), REBASELINED)
+            # Their other alarms are judged when a partition brings their state.
+            awaited = np.flatnonzero(self.session.awaited)
+            self.session.resume_outages(standing_alarms(connection), awaited)
         return positions
 
     def drop_partitions(self) -> None:
@@ -252,7 +254,9 @@ class Watch:
 
     def _reconcile(self, connection: sql.Connection, valves: Array, why: str) -> None:
         if len(valves):
-            self.session.reconcile(standing_alarms(connection), valves, why, now())
+            standing = standing_alarms(connection)
+            self.session.resume_outages(standing, valves)
+            self.session.clear_ended(standing, valves, why, now())
 
     def _await_unclaimed(self, connection: sql.Connection) -> None:
         share_of = valve_shares(connection)

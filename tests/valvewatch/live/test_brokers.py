@@ -9,6 +9,7 @@ import valvewatch
 from connectors.errors import ReadError
 from pipeline.errors import InputError
 from pipeline.monitoring import keeper
+from pipeline.monitoring.session import Settings
 from pipeline.monitoring.watch import Watch
 from pipeline.store.database import Store
 from pipeline.store.monitors import shares
@@ -138,3 +139,15 @@ def test_messages_that_the_topic_deleted_unread_are_a_gap(plant, store, running,
     kafka.delete_oldest(topic, partition=0)
     running(store, kafka.source(topic))
     wait_until(lambda: "Partition 0 deleted" in caplog.text)
+
+
+def test_a_new_group_keeps_the_standing_alarms(plant, store, piped):
+    piped(plant.through(plant.events[0]), store)
+    with Store(store) as opened:
+        watch = Watch(opened, 1, Settings())
+        watch.join_group("new")
+        watch.take_partitions(["new#0"], first=True)
+        assert stored_events(store) == plant.events[:1]
+        watch.feed(list(valvewatch.simulate(**LIVE).tables()), "new#0", 1, 0)
+        watch.save()
+    assert stored_events(store) == plant.events
