@@ -25,6 +25,7 @@ RECOVERY_PERIODS = 30  # within which, and five minutes, readings should be good
 LATEST = fields(
     status=np.int8,
     time=int,  # of the newest sample
+    heard=int,  # when a new reading last came, by the wall clock
     excused=int,  # a gap that began by this time has had its alarm, from the wall clock
     withheld=bool,  # the engine's standing data alarm is about such a gap
 )

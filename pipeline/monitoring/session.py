@@ -90,6 +90,7 @@ class Session:
         """Do what the passing of time calls for. `vouched`: no readings means no change."""
         scorer, silence, queues = self.scorer, self.silence, self.scorer.reorder.queues
         heard, self._taken = queues["taken"] != self._taken, queues["taken"].copy()
+        scorer.latest["heard"][heard] = now
         watched = self._watched()
         present = heard | ~watched | (vouched & (self._taken > 0) & ~silence.silent)
         if events := silence.advance(present, watched, elapsed, now):
@@ -109,12 +110,10 @@ class Session:
         """Take up valves from the checkpoint of an earlier run."""
         self.scorer.checkpoints.restore(saved, valves)
         # If the feed ran in real time, our absence was an outage like any other.
-        newest = self.scorer.reorder.valve_state["newest"][valves]
-        live = (
-            abs(saved["saved"] - newest) < 10 * MINUTE + self.scorer.reorder.valves["leap"][valves]
-        )
-        if now - saved["saved"] > LONG_ABSENCE:
-            self.silence.quiet[valves[live]] = now - saved["saved"]
+        reorder, heard = self.scorer.reorder, self.scorer.latest["heard"][valves]
+        lag = abs(heard - reorder.valve_state["newest"][valves])
+        missed = (lag < 10 * MINUTE + reorder.valves["leap"][valves]) & (now - heard > LONG_ABSENCE)
+        self.silence.quiet[valves[missed]] = now - heard[missed]
 
     def succeed(self, earlier: "Session") -> None:
         """Go on from a session that had other models."""

@@ -4,7 +4,6 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 import sqlalchemy as sql
 
@@ -63,9 +62,7 @@ class Snapshot:
         for share in self._shares:
             shares.save_share(connection, share, monitor, **self._columns(share))
             if share in self._states:
-                saved = {"saved": np.array(self._now)}
-                parts = (to_bytes(part | saved) for part in self._states[share])
-                shares.save_checkpoint(connection, share, parts)
+                shares.save_checkpoint(connection, share, map(to_bytes, self._states[share]))
             if self._progress.inbox:
                 shares.empty_inbox(connection, share, self._progress.inbox)
         new = save_events(connection, self._unsaved.events, self._now, self._unsaved.outages)

@@ -24,8 +24,8 @@ def start(models=None, baseline=1):
     return session
 
 
-def restarted(session, saved=NOW, now=NOW):
-    state = to_bytes(session.scorer.checkpoints.save(EVERY) | {"saved": np.array(saved)})
+def restarted(session, now=NOW):
+    state = to_bytes(session.scorer.checkpoints.save(EVERY))
     successor = start()
     successor.resume(from_bytes(state), EVERY, now)
     successor.results, successor.unsaved = session.results, session.unsaved
@@ -119,10 +119,14 @@ def test_a_tag_that_stays_away_after_an_outage_has_its_alarm(live):
     assert (last.valve, last.kind, last.event, last.seq) == ("FV-101", "data", "raised", 0)
 
 
-def test_the_monitors_own_absence_is_one_alarm(live):
+@pytest.mark.parametrize("failed_starts", [False, True])
+def test_the_monitors_own_absence_is_one_alarm(live, failed_starts):
     session, before = start(), between(live, 0, 5)
     session.feed(before, NOW)
-    session = restarted(session, saved=before.time[-1], now=before.time[-1] + HOUR)
+    session.listened(SECOND, stopped := before.time[-1])
+    for minute in range(0, 60 * failed_starts, 3):  # Each saves, then finds its server down.
+        session = restarted(session, stopped + minute * MINUTE)
+    session = restarted(session, stopped + HOUR)
     wait(session, 1)
     session.feed(between(live, 65, 80), NOW)
     wait(session, 1)
