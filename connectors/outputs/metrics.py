@@ -1,5 +1,7 @@
 """The monitor's health, for Prometheus."""
 
+import math
+import time
 from collections.abc import Mapping
 from typing import Self
 
@@ -31,11 +33,12 @@ class Metrics:
         self._rejects = counter("rejects", "Input that was not scored.", "reason")
         self._gaps = counter("gaps", "Known losses of readings.")
         self._events = counter("alarm_events", "Alarm events.", "kind", "event")
-        self._lag = gauge("lag_seconds", "Age of the newest reading when it was scored.")
+        self._lag = gauge("lag_seconds", "Age of the newest reading that was scored.")
+        self._newest = math.nan
+        self._lag.set_function(lambda: time.time() - self._newest)
         self._valves = gauge("valves", "Valves by status.", "status")
-        self._checkpoint = gauge("last_checkpoint_timestamp_seconds", "When state was last saved.")
+        self._checkpoint = gauge("last_checkpoint_timestamp_seconds", "When all state was saved.")
         self._undelivered = gauge("webhook_pending", "Events that await delivery.")
-        self._statuses: set[str] = set()
         try:
             self._server, _ = start_http_server(port, "127.0.0.1", registry)
         except (OSError, OverflowError) as error:
@@ -52,14 +55,12 @@ class Metrics:
     def count_event(self, kind: str, event: str) -> None:
         self._events.labels(kind, event).inc()
 
-    def set_lag(self, seconds: float) -> None:
-        self._lag.set(seconds)
+    def set_newest(self, seconds_since_1970: float) -> None:
+        self._newest = seconds_since_1970
 
     def set_valves(self, by_status: Mapping[str, int]) -> None:
-        """A status that was given before and is now left out drops to 0."""
-        self._statuses.update(by_status)
-        for status in self._statuses:
-            self._valves.labels(status).set(by_status.get(status, 0))
+        for status, count in by_status.items():
+            self._valves.labels(status).set(count)
 
     def set_webhook_pending(self, events: int) -> None:
         self._undelivered.set(events)

@@ -79,6 +79,8 @@ class Keeper:
         elif clock - self._beaten >= HEARTBEAT:
             self._watch.save(state=False)
             self._beaten = clock
+            if not session.unsaved.changed:  # so the last save is still up to date
+                self._on_save()
         if clock - self._refreshed >= REFRESH:
             self._watch.refresh()
             self._refreshed = time.monotonic()

@@ -46,7 +46,7 @@ class Watch:
         self.feed_name = ""  # shared by the monitors of one consumer group
         self._store, self._monitor, self._settings = store, monitor, settings
         self._destinations, self._archive = destinations, archive
-        self._started = now()
+        self._started = self._active = now()
         with store.reading() as connection:
             fleet = load_fleet(connection, settings.valves, NO_FLEET)
         self.session = Session(fleet, settings)
@@ -60,6 +60,8 @@ class Watch:
     def scoring(self) -> Iterator[Session]:
         """Give the session to change."""
         with self._scoring, self._tearing():
+            # This is the heartbeat, so a monitor that only saves vouches for no status.
+            self._active = now()
             yield self.session
 
     def take_results(self) -> Results:
@@ -193,7 +195,7 @@ class Watch:
 
     def _write(self, connection: sql.Connection, snapshot: Snapshot) -> None:
         self._write_archive(snapshot)
-        shares.beat(connection, self._monitor, self.feed_name, self._started, now())
+        shares.beat(connection, self._monitor, self.feed_name, self._started, self._active)
         snapshot.write(connection, self._monitor, self._destinations)
 
     def _refuse_rivals(self, connection: sql.Connection) -> None:

@@ -14,7 +14,6 @@ from connectors.streams import Batch
 from pipeline.alarms.events import Event
 from pipeline.clock import SECOND
 from pipeline.monitoring.session import Results, Session
-from pipeline.monitoring.watch import now
 from pipeline.store.outbox import Outbox
 from valvewatch.api.inputs import log_unknown
 
@@ -72,7 +71,7 @@ class Outputs:
         if self.metrics:
             self.metrics.set_valves(session.count_statuses())
             if newest := session.scorer.reorder.valve_state["released"].max():
-                self.metrics.set_lag((now() - newest) / SECOND)
+                self.metrics.set_newest(newest / SECOND)
 
     def saved(self) -> None:
         for deliverer, _ in self.deliveries:

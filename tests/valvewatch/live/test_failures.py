@@ -4,6 +4,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,9 @@ import valvewatch
 from connectors.errors import FeedError
 from connectors.outputs import archive
 from connectors.streams import backlog
+from pipeline.clock import SECOND
 from pipeline.errors import StoreError
+from pipeline.monitoring import keeper
 from pipeline.store import database, monitors
 from tests.monitored import in_order, stored_events
 from tests.servers import wait_until
@@ -105,3 +108,18 @@ def test_a_lost_connection_to_postgresql_ends_the_monitor(plant, postgres, runni
     assert "lost its lock" in str(wait_until(lambda: monitor.error))
     piped(plant.lines, store)
     assert stored_events(store) == plant.events
+
+
+def test_a_monitor_that_is_held_up_vouches_for_no_valve(plant, store, monkeypatch):
+    def watched():
+        return any(one.watched for one in valvewatch.fleet_status(store).valves.values())
+
+    monkeypatch.setattr(keeper, "HEARTBEAT", 0)
+    with plant.live.open() as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        with contextlib.closing(valvewatch.monitor("-", store)) as events:
+            next(events)
+            wait_until(watched)
+            monkeypatch.setattr(monitors, "STALE", SECOND)
+            time.sleep(1.2)
+            assert not watched()

@@ -11,6 +11,7 @@ import pytest
 
 import valvewatch
 from pipeline.errors import InputError
+from pipeline.monitoring import keeper
 from pipeline.store.database import Store
 from pipeline.store.summaries import load_summaries
 from tests.monitored import FAULTS, in_order, stored_events
@@ -118,9 +119,10 @@ def test_a_failing_webhook_stalls_nothing_and_gets_all_later(plant, store, piped
     assert ids == [f"{event.alarm}-{event.seq}" for event in plant.events]
 
 
-def test_metrics_follow_the_feed(plant, store, running, caplog):
+def test_metrics_follow_the_feed(plant, store, running, caplog, receiver, monkeypatch):
     caplog.set_level(logging.INFO)
-    monitor = running(store, metrics_port=0)
+    monkeypatch.setattr(keeper, "HEARTBEAT", 0)
+    monitor = running(store, metrics_port=0, webhook=receiver.url)
     monitor.send([*plant.lines, b"oops\n"])
     url = re.search(r"http://127\.0\.0\.1:\d+/metrics", caplog.text)[0]
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -128,6 +130,7 @@ def test_metrics_follow_the_feed(plant, store, running, caplog):
         f"rows_total {len(plant.lines)}.0",
         'rejects_total{reason="malformed line"} 1.0',
         'valves{status="alarm"} 1.0',
+        "webhook_pending 0.0",
         'alarm_events_total{event="raised",kind="failure"} 2.0',
     )
 
@@ -136,6 +139,7 @@ def test_metrics_follow_the_feed(plant, store, running, caplog):
             text = answer.read().decode()
         return all(line in text for line in expected) and "timestamp_seconds 0.0" not in text
 
+    wait_until(lambda: len(receiver.requests) == len(plant.events))
     assert wait_until(shows_all)
 
 
