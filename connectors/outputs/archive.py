@@ -11,10 +11,10 @@ import re
 import secrets
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,7 +29,6 @@ log = logging.getLogger(__name__)
 FULL_ROWS = 250_000
 FULL_FLUSHES = 720
 MOST_OPEN = 8
-MOST_WAITING = 2_000_000  # Rows that `add` holds before it flushes by itself.
 OWN_FILE = re.compile(r"valvewatch-\d{19}-[0-9a-f]{8}\.parquet")
 OWN_FOLDER = re.compile(r"date=\d{4}-\d\d-\d\d")
 
@@ -46,49 +45,32 @@ class _File:
 
 
 class Archive:
-    """Days that ended more than `retention` before the newest reading are deleted.
-
-    A reading from the future counts as today's for this. Without `retention` all days are kept.
-    """
-
     def __init__(self, folder: str | Path, retention: timedelta | None = None) -> None:
+        """Without `retention` all days are kept."""
         self._folder = Path(folder)
         self._retention = retention
-        self._waiting: dict[Partition, list[pa.Table]] = defaultdict(list)
-        self._waiting_rows = 0
         self._open: dict[Partition, _File] = {}
         self._expired_on = date.min
         self._folder.mkdir(parents=True, exist_ok=True)
 
-    def add(self, table: pa.Table) -> None:
-        """Take a readings table of any shape. It is on disk after the next `flush`."""
-        readings = long_form(table)
-        days = readings["time"].cast(pa.timestamp("us")).cast(pa.date32())
-        for day in pc.unique(days):
-            with contextlib.suppress(OverflowError):  # No calendar has this year.
-                part = readings.filter(pc.equal(days, day))
-                self._waiting[day.as_py(), "valve" in part.column_names].append(part)
-        self._waiting_rows += len(readings)
-        if self._waiting_rows > MOST_WAITING:
-            self.flush()
+    def keep(self, tables: Iterable[pa.Table], present: datetime) -> None:
+        """Make readings tables of any shape durable, and delete the days that have expired.
 
-    def flush(self) -> None:
-        """Make all that was added durable. After a FeedError it can be called again."""
-        newest = max((day for day, _ in self._waiting), default=date.min)
+        Retention counts from the feed's `present`, as any one reading may be wrongly dated.
+        """
+        parts: dict[Partition, list[pa.Table]] = defaultdict(list)
+        for readings in map(long_form, tables):
+            days = readings["time"].cast(pa.timestamp("us")).cast(pa.date32())
+            for day in pc.unique(days):
+                with contextlib.suppress(OverflowError):  # No calendar has this year.
+                    part = readings.filter(pc.equal(days, day))
+                    parts[day.as_py(), "valve" in part.column_names].append(part)
         try:
-            self._expire(min(newest, date(1970, 1, 1) + timedelta(seconds=time.time())))
-            for partition in list(self._waiting):
-                self._append(partition, pa.concat_tables(self._waiting[partition]))
-                del self._waiting[partition]
+            self._expire(min(present, datetime.now(UTC)).date())
+            for partition, some in parts.items():
+                self._append(partition, pa.concat_tables(some))
         except OSError as error:
             raise FeedError(f"Cannot write the archive in {self._folder}: {error}") from error
-        self._waiting_rows = 0
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.flush()
 
     def _append(self, partition: Partition, readings: pa.Table) -> None:
         folder = self._folder / f"date={partition[0]}"

@@ -7,6 +7,7 @@ import msgspec
 import pyarrow as pa
 import sqlalchemy as sql
 
+from pipeline.clock import as_datetime
 from pipeline.engine.checkpoint import to_bytes
 from pipeline.monitoring.session import Session, Unsaved
 from pipeline.status import NAMES
@@ -43,6 +44,7 @@ class Snapshot:
         self._shares = {share: session.members(share) for share in session.shares}
         self._states, self._unsaved, self._progress = {}, Unsaved(), Progress()
         self.tables: list[pa.Table] = []
+        self.present = as_datetime(session.scorer.latest["time"].max())  # by the feed
         if state:
             self._unsaved, session.unsaved = session.unsaved, Unsaved()
             self._progress = Progress(dict(progress.positions), progress.inbox)

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from datetime import datetime
 
 import numpy as np
 import pyarrow as pa
@@ -40,7 +41,7 @@ class Watch:
         monitor: int,
         settings: Settings,
         destinations: Collection[str] = (),
-        archive: Callable[[list[pa.Table]], None] | None = None,
+        archive: Callable[[list[pa.Table], datetime], None] | None = None,
     ) -> None:
         """`archive` makes readings durable before the state that follows from them is saved."""
         self.feed_name = ""  # shared by the monitors of one consumer group
@@ -191,7 +192,7 @@ class Watch:
     def _write_archive(self, snapshot: Snapshot) -> None:
         tables, snapshot.tables = snapshot.tables, []
         if self._archive and tables:
-            self._archive(tables)
+            self._archive(tables, snapshot.present)
 
     def _write(self, connection: sql.Connection, snapshot: Snapshot) -> None:
         self._write_archive(snapshot)

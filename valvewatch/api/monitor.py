@@ -3,14 +3,12 @@
 import logging
 import secrets
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import cast
-
-import pyarrow as pa
 
 from connectors.address import Address
 from connectors.files import ReadOptions
@@ -70,6 +68,7 @@ def monitor(
             "the source is - for stdin, or a mqtt://, opc.tcp:// or kafka:// address; "
             "for a file use `valvewatch replay`, or pipe it in"
         )
+    period = None if retention is None else duration(retention)
     receivers = _receivers(source, webhook, alarm_topic)
 
     def run() -> Generator[Event | None, None, None]:
@@ -77,7 +76,8 @@ def monitor(
         with ExitStack() as stack:
             opened = stack.enter_context(Store(store))
             stack.enter_context(opened.holding(identity))
-            watch = Watch(opened, identity, settings, receivers, _archiver(archive, retention))
+            keep = Archive(archive, period).keep if archive else None
+            watch = Watch(opened, identity, settings, receivers, keep)
             if metrics_port is not None:
                 outputs.metrics = stack.enter_context(Metrics(metrics_port))
                 log.info("Metrics are at http://127.0.0.1:%d/metrics", outputs.metrics.port)
@@ -139,21 +139,6 @@ def _receivers(source: str, webhook: str | None, topic: str | None) -> dict[str,
 
         receivers["topic"] = Topic(address)
     return receivers
-
-
-def _archiver(
-    folder: Location | None, retention: Duration | None
-) -> Callable[[list[pa.Table]], None] | None:
-    if folder is None:
-        return None
-    archive = Archive(folder, None if retention is None else duration(retention))
-
-    def keep(tables: list[pa.Table]) -> None:
-        for table in tables:
-            archive.add(table)
-        archive.flush()
-
-    return keep
 
 
 def _store_id(store: Store) -> str:

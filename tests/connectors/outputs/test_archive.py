@@ -31,9 +31,7 @@ def test_every_shape_is_read_back_from_the_folder_of_its_day(tmp_path):
         table(1, valve=pa.array(["FV-1"]).dictionary_encode(), command=[3.0]),
         table(2, 3, tag=["TT3", "TT3"], value=[4.0, None]),
     ]
-    with Archive(tmp_path) as kept:
-        for each in tables:
-            kept.add(each)
+    Archive(tmp_path).keep(tables, at(0))
     assert set(readings(stored(tmp_path))) == {
         (at(DAY - 1), "FT1", 1),
         (at(DAY - 1), "PT2", None),
@@ -49,8 +47,7 @@ def test_many_flushes_make_few_files_and_no_repeats(tmp_path, monkeypatch):
     for run in (range(30), range(30, 40)):
         kept = Archive(tmp_path)
         for second in run:
-            kept.add(table(second))
-            kept.flush()
+            kept.keep([table(second)], at(0))
     assert values(stored(tmp_path)) == list(range(40))
     assert len(list(tmp_path.glob("*/*"))) == 3
 
@@ -60,20 +57,17 @@ def test_a_full_disk_spoils_nothing(tmp_path, monkeypatch):
         raise OSError(28, "No space left on device")
 
     kept = Archive(tmp_path)
-    kept.add(table(1))
-    kept.flush()
-    kept.add(table(2))
+    kept.keep([table(1)], at(0))
     with monkeypatch.context() as patch, pytest.raises(FeedError, match="No space"):
         patch.setattr(os, "fsync", full)
-        kept.flush()
+        kept.keep([table(2)], at(0))
     assert values(stored(tmp_path)) == [1]
-    kept.flush()
+    kept.keep([table(2)], at(0))
     assert values(stored(tmp_path)) == [1, 2]
 
 
 def test_a_file_left_by_a_crash_is_not_read(tmp_path):
-    with Archive(tmp_path) as kept:
-        kept.add(table(1))
+    Archive(tmp_path).keep([table(1)], at(0))
     (file,) = tmp_path.glob("*/*")
     file.with_name(f".{file.name}.partial").write_bytes(b"PAR1")
     assert values(stored(tmp_path)) == [1]
@@ -82,8 +76,7 @@ def test_a_file_left_by_a_crash_is_not_read(tmp_path):
 def test_retention_deletes_only_its_own_expired_files(tmp_path):
     kept = Archive(tmp_path, retention=timedelta(days=2))
     for day in range(5):
-        kept.add(table(day * DAY))
-        kept.flush()
+        kept.keep([table(day * DAY)], at(day * DAY))
         if day == 0:
             (tmp_path / "date=2025-03-04" / "mine.parquet").touch()
     assert sorted(path.parent.name[-2:] for path in tmp_path.glob("*/valvewatch-*")) == [
@@ -95,9 +88,9 @@ def test_retention_deletes_only_its_own_expired_files(tmp_path):
     assert not (tmp_path / "date=2025-03-05").exists()
 
 
-def test_a_reading_from_next_year_expires_nothing_early(tmp_path):
+def test_a_feed_that_runs_in_next_year_expires_nothing_early(tmp_path):
     kept = Archive(tmp_path, retention=timedelta(days=2))
     for days in (-1, 365):
-        kept.add(pa.table({"time": [datetime.now(UTC) + timedelta(days)], "FT1": [1.0]}))
-        kept.flush()
+        time = datetime.now(UTC) + timedelta(days)
+        kept.keep([pa.table({"time": [time], "FT1": [1.0]})], time)
     assert len(values(stored(tmp_path))) == 2

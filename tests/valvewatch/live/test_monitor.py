@@ -105,8 +105,11 @@ def test_a_second_monitor_is_refused_unless_it_watches_other_valves(plant, store
 
 
 def test_the_archive_replays_to_the_same_alarms(plant, store, piped, tmp_path):
-    piped(plant.lines, store, archive=tmp_path / "archive", retention="30d")
+    kept = {"archive": tmp_path / "archive", "retention": "30d"}
+    piped(plant.lines, store, **kept)
     assert valvewatch.replay(tmp_path / "archive", store).events == plant.events
+    piped([plant.lines[-1].replace(b"2025", b"2026", 1)], store, **kept)
+    assert (tmp_path / "archive" / "date=2025-01-03").exists(), "one wrong date expires nothing"
 
 
 def test_a_failing_webhook_stalls_nothing_and_gets_all_later(plant, store, piped, receiver):
