@@ -1,12 +1,16 @@
 """Keeps an hourly summary of each relation."""
 
+import time
 from typing import Any
 
 import pyarrow as pa
 import sqlalchemy as sql
 
+from pipeline.clock import DAY
 from pipeline.engine.summaries import COUNTS, MEANS
 from pipeline.store.database import metadata, upsert
+
+RETENTION = 400 * DAY  # more than the year that the fleet page shows
 
 summaries = sql.Table(
     "summaries",
@@ -18,6 +22,11 @@ summaries = sql.Table(
     *(sql.Column(name, sql.Integer, nullable=False) for name in (*COUNTS, "compared")),
     *(sql.Column(name, sql.Double) for name in (*MEANS, "spread", "least", "most", "score")),
 )
+_EXPIRE = summaries.delete().where(
+    summaries.c.valve == sql.bindparam("valve"),
+    summaries.c.signal == sql.bindparam("signal"),
+    summaries.c.start < sql.bindparam("oldest"),
+)
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64()}
 _STORED = pa.schema({column.name: _TYPES[column.type.python_type] for column in summaries.c})
 _LOADED = pa.schema(
@@ -27,9 +36,19 @@ _LOADED = pa.schema(
 
 
 def save_summaries(connection: sql.Connection, table: pa.Table) -> None:
-    """Store the rows of `Summaries`, over any for the same hours."""
+    """Store the rows of `Summaries`, over any for the same hours, and drop the expired ones."""
+    newest: dict[tuple[str, str], int] = {}
     for some in table.select(_STORED.names).cast(_STORED).to_batches(1000):
-        upsert(connection, summaries, some.to_pylist())
+        upsert(connection, summaries, rows := some.to_pylist())
+        newest.update(((row["valve"], row["signal"]), row["start"]) for row in rows)
+    # Each relation ages by its own hours, but a feed with future dates expires nothing early.
+    now = time.time_ns() // 1000
+    limits = [
+        {"valve": valve, "signal": signal, "oldest": min(start, now) - RETENTION}
+        for (valve, signal), start in newest.items()
+    ]
+    if limits:
+        connection.execute(_EXPIRE, limits)
 
 
 def load_summaries(connection: sql.Connection, *conditions: Any) -> pa.Table:

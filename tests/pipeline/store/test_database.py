@@ -1,18 +1,21 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
 import pytest
 import sqlalchemy as sql
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-import pipeline.monitoring.watch  # noqa: F401  It imports every table.
+from pipeline.clock import DAY
 from pipeline.engine.engine import Engine
 from pipeline.engine.summaries import Summaries
 from pipeline.errors import InputError, StoreError
+from pipeline.monitoring.watch import now  # Its module imports every table.
 from pipeline.store import database, models
 from pipeline.store.database import Store
 from pipeline.store.settings import load_setting, save_setting
 from pipeline.store.summaries import load_summaries, save_summaries
+from pipeline.store.summaries import summaries as stored
 from tests.monitored import PLANT, plant
 from tests.servers import wait_until
 from valvewatch import replay, simulate
@@ -92,3 +95,17 @@ def test_summaries_are_replaced_as_their_hour_fills(store):
     positions = table.to_pandas().query("valve == 'FV-101'")["position"][360:]
     assert rows[1]["measured"] == pytest.approx(positions.mean())
     assert (rows[1]["least"], rows[1]["most"]) == (positions.min(), positions.max())
+
+
+def test_summaries_expire_after_400_days(store):
+    def save(valve, days_ago):
+        start = (now() // DAY - days_ago) * DAY
+        row = dict.fromkeys(stored.c.keys(), 0) | {"valve": valve, "signal": "flow", "start": start}
+        with store.writing() as connection:
+            save_summaries(connection, pa.Table.from_pylist([row]))
+            return load_summaries(connection)["valve"].to_pylist()
+
+    save("A", 700), save("B", 700)
+    assert save("A", 300) == ["A", "A", "B"]
+    assert save("A", 299) == ["A", "A", "B"]
+    assert save("A", -5000) == ["A", "A", "A", "B"]
