@@ -159,10 +159,7 @@ def chunks(items: Collection[Item]) -> Iterator[list[Item]]:
 
 def _url(location: str, create: bool) -> sql.URL:
     if "://" in location:
-        url = sql.make_url(location)
-        if url.drivername in ("postgres", "postgresql"):
-            return url.set(drivername="postgresql+psycopg")
-        return url
+        return _database_url(sql.make_url(location))
     file = Path(location, "valvewatch.db")
     if file.parent.is_file():
         raise InputError(f"--store {location} is a file, not a folder")
@@ -171,6 +168,18 @@ def _url(location: str, create: bool) -> sql.URL:
     elif not file.exists():
         raise InputError(f"there is no store at {location}: run `valvewatch fit` first")
     return sql.URL.create("sqlite", database=str(file))
+
+
+def _database_url(url: sql.URL) -> sql.URL:
+    if url.get_backend_name() == "sqlite":
+        return url
+    if url.get_backend_name() not in ("postgres", "postgresql"):
+        raise InputError("--store is a folder, or a URL that starts with postgresql://")
+    if "@" in f"{url.host}{url.database}":  # the rest of a password, which errors would show
+        raise InputError("write an @ in the store's password as %40, or set PGPASSWORD instead")
+    # By default a server that has vanished is waited for, for minutes or hours.
+    patience = {"connect_timeout": "15", "keepalives_idle": "30", "tcp_user_timeout": "60000"}
+    return url.set(drivername="postgresql+psycopg", query={**patience, **url.query})
 
 
 def _prepare_sqlite(connection: Any, _: object) -> None:

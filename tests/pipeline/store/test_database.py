@@ -109,3 +109,19 @@ def test_summaries_expire_after_400_days(store):
     assert save("A", 300) == ["A", "A", "B"]
     assert save("A", 299) == ["A", "A", "B"]
     assert save("A", -5000) == ["A", "A", "A", "B"]
+
+
+@pytest.mark.parametrize(
+    ("login", "advice"),
+    [("postgresql://me:a@s3cret", "%40"), ("mysql://me:s3cret", "starts with postgresql://")],
+)
+def test_a_bad_url_is_refused_without_showing_its_password(login, advice):
+    with pytest.raises(InputError, match=advice) as error:
+        database._url(f"{login}@127.0.0.1/plant", create=False)
+    assert "s3cret" not in str(error.value)
+
+
+def test_postgresql_is_not_awaited_for_ever(postgres):
+    with Store(postgres.new_database(), create=True) as store, store.reading() as connection:
+        settings = connection.connection.driver_connection.info.get_parameters()
+    assert {"connect_timeout", "keepalives_idle", "tcp_user_timeout"} <= settings.keys()
