@@ -39,6 +39,7 @@ class Results:
     scores: list[pa.Table] = field(default_factory=list)
     rejects: Counter[str] = field(default_factory=Counter)  # readings that were not scored
     unknown: Counter[str] = field(default_factory=Counter)  # rows, by valve or tag
+    readings: int = 0  # of watched valves
     bad: int = 0  # readings of bad quality
 
 
@@ -81,6 +82,7 @@ class Session:
         return readings
 
     def feed(self, readings: Readings, now: int) -> None:
+        self.results.readings += len(readings.time)
         self.results.bad += int(np.isnan(readings.value).sum())
         self._score(self.scorer.reorder.push(readings, now))
         self.results.rejects += Counter(self.scorer.reorder.take_dropped())

@@ -19,12 +19,14 @@ from valvewatch.api.inputs import log_unknown
 
 FIRST_COMPLAINT = 2  # seconds; the wait doubles up to an hour, so that a log stays readable
 MOST_UNKNOWN = 100
+NEARLY_ALL = 0.99
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class Totals:
     rows: int = 0
+    readings: int = 0
     bad: int = 0
     rejects: Counter[str] = field(default_factory=Counter)
     unknown: Counter[str] = field(default_factory=Counter)
@@ -49,6 +51,7 @@ class Outputs:
 
     def report(self, results: Results) -> Iterable[Event]:
         totals = self._totals
+        totals.readings += results.readings
         totals.bad += results.bad
         self._reject(results.rejects)
         for name, rows in results.unknown.items():
@@ -86,11 +89,6 @@ class Outputs:
         log.info("Read %s rows. Valves: %s.", f"{totals.rows:,}", counts or "none")
         if self._troubled:
             self._complain()
-        if totals.rejects["late"] + totals.rejects["repeated"] > totals.rows:
-            log.warning(
-                "The store had already scored past much of this feed. To judge old readings use "
-                "`valvewatch replay`, or start the monitor with --afresh."
-            )
 
     def _reject(self, rejects: Counter[str]) -> None:
         self._totals.rejects += rejects
@@ -103,6 +101,11 @@ class Outputs:
         if totals.rejects:
             reasons = (f"{reason} ({count:,})" for reason, count in totals.rejects.most_common())
             log.warning("Set aside so far: %s.", ", ".join(reasons))
+        if totals.rejects["late"] + totals.rejects["repeated"] > NEARLY_ALL * totals.readings:
+            log.warning(
+                "Nearly all readings so far are no newer than those that the store has scored. To "
+                "judge old readings use `valvewatch replay`, or start the monitor with --afresh."
+            )
         if totals.bad:
             log.warning("Bad readings so far, such as NaN: %s.", f"{totals.bad:,}")
         log_unknown(totals.unknown.most_common())

@@ -68,6 +68,11 @@ def test_the_same_readings_again_raise_nothing_unless_started_afresh(plant, stor
     assert in_order(events) == plant.events == stored_events(store)
 
 
+def test_a_feed_that_doubles_its_lines_is_not_told_to_start_afresh(plant, store, piped, caplog):
+    assert in_order(piped([line * 2 for line in plant.lines], store)) == plant.events
+    assert "repeated" in caplog.text and "--afresh" not in caplog.text
+
+
 def test_an_alarm_is_given_and_saved_though_the_feed_then_idles(plant, store, running):
     monitor = running(store)
     monitor.send(plant.through(plant.events[0]))
