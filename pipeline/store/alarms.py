@@ -61,6 +61,20 @@ def suppressed(now: int) -> sql.ColumnElement[bool]:
     )
 
 
+def latest_on_shelf(now: int) -> sql.ColumnElement[bool]:
+    """The condition that an alarm is the newest that a shelf in force covers."""
+    later = alarms.alias()
+    return sql.exists().where(
+        suppressions.c.valve == alarms.c.valve,
+        suppressions.c.kind == alarms.c.kind,
+        suppressions.c.until > now,
+    ) & ~sql.exists().where(
+        later.c.valve == alarms.c.valve,
+        later.c.kind == alarms.c.kind,
+        later.c.raised > alarms.c.raised,
+    )
+
+
 def save_events(
     connection: sql.Connection,
     events: Sequence[Event],

@@ -11,7 +11,7 @@ import sqlalchemy as sql
 from pipeline.clock import as_time
 from pipeline.errors import InputError
 from pipeline.store import lifecycle, models, monitors
-from pipeline.store.alarms import OPEN, alarms
+from pipeline.store.alarms import OPEN, alarms, latest_on_shelf
 from pipeline.store.database import Store
 from pipeline.store.lifecycle import Action as Action
 from pipeline.store.lifecycle import Alarm as Alarm
@@ -22,6 +22,8 @@ from valvewatch.api.inputs import DEFAULT_STORE, Location
 LONGEST_SHELF = timedelta(days=366)
 LONGEST_TEXT = 2000
 Names = str | Sequence[str]
+Choice = tuple[sql.ColumnElement[bool], str]  # of alarms, and what one is called
+OPEN_ALARMS: Choice = (OPEN, "open alarm")
 
 
 @dataclass(frozen=True)
@@ -86,8 +88,9 @@ def shelve(
 def unshelve(
     alarm: Names, store: Location = DEFAULT_STORE, *, by: str | None = None, note: str = ""
 ) -> list[Alarm]:
-    """End a shelf before its time."""
-    return _act("unshelved", alarm, store, by, note, lambda _: True)
+    """End a shelf before its time, also one that has outlasted its alarm."""
+    shelves = (latest_on_shelf(_now()), "shelf")
+    return _act("unshelved", alarm, store, by, note, lambda _: True, among=shelves)
 
 
 def add_note(
@@ -121,10 +124,12 @@ def _act(
     note: str,
     is_due: Callable[[Alarm], bool],
     until: datetime | None = None,
+    among: Choice = OPEN_ALARMS,
 ) -> list[Alarm]:
     signed, now = _signed(by, note), datetime.now(UTC).replace(microsecond=0)
     with Store(store) as opened, opened.writing() as connection:
-        chosen = {one.alarm: one for name in _each(names) for one in _named(connection, name)}
+        named = (one for name in _each(names) for one in _named(connection, name, among))
+        chosen = {one.alarm: one for one in named}
         for one in filter(is_due, chosen.values()):
             taken = Action(now, action, one.valve, one.alarm, *signed, until)
             lifecycle.take_action(connection, taken, one.kind)
@@ -145,13 +150,15 @@ def _set_service(
         return taken
 
 
-def _named(connection: sql.Connection, name: str) -> list[Alarm]:
+def _named(connection: sql.Connection, name: str, among: Choice) -> list[Alarm]:
+    """Find an alarm by its id, or a valve's alarms `among` some."""
+    condition, noun = among
     typed = name.strip().casefold()
     valves = connection.scalars(sql.select(models.valves.c.valve)).all()
     if valve := name if name in valves else {one.casefold(): one for one in valves}.get(typed):
-        if found := lifecycle.load_alarms(connection, _now(), alarms.c.valve == valve, OPEN):
+        if found := lifecycle.load_alarms(connection, _now(), alarms.c.valve == valve, condition):
             return found
-        raise InputError(f"{valve} has no open alarm")
+        raise InputError(f"{valve} has no {noun}")
     found = []
     if re.fullmatch(r"[\w-]{4,64}", typed):
         starts = alarms.c.alarm.startswith(typed, autoescape=True)

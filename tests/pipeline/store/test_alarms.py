@@ -77,6 +77,17 @@ def test_a_shelf_covers_repeats_and_ends_by_itself(store, location):
     assert states(location)[1] == "unacknowledged"
 
 
+def test_a_shelf_that_outlasts_its_alarm_is_ended_by_its_valves_name(store, location):
+    save(store, RAISED)
+    valvewatch.shelve("FV-101", "30d", location)
+    save(store, CLEARED)
+    valvewatch.unshelve("FV-101", location)
+    save(store, AGAIN)
+    assert states(location) == ["closed", "unacknowledged"]
+    with pytest.raises(InputError, match="FV-101 has no shelf"):
+        valvewatch.unshelve("FV-101", location)
+
+
 def test_out_of_service_holds_back_notifications_until_restored(store, location, box):
     valvewatch.take_out_of_service("FV-101", location, note="overhaul")
     save(store, RAISED)
