@@ -106,9 +106,13 @@ class Silence:
             return f"The feed is silent: no new readings for {span}"
         if len(valves) == 1:
             return f"This valve is silent: no new readings for {span}"
-        names = ", ".join(self._names[valve] for valve in valves[:NAMED])
-        more = f" and {len(valves) - NAMED:,} more" if len(valves) > NAMED else ""
-        return f"{len(valves):,} valves are silent, with no new readings for {span}: {names}{more}"
+        names = listed([self._names[valve] for valve in valves])
+        return f"{len(valves):,} valves are silent, with no new readings for {span}: {names}"
+
+
+def listed(valves: Sequence[str]) -> str:
+    more = f" and {len(valves) - NAMED:,} more" if len(valves) > NAMED else ""
+    return ", ".join(valves[:NAMED]) + more
 
 
 def _next(outage: Outage, word: str, now: int, message: str) -> Event:

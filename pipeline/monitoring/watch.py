@@ -16,14 +16,15 @@ import sqlalchemy as sql
 
 from pipeline.compiled import Array
 from pipeline.engine.checkpoint import from_bytes
-from pipeline.errors import InputError, StoreError
+from pipeline.errors import StoreError
 from pipeline.monitoring.fleet import NO_FLEET, load_fleet
+from pipeline.monitoring.owners import Owners
 from pipeline.monitoring.session import NOBODY, Results, Session, Settings
+from pipeline.monitoring.silence import listed
 from pipeline.monitoring.snapshot import Progress, Snapshot
 from pipeline.store import shares
 from pipeline.store.alarms import standing_alarms
 from pipeline.store.database import Store
-from pipeline.store.monitors import valve_shares
 
 REBASELINED = "Detection starts afresh from a new baseline"
 AFRESH = "Monitoring was started afresh"
@@ -74,7 +75,7 @@ class Watch:
         """Become the monitor of every chosen valve, as one share."""
         self.feed_name = feed_name
         with self._changing() as connection:
-            self._refuse_rivals(connection)
+            self._owners(connection).refuse_rivals(self.session.scorer.names)
             shares.take_share(connection, share, self._monitor)
             self.session.shares = [share]
             self._adopt(connection, self.session.scorer.names, share, afresh)
@@ -83,7 +84,7 @@ class Watch:
         """Get ready to share the chosen valves with the other monitors of this feed."""
         self.feed_name, self._partitioned = feed_name, True
         with self._changing() as connection:
-            self._refuse_rivals(connection)
+            self._owners(connection).refuse_rivals(self.session.scorer.names)
 
     def take_partitions(self, partitions: Sequence[str], first: bool) -> list[int | None]:
         """Take shares from whoever had them, and give their positions.
@@ -93,10 +94,9 @@ class Watch:
         with self._changing() as connection:
             self.session.shares, self._awaits = list(partitions), first
             positions = [shares.take_share(connection, one, self._monitor) for one in partitions]
-            share_of = valve_shares(connection)
+            owners = self._owners(connection)
             for share in partitions:
-                names = [name for name in self.session.scorer.names if share_of.get(name) == share]
-                self._adopt(connection, names, share)
+                self._adopt(connection, owners.members(share, self.session.scorer.names), share)
             self._await_unclaimed(connection)
             # Their other alarms are judged when a partition brings their state.
             awaited = np.flatnonzero(self.session.awaited)
@@ -163,9 +163,12 @@ class Watch:
             self._reconcile(connection, np.flatnonzero(successor.share_of != NOBODY), REBASELINED)
             if not self._partitioned:
                 new = [name for name in fleet.choices if name not in known.choices]
-                self._adopt(connection, self._free(connection, new), successor.shares[0])
+                owners, [share] = self._owners(connection), successor.shares
+                self._adopt(
+                    connection, sorted({*owners.free(new), *owners.members(share, new)}), share
+                )
         changed = [name for name in fleet.choices if fleet.choices[name] != known.choices.get(name)]
-        log.info("Took up new models or settings for %s.", _listed(changed))
+        log.info("Took up new models or settings for %s.", listed(changed))
 
     @contextmanager
     def _tearing(self) -> Iterator[None]:
@@ -199,35 +202,8 @@ class Watch:
         shares.beat(connection, self._monitor, self.feed_name, self._started, self._active)
         snapshot.write(connection, self._monitor, self._destinations)
 
-    def _refuse_rivals(self, connection: sql.Connection) -> None:
-        running, share_of = (
-            shares.watchers(self._store, connection, now()),
-            valve_shares(connection),
-        )
-        for name in self.session.scorer.names:
-            rival = running.get(share_of.get(name, ""))
-            if rival and not (self._partitioned and rival.source == self.feed_name):
-                raise InputError(
-                    f"another monitor is already watching {name}: process {rival.process} on "
-                    f"{rival.host}, reading {rival.source}. Stop it, or choose others with --valve"
-                )
-
-    def _free(self, connection: sql.Connection, names: list[str]) -> list[str]:
-        """Keep the valves that neither a running monitor nor a partition of our feed has."""
-        running, share_of = (
-            shares.watchers(self._store, connection, now()),
-            valve_shares(connection),
-        )
-        own = None if self._partitioned else self.session.shares[0]
-        return [
-            name
-            for name in names
-            if (share := share_of.get(name)) in (None, own)
-            or not (share in running or self._is_partition(share))
-        ]
-
-    def _is_partition(self, share: str | None) -> bool:
-        return self._partitioned and (share or "").startswith(f"{self.feed_name}#")
+    def _owners(self, connection: sql.Connection) -> Owners:
+        return Owners(self._store, connection, self.feed_name if self._partitioned else None, now())
 
     def _claim(self, valves: Array, partition: str) -> Array:
         """Adopt the valves that a partition shows for the first time. Says which are its own."""
@@ -236,7 +212,7 @@ class Watch:
         names = [session.scorer.names[valve] for valve in seen]
         if new := [name for name in names if (name, partition) not in self._foreign]:
             with self._changing() as connection:
-                free = self._free(connection, new)
+                free = self._owners(connection).free(new)
                 self._adopt(connection, free, partition)
             self._foreign.update((name, partition) for name in set(new).difference(free))
         own: Array = session.share_of[valves] == session.shares.index(partition)
@@ -262,11 +238,5 @@ class Watch:
             self.session.clear_ended(standing, valves, why, now())
 
     def _await_unclaimed(self, connection: sql.Connection) -> None:
-        share_of = valve_shares(connection)
-        claimed = [self._is_partition(share_of.get(name)) for name in self.session.scorer.names]
+        claimed = list(map(self._owners(connection).in_partition, self.session.scorer.names))
         self.session.awaited = self._awaits & ~np.array(claimed)
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
-    return ", ".join(names[:5]) + more

@@ -13,9 +13,10 @@ from typing import cast
 from connectors.address import Address
 from connectors.files import ReadOptions
 from connectors.outputs.archive import Archive
+from connectors.outputs.delivery import Deliverer, Receiver
 from connectors.outputs.metrics import Metrics
 from connectors.outputs.table_file import table_file
-from connectors.outputs.webhook import Deliverer, Receiver, Webhook
+from connectors.outputs.webhook import Webhook
 from connectors.streams import open_source
 from pipeline.alarms.events import Event
 from pipeline.engine.scores import SCHEMA

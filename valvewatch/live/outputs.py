@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from connectors.outputs.delivery import Deliverer
 from connectors.outputs.metrics import Metrics
-from connectors.outputs.webhook import Deliverer
 from connectors.streams import Batch
 from pipeline.alarms.events import Event
 from pipeline.clock import SECOND

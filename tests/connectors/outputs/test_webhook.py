@@ -3,7 +3,8 @@ import socket
 import pytest
 
 from connectors.errors import FeedError, ReadError
-from connectors.outputs.webhook import Deliverer, Webhook
+from connectors.outputs.delivery import Deliverer
+from connectors.outputs.webhook import Webhook
 from tests.servers import wait_until
 
 
@@ -30,11 +31,11 @@ def test_failures_are_retried_in_order_without_redirects_or_secrets(receiver, ca
     receiver.answers = [500, 302, 200, 307]
     outbox = Outbox({name: {} for name in "abc"})
     webhook = Webhook(receiver.url.replace("//", "//me:s3cret@") + "/s3cret?s3cret")
-    with Deliverer(webhook, outbox, first_delay=0.01) as deliverer:
+    with Deliverer(webhook, outbox, first_delay=0.01):
         wait_until(lambda: not outbox)
         outbox["d"] = {}
     assert "".join(body["id"] for _, _, body in receiver.requests) == "aaabbcd"
-    assert deliverer.failures == 3
+    assert caplog.text.count("tried again") == 3
     assert "answered 500" in caplog.text
     assert "s3cret" not in caplog.text
 
@@ -52,14 +53,14 @@ def test_an_event_that_could_not_be_marked_is_sent_again(receiver):
     assert [body["id"] for _, _, body in receiver.requests] == ["a", "a"]
 
 
-def test_a_receiver_that_hangs_leaves_the_event_pending(receiver):
+def test_a_receiver_that_hangs_leaves_the_event_pending(receiver, caplog):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         webhook = Webhook(f"http://127.0.0.1:{silent.getsockname()[1]}", timeout=0.05)
         with pytest.raises(FeedError, match="timed out"):
             webhook.send("a", {})
         outbox = Outbox(a={})
-        with Deliverer(webhook, outbox) as deliverer:
-            wait_until(lambda: deliverer.failures)
+        with Deliverer(webhook, outbox):
+            wait_until(lambda: "timed out" in caplog.text)
     assert list(outbox) == ["a"]
 
 
