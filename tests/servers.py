@@ -18,6 +18,8 @@ from pathlib import Path
 
 import pytest
 
+CLUSTER = pytest.StashKey()
+
 
 def free_port():
     with socket.socket() as probe:
@@ -26,10 +28,11 @@ def free_port():
 
 
 def wait_until(condition, seconds=30):
-    deadline = time.monotonic() + seconds
+    """Looks less and less often, as a look may cost more than what it waits for."""
+    deadline, pause = time.monotonic() + seconds, 0.01
     while not (result := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.01)
+        time.sleep(pause := min(1.3 * pause, 0.2))
     return result
 
 
@@ -226,9 +229,13 @@ class Postgres:
 
 
 @pytest.fixture(scope="session")
-def postgres():
-    with tempfile.TemporaryDirectory() as folder, contextlib.closing(Postgres(folder)) as server:
-        yield server
+def postgres(pytestconfig):
+    """Each conftest that imports a fixture runs it anew, so the cluster is kept for them all."""
+    if CLUSTER not in pytestconfig.stash:
+        pytestconfig.add_cleanup((stack := contextlib.ExitStack()).close)
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        pytestconfig.stash[CLUSTER] = stack.enter_context(contextlib.closing(Postgres(folder)))
+    return pytestconfig.stash[CLUSTER]
 
 
 class Kafka:

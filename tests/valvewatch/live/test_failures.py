@@ -23,9 +23,10 @@ from tests.servers import wait_until
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 def test_kill_9_at_random_moments_loses_and_doubles_nothing(plant, store, piped):
-    script = [sys.executable, Path(__file__).with_name("crashing.py"), store, plant.live]
-    reached = subprocess.run(script, stdout=subprocess.PIPE, check=True).stdout.splitlines()
-    assert len(set(reached)) > 5, "the monitors should die at many different points"
+    script = [sys.executable, "-m", "tests.valvewatch.live.crashing", store, plant.live]
+    reached = subprocess.check_output(script, cwd=Path(__file__).parents[3]).splitlines()
+    assert len(set(reached)) > 15, "the monitors should die at many different points"
+    assert plant.events[0] in stored_events(store), "and some of them after an alarm"
     piped(plant.lines, store)
     assert stored_events(store) == plant.events
     assert not list(store.glob("*.lock"))
