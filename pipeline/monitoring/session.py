@@ -114,7 +114,8 @@ class Session:
         # If the feed ran in real time, our absence was an outage like any other.
         reorder, heard = self.scorer.reorder, self.scorer.latest["heard"][valves]
         lag = abs(heard - reorder.valve_state["newest"][valves])
-        missed = (lag < 10 * MINUTE + reorder.valves["leap"][valves]) & (now - heard > LONG_ABSENCE)
+        live = (heard > 0) & (lag < 10 * MINUTE + reorder.valves["leap"][valves])
+        missed = live & (now - heard > LONG_ABSENCE)
         self.silence.quiet[valves[missed]] = now - heard[missed]
 
     def succeed(self, earlier: "Session") -> None:
