@@ -164,9 +164,7 @@ class Watch:
             if not self._partitioned:
                 new = [name for name in fleet.choices if name not in known.choices]
                 owners, [share] = self._owners(connection), successor.shares
-                self._adopt(
-                    connection, sorted({*owners.free(new), *owners.members(share, new)}), share
-                )
+                self._adopt(connection, owners.free(new) + owners.members(share, new), share)
         changed = [name for name in fleet.choices if fleet.choices[name] != known.choices.get(name)]
         log.info("Took up new models or settings for %s.", listed(changed))
 

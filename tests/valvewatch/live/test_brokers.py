@@ -143,7 +143,7 @@ def test_messages_that_the_topic_deleted_unread_are_a_gap(plant, store, running,
 
 def test_a_new_group_keeps_the_standing_alarms(plant, store, piped):
     piped(plant.through(plant.events[0]), store)
-    with Store(store) as opened:
+    with Store(store) as opened, opened.holding(1):
         watch = Watch(opened, 1, Settings())
         watch.join_group("new")
         watch.take_partitions(["new#0"], first=True)
