@@ -13,6 +13,7 @@ Array = npt.NDArray[Any]
 Record = Any  # one element of a structured array
 Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
+_INLINED: dict[str, Any] = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
 
 
 def compiled(function: Function) -> Function:
@@ -31,8 +32,12 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Make a function part of the kernels that call it."""
-    options = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
-    return cast(Function, register_jitable(**options)(function))
+    return cast(Function, register_jitable(**_INLINED)(function))
+
+
+def vectorised(function: Function) -> Function:
+    """The same, with leave to add terms in any order, and so several at a time."""
+    return cast(Function, register_jitable(fastmath={"reassoc", "contract"}, **_INLINED)(function))
 
 
 def records(dtype: np.dtype[Any], rows: Iterable[Mapping[str, Any]]) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.align.grid import Samples
 from pipeline.align.layout import ABSENT, Layout
-from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records
+from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records, vectorised
 from pipeline.models.extension import Extender
 from pipeline.models.relation import (
     HEAD,
@@ -29,6 +29,10 @@ STOP = 0.02  # of the travel: near either end, positioners drive the stem onto i
 HEAD_DOUBT = 0.25  # share of the change due to a pressure drop that the history did not cover
 CHOKING = 1.1  # times the greatest head in the history
 INPUT_DOUBT = 1.5  # times the change that an input's slope suggests, past its range
+
+# The rows of a GP's block of numbers. Their fixed length lets the compiler vectorise its loops.
+WEIGHTS, BIAS, COVARIANCE = range(3)
+BASIS = COVARIANCE + INDUCING_POINTS
 
 RELATION = fields(
     **dict.fromkeys(("target", "driver", "inlet", "outlet", "settling", "form"), int),
@@ -79,29 +83,29 @@ class Predictor:
         self.state = np.zeros(len(self.relations), RELATION_STATE)
         self._counts = np.diff(self.first_relation)
         self._extender = Extender(self.first_relation, [relation for _, relation in relations])
-        self._features = np.empty(2 * self.relations["features"].max())
+        features = np.maximum(self.relations["features"], INDUCING_POINTS)
+        self._scaled = np.empty((self.relations["inputs"] + features).max())  # inputs, features
 
     def predict(self, samples: Samples) -> Predictions:
         counts = self._counts[samples.valve]
         first = np.cumsum(counts) - counts
         out = Predictions(first, np.empty(counts.sum(), PREDICTION))
         settings = self.first_relation, self.relations, self.inputs, self.numbers
-        _predict(*settings, self.state, self._features, samples, out)
+        _predict(*settings, self.state, self._scaled, samples, out)
         self._extender.extend(samples, *out)
         return out
 
 
-def _feature_count(remainder: Remainder) -> int:
-    """Radial features are made up to a fixed number, for which their loops are vectorised."""
-    return INDUCING_POINTS if remainder.form == RADIAL else len(remainder.weights)
-
-
 def _numbers(remainder: Remainder) -> list[Array]:
-    parts = [remainder.weights, remainder.bias, remainder.basis.T, remainder.covariance]
-    if spare := _feature_count(remainder) - len(remainder.weights):
-        widths: list[Any] = [(0, spare), (0, spare), ((0, 0), (0, spare)), (0, spare)]
-        parts = list(map(np.pad, parts, widths))
-    return [part.ravel() for part in parts]
+    if remainder.form != RADIAL:
+        parts = remainder.weights, remainder.bias, remainder.basis.T, remainder.covariance
+        return [part.ravel() for part in parts]
+    count = len(remainder.weights)
+    block = np.zeros((BASIS + len(remainder.inputs), INDUCING_POINTS))
+    block[WEIGHTS, :count], block[BIAS, :count] = remainder.weights, remainder.bias
+    block[COVARIANCE : COVARIANCE + count, :count] = remainder.covariance
+    block[BASIS:, :count] = remainder.basis.T
+    return [block.ravel()]
 
 
 def _inputs(relation: Relation) -> list[tuple[float, ...]]:
@@ -129,7 +133,7 @@ def _relation(timed: tuple[int, Relation], first_input: int, first_number: int) 
         "inputs": len(remainder.inputs),
         "cautions": len(relation.cautions),
         "first_number": first_number,
-        "features": _feature_count(remainder),
+        "features": len(remainder.weights),
         "has_variance": remainder.covariance.size > 0,
     }
 
@@ -141,7 +145,7 @@ def _predict(
     inputs: Array,
     numbers: Array,
     states: Array,
-    features: Array,
+    scaled: Array,
     samples: Samples,
     out: Predictions,
 ) -> None:
@@ -163,7 +167,7 @@ def _predict(
                 head = _under_head(relation, inlet, outlet, row)
             row["head"] = head
             if relation["features"]:
-                _add_remainder(relation, inputs, numbers, features, values, cell, head, row)
+                _add_remainder(relation, inputs, numbers, scaled, values, cell, head, row)
             for caution in range(relation["inputs"], relation["inputs"] + relation["cautions"]):
                 source = inputs[relation["first_input"] + caution]
                 value = values[cell + source["slot"]]
@@ -258,17 +262,13 @@ def _add_remainder(
     relation: Record,
     inputs: Array,
     numbers: Array,
-    features: Array,
+    scaled: Array,
     values: Array,
     cell: int,
     head: float,
     row: Record,
 ) -> None:
-    count, form = relation["features"], relation["form"]
-    own = numbers[relation["first_number"] :]
-    bias, doubt = own[count:], 0.0
-    for feature in range(count):
-        features[feature] = bias[feature] if form != RADIAL else 0.0
+    doubt = 0.0
     for number in range(relation["inputs"]):
         source = inputs[relation["first_input"] + number]
         slot = source["slot"]
@@ -278,40 +278,64 @@ def _add_remainder(
             return
         inside = min(max(value, source["low"]), source["high"])
         doubt += INPUT_DOUBT * source["sensitivity"] * abs(value - inside)
-        x, basis = (inside - source["mean"]) / source["scale"], own[(2 + number) * count :]
-        if form == RADIAL:
-            for feature in range(INDUCING_POINTS):
-                features[feature] += (x - basis[feature]) ** 2
-        elif form == POWERS:
-            for feature in range(count):
-                for _ in range(int(basis[feature])):
-                    features[feature] *= x
-        else:
-            for feature in range(count):
-                features[feature] += x * basis[feature]
+        scaled[number] = (inside - source["mean"]) / source["scale"]
 
-    if form == RADIAL:
-        for feature in range(INDUCING_POINTS):
-            features[feature] = _decay(bias[feature] * features[feature])
-    elif form != POWERS:
-        for feature in range(count):
-            features[feature] = max(features[feature], 0.0)
-    total = relation["intercept"]
-    for feature in range(count):
-        total += own[feature] * features[feature]
-    if relation["has_variance"]:
-        covariance = own[(2 + relation["inputs"]) * count :]
-        if form == RADIAL:
-            variance = _variance(relation["variance"], covariance, features, INDUCING_POINTS)
-        else:
-            variance = _variance(relation["variance"], covariance, features, count)
-        doubt += 2 * math.sqrt(max(variance, 0.0))
+    own = numbers[relation["first_number"] :]
+    if relation["form"] == RADIAL:
+        total, variance = _radial(relation, own, scaled)
+    else:
+        total, variance = _plain(relation, own, scaled)
+    doubt += 2 * math.sqrt(max(variance, 0.0))
     row["expected"] += total
     row["below"] += doubt
     row["above"] += doubt
 
 
 @inlined
+def _plain(relation: Record, own: Array, scaled: Array) -> tuple[float, float]:
+    """Return the value and the variance of a remainder of powers or of rectified sums."""
+    count, inputs = relation["features"], relation["inputs"]
+    total, variance, features = relation["intercept"], relation["variance"], scaled[inputs:]
+    for one in range(count):
+        feature = own[count + one]
+        for number in range(inputs):
+            term = own[(2 + number) * count + one]
+            if relation["form"] == POWERS:
+                for _ in range(int(term)):
+                    feature *= scaled[number]
+            else:
+                feature += scaled[number] * term
+        features[one] = feature if relation["form"] == POWERS else max(feature, 0.0)
+        total += own[one] * features[one]
+    for one in range(count if relation["has_variance"] else 0):
+        for other in range(count):
+            variance += features[one] * own[(2 + inputs + one) * count + other] * features[other]
+    return total, variance
+
+
+@vectorised
+def _radial(relation: Record, own: Array, scaled: Array) -> tuple[float, float]:
+    """The same for a GP."""
+    size, features = INDUCING_POINTS, scaled[relation["inputs"] :]
+    for point in range(size):
+        features[point] = 0.0
+    for number in range(relation["inputs"]):
+        x, basis = scaled[number], own[(BASIS + number) * size :]
+        for point in range(size):
+            features[point] += (x - basis[point]) ** 2
+    for point in range(size):
+        features[point] = _decay(own[BIAS * size + point] * features[point])
+    total, variance = relation["intercept"], relation["variance"]
+    for point in range(size):
+        paired = 0.0
+        for other in range(size):
+            paired += features[other] * own[(COVARIANCE + other) * size + point]
+        total += own[WEIGHTS * size + point] * features[point]
+        variance += paired * features[point]
+    return total, variance
+
+
+@vectorised
 def _decay(x: float) -> float:
     """exp(-x) within 1e-15, by a series and squaring: a call to exp cannot be vectorised."""
     x = min(x, 64.0) / -256
@@ -320,16 +344,3 @@ def _decay(x: float) -> float:
     for _ in range(8):
         less_one *= less_one + 2
     return 1 + less_one
-
-
-@inlined
-def _variance(prior: float, covariance: Array, features: Array, count: int) -> float:
-    terms = features[count:]
-    for one in range(count):
-        paired = 0.0
-        for other in range(count):
-            paired += features[other] * covariance[other * count + one]
-        terms[one] = paired * features[one]
-    for one in range(count):
-        prior += terms[one]
-    return prior
