@@ -50,17 +50,31 @@ class Fleet:
     rows: int
 
 
+def fit_originals(
+    store: Path, valves: int = ORIGINALS
+) -> tuple[list[ValveModel], dict[str, models.Valve]]:
+    """Fit the plant's first valves into a new store, with the GP for flow alone."""
+    fits = []
+    with tempfile.TemporaryDirectory() as folder:
+        history = Path(folder, "history.parquet")
+        valvewatch.simulate(history, duration="6h", **PLANT | {"valves": valves})
+        for family in ("trend", "gp"):
+            valvewatch.fit(history, Path(folder, family), model=family)
+            with Store(Path(folder, family)) as opened, opened.reading() as connection:
+                fits.append(models.models_in_use(connection))
+                records = models.list_valves(connection)
+    fitted = list(map(_with_gp_for_flow, *fits))
+    with Store(store, create=True) as opened, opened.writing() as connection:
+        for model in fitted:
+            record = replace(records[model.valve], version=None, baseline=None)
+            records[model.valve] = models.add_version(connection, record, model, "fit")
+    return fitted, records
+
+
 def prepare(folder: Path, valves: int = 10_000, seconds: int = 300) -> Fleet:
     """Write a store and a feed in which some valves' positions jump each second."""
-    history, originals = folder / "history.parquet", folder / "originals"
-    valvewatch.simulate(history, duration="6h", **PLANT)
-    fits = []
-    for location, family in {folder / "trends": "trend", originals: "gp"}.items():
-        valvewatch.fit(history, location, model=family)
-        with Store(location) as store, store.reading() as connection:
-            fits.append(models.models_in_use(connection))
-            records = models.list_valves(connection)
-    fitted = list(map(_with_gp_for_flow, *fits))
+    originals = folder / "originals"
+    fitted, records = fit_originals(originals)
     names = [f"V-{number:06}" for number in range(valves)]
     with Store(folder / "store", create=True) as store, store.writing() as connection:
         for number, name in enumerate(names):
@@ -86,6 +100,13 @@ def prepare(folder: Path, valves: int = 10_000, seconds: int = 300) -> Fleet:
     with _start(originals) as monitor:
         valvewatch.simulate(monitor.stdin, start=START, duration=60, **PLANT)
     return Fleet(folder / "store", folder / "feed.jsonl", ends, valves * seconds)
+
+
+def first_seconds(fleet: Fleet, seconds: int) -> Fleet:
+    feed = fleet.feed.with_name("shorter.jsonl")
+    with fleet.feed.open("rb") as whole:
+        feed.write_bytes(whole.read(fleet.ends[seconds - 1]))
+    return Fleet(fleet.store, feed, fleet.ends[:seconds], fleet.rows * seconds // len(fleet.ends))
 
 
 def parse_only(fleet: Fleet) -> dict[str, float]:

@@ -195,7 +195,8 @@ def _judge(
 @inlined
 def _update(relation: Record, state: Record, row: Record, time: int) -> None:
     """Take one residual into the averages."""
-    scale, away = row["scale"], (time - state["time"]) // relation["period"]
+    scale, elapsed = row["scale"], time - state["time"]
+    away = 1 if elapsed == relation["period"] else elapsed // relation["period"]  # seldom divides
     if away != 1:
         state["run"] = 0
         stopped = min(away, relation["settling"]) if state["time"] else relation["settling"] // 4
@@ -303,12 +304,11 @@ def _blind(relation: Record, row: Record) -> bool:
 
 @inlined
 def _worst(relation: Record, values: Array) -> int:
-    worst = JUMP
+    worst, most = JUMP, values[JUMP] / relation["bounds"][JUMP]
     for statistic in range(1, COUNT):
-        if values[statistic] / relation["bounds"][statistic] > (
-            values[worst] / relation["bounds"][worst]
-        ):
-            worst = statistic
+        share = values[statistic] / relation["bounds"][statistic]
+        if share > most:
+            worst, most = statistic, share
     return worst
 
 

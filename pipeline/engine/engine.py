@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from pipeline.alarms.annunciator import FAILURE, KINDS, Announced, Annunciator
 from pipeline.alarms.events import Event
 from pipeline.align.grid import Grid, Samples
 from pipeline.align.routing import Readings, Router
-from pipeline.align.screen import WHOLE_VALVE, Screen
+from pipeline.align.screen import WHOLE_VALVE, Screen, Screened
 from pipeline.clock import as_datetime
 from pipeline.compiled import Array, Record
 from pipeline.detection.detector import Detector
@@ -85,13 +86,18 @@ class Engine:
 
     def process(self, readings: Readings) -> Iterator[Step]:
         """Advance the state as the steps are taken from the iterator."""
+        return starmap(self.decide, self.predict(readings))
+
+    def predict(self, readings: Readings) -> Iterator[tuple[Samples, Screened, Predictions]]:
+        """The first half of `process`. It shares no state with `decide`, so it may run ahead."""
         for samples in self.grid.align(readings):
-            screened = self.screen.screen(samples)
-            predictions = self.predictor.predict(samples)
-            verdicts = self.detector.judge(samples, screened.status, predictions)
-            announced = self.annunciator.announce(samples, screened, predictions.first, verdicts)
-            judged = Judged(samples, announced.status, predictions, verdicts)
-            yield Step(*judged, list(self._events(judged, announced)))
+            yield samples, self.screen.screen(samples), self.predictor.predict(samples)
+
+    def decide(self, samples: Samples, screened: Screened, predictions: Predictions) -> Step:
+        verdicts = self.detector.judge(samples, screened.status, predictions)
+        announced = self.annunciator.announce(samples, screened, predictions.first, verdicts)
+        judged = Judged(samples, announced.status, predictions, verdicts)
+        return Step(*judged, list(self._events(judged, announced)))
 
     def _events(self, judged: Judged, announced: Announced) -> Iterator[Event]:
         """Gather evidence up to each change and no further, so that no diagnosis looks ahead."""

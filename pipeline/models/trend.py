@@ -50,7 +50,7 @@ def curve_of(trend: Trend, opening: Array) -> Array:
 def lagged(driver: Array, delay: float, lag: float) -> Array:
     """The reference for the compiled delay and lag, over an unbroken series."""
     whole = int(delay)
-    taps = np.r_[np.zeros(whole), 1 - (delay - whole), delay - whole] / (1 + lag)
+    taps = np.array([0.0] * whole + [1 - (delay - whole), delay - whole]) / (1 + lag)
     moved: Array = scipy.signal.lfilter(taps, [1, -lag / (1 + lag)], driver - driver[0]) + driver[0]
     return moved
 
@@ -104,10 +104,11 @@ def fit_dynamics(trend: Trend, driver: Array, target: Array, longest_lag: float)
     """Choose the delay and lag, and note how much the driver usually moves."""
     pieces = np.array_split(np.arange(len(driver)), 8)
     rows = np.concatenate([piece[: DYNAMICS_ROWS // 8] for piece in pieces])
+    drivers, measured = np.array_split(driver[rows], 8), target[rows]
 
     def error(pair: tuple[float, float]) -> float:
-        opening = np.concatenate([lagged(part, *pair) for part in np.array_split(driver[rows], 8)])
-        left = target[rows] - curve_of(trend, opening)
+        opening = np.concatenate([lagged(part, *pair) for part in drivers])
+        left = measured - curve_of(trend, opening)
         # Drift would drown the quick errors that tell one lag from another.
         return float(np.sqrt(np.mean((left - lagged(left, 0, 4 * LAGS[-1])) ** 2)))
 

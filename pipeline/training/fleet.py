@@ -15,6 +15,7 @@ from pipeline.align.spill import by_valve
 from pipeline.engine.model import ValveModel
 from pipeline.errors import InputError
 from pipeline.roles import ROLES, TagUse
+from pipeline.training import warm_up
 
 Result = TypeVar("Result")
 Job = Callable[[Sequence[TagUse], Readings], Result]
@@ -57,6 +58,11 @@ def for_each_valve(
         for own, readings in histories(tables, uses)
     )
     workers = -1 if len({use.valve for use in uses}) > few else 1
+    if workers != 1:
+        # On a first run they compile a kernel each, rather than every one of them all.
+        joblib.Parallel(workers, batch_size=1, max_nbytes=None)(
+            joblib.delayed(step)() for step in warm_up.STEPS
+        )
     yield from joblib.Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None)(jobs)
 
 
