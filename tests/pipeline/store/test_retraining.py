@@ -5,14 +5,14 @@ import pytest
 
 from pipeline.errors import StoreError
 from pipeline.store.database import Store
-from pipeline.store.retraining import retraining_alone
+from pipeline.store.retraining import LOCK, retraining_alone
 from tests.servers import wait_until
 
-HOLDER = """
+# It takes the lock itself, as retraining is slow to import.
+HOLDER = f"""
 import sys
 from pipeline.store.database import Store
-from pipeline.store.retraining import retraining_alone
-with Store(sys.argv[1]) as store, retraining_alone(store):
+with Store(sys.argv[1]) as store, store.holding({LOCK}):
     print("held", flush=True)
     sys.stdin.read()
 """

@@ -45,6 +45,7 @@ def kill_one(store, lines, start, end, pause):
     with os.fdopen(into, "wb", buffering=0) as pipe, Store(store) as opened:
         pipe.write(b"".join(lines[:start]))
         due = json.loads(lines[max(start - 30, 0)])["time"] if start else ""
+        wait_until(lambda: any(one.running for one in valvewatch.fleet_status(opened).monitors))
         wait_until(lambda: reached(opened) >= due, 90)
         for first in range(start, end, 40):
             pipe.write(b"".join(lines[first : min(first + 40, end)]))

@@ -1,9 +1,11 @@
 import json
 import logging
+import os
 import re
 import signal
 import sys
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pyarrow.parquet as pq
@@ -16,6 +18,7 @@ from pipeline.store.database import Store
 from pipeline.store.summaries import load_summaries
 from tests.monitored import FAULTS, in_order, stored_events
 from tests.servers import wait_until
+from valvewatch.commands.monitor import command as monitor_command
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
@@ -174,7 +177,7 @@ def test_simulate_piped_to_monitor_raises_the_fault(store, command):
 
 
 @posix
-@pytest.mark.parametrize("ending", ["Ctrl-C", "SIGTERM", "closed pipe"])
+@pytest.mark.parametrize("ending", ["Ctrl-C", "closed pipe"])
 def test_it_ends_cleanly_with_its_state_saved(plant, store, command, piped, ending):
     monitor = command("monitor", "--store", store, "--format", "jsonl")
     sent = plant.through(plant.events[0])
@@ -186,8 +189,26 @@ def test_it_ends_cleanly_with_its_state_saved(plant, store, command, piped, endi
         monitor.stdin.write(b"".join(plant.lines[len(sent) :]))
         monitor.stdin.flush()
     else:
-        monitor.send_signal(signal.SIGINT if ending == "Ctrl-C" else signal.SIGTERM)
+        monitor.send_signal(signal.SIGINT)
     assert monitor.wait(60) == 0 and b"Traceback" not in monitor.stderr.read()
     assert stored_events(store)[0] == plant.events[0]
     piped(plant.lines, store)
     assert stored_events(store) == plant.events
+
+
+@posix
+def test_it_ends_cleanly_on_sigterm(plant, store, monkeypatch):
+    def feed_and_terminate():
+        with os.fdopen(into, "wb", buffering=0) as pipe:
+            pipe.write(b"".join(plant.through(plant.events[0])))
+            wait_until(lambda: stored_events(store))
+            signal.raise_signal(signal.SIGTERM)
+            wait_until(lambda: not valvewatch.fleet_status(store).monitors[0].running)
+
+    out, into = os.pipe()
+    with ThreadPoolExecutor() as pool, os.fdopen(out) as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        ended = pool.submit(feed_and_terminate)
+        monitor_command(["--store", str(store)], standalone_mode=False)
+        ended.result()
+    assert stored_events(store) == plant.events[:1]
