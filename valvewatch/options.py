@@ -41,9 +41,14 @@ def reading(command: Callable[..., None]) -> Callable[..., None]:
     )
     @click.option("--good-quality", help="Quality codes that mean good, such as 0 or 192,216.")
     @click.option("--encoding", help="Text encoding, such as cp1251.")
+    @click.option(
+        "--decimal",
+        type=click.Choice(["point", "comma"], case_sensitive=False),
+        help="How to read a number like 1,234.",
+    )
     @functools.wraps(command)
     def with_reading(**arguments: Any) -> None:
-        names = ("timezone", "date_order", "good_quality", "encoding")
+        names = ("timezone", "date_order", "good_quality", "encoding", "decimal")
         options = valvewatch.ReadOptions(**{name: arguments.pop(name) for name in names})
         command(reading=options, **arguments)
 

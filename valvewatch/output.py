@@ -72,12 +72,13 @@ def print_scorecard(card: "valvewatch.Scorecard") -> None:
         print_rows(map(vars, card.unexplained), "table", ("time", "valve", "message"))
         click.echo()
     rate = card.false_alarms_per_valve_year, card.false_alarms_low, card.false_alarms_high
+    days = card.healthy_valve_years * 365.25
     lines = {
         "Faults caught": f"{card.caught} of {card.faults}",
         "Median delay": _duration(card.median_delay),
         "Median lead time": _duration(card.median_lead_time),
         "Alarms per fault": card.alarms_per_fault,
-        "False alarms": f"{card.false_alarms} in {card.healthy_valve_years * 365.25:.1f} valve-days",
+        "False alarms": f"{card.false_alarms} in {days:.1f} valve-days",
         "  per valve-year": None
         if None in rate
         else "{:,.1f} (95% interval: {:,.1f} to {:,.1f})".format(*rate),

@@ -11,7 +11,7 @@ from connectors.errors import ReadError
 from connectors.files.damage import refuse_regrouped
 from connectors.files.grid import Integers, Mask, mask
 from connectors.files.names import MEASURE
-from connectors.files.options import Context
+from connectors.files.options import DECIMALS, Context
 from connectors.words import word_code
 
 LARGEST = 1e30  # instruments write 3.4e38 or 7e80 for no value
@@ -45,6 +45,8 @@ class Numbers:
             rows = np.arange(0, len(texts[0]), step)
             sample = _cleaned(pa.concat_arrays([column.take(rows) for column in texts]))
             self._mark = _evident(*_forms(sample))
+            if self._mark is None and self._context.separator in (";", "\t"):
+                self._mark = self._chosen()
             if self._mark == ",":
                 self._context.account.assume("numbers have a decimal comma")
 
@@ -81,11 +83,11 @@ class Numbers:
         if (both := point & comma & mask(pc.match_substring_regex(texts, "[.,]"))).any():
             first = int(np.argmax(both))
             mark = _evident(point, comma) or self._mark
-            if not (mark := mark or self._customary(texts, texts[first].as_py())):
+            mark = mark or self._customary(texts, texts[first].as_py())
+            if not (mark := mark or self._chosen()):
                 raise ReadError(
                     f"line {lines[np.argmax(codes == first)]}: {texts[first]} could have a decimal"
-                    " mark or a thousands separator. Export it without thousands separators, and"
-                    " with a decimal point."
+                    " mark or a thousands separator. Give --decimal point or --decimal comma."
                 )
             point &= ~both | (mark == ".")
         swapped = pc.replace_substring(pc.replace_substring(texts, ".", ""), ",", ".")
@@ -102,6 +104,9 @@ class Numbers:
         values[coded] = words[codes[coded]]
         self._count(texts.take(codes[is_text & np.isnan(values)]))
         return pa.array(values, mask=blank[codes])
+
+    def _chosen(self) -> str | None:
+        return DECIMALS.get(self._context.setting("decimal") or "")
 
     def _customary(self, texts: pa.Array, example: str) -> str | None:
         """Return the mark where every number is like 1,234, if the file leaves no real doubt."""

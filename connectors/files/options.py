@@ -10,6 +10,8 @@ from zoneinfo import ZoneInfo, available_timezones
 from connectors.account import Account
 from connectors.errors import ReadError
 
+DECIMALS = {"point": ".", "comma": ","}
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -19,6 +21,7 @@ class ReadOptions:
     date_order: str | None = None  # dmy, mdy or ymd
     good_quality: str | None = None  # quality codes that mean good, such as 192,216
     encoding: str | None = None  # such as cp1251
+    decimal: str | None = None  # point or comma
 
     def __post_init__(self) -> None:
         if self.timezone and zone_named(self.timezone) is None:
@@ -27,6 +30,8 @@ class ReadOptions:
             raise ReadError(f"--timezone {self.timezone} is not a zone. Give one like {example}.")
         if self.date_order and self.date_order.lower() not in ("dmy", "mdy", "ymd"):
             raise ReadError(f"--date-order is dmy, mdy or ymd, not {self.date_order}.")
+        if self.decimal and self.decimal not in DECIMALS:
+            raise ReadError(f"--decimal is point or comma, not {self.decimal}.")
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
         except LookupError:

@@ -7,7 +7,7 @@ from scipy.ndimage import maximum_filter1d
 
 from pipeline.compiled import Array
 from pipeline.detection.bounds import Bounds, declustered
-from pipeline.detection.detector import FAST_MEAN, ROUGHNESS, MEMORY
+from pipeline.detection.detector import FAST_MEAN, MEMORY, ROUGHNESS
 from pipeline.training.history import spells
 
 MOST_EPISODES = 4  # what happens more often is how this valve behaves

@@ -44,6 +44,13 @@ def test_a_mark_that_nothing_explains_is_refused(cells, separator, read):
         read(table("A", cells, separator))
 
 
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_the_user_settles_a_mark_that_nothing_explains(separator, read):
+    for cell, point, comma in (("1,234", 1234, 1.234), ("1.234", 1.234, 1234)):
+        assert values(read(table("A", [cell], separator), decimal="point")) == [point]
+        assert values(read(table("A", [cell], separator), decimal="comma")) == [comma]
+
+
 def test_modes_and_measurements_share_a_long_column(read):
     found = read(table("tag;value", ["A;41.5", "M;MAN", "A;Off", "M;AUTO"]))
     assert (values(found), values(found, "M")) == ([41.5, "bad"], [0, 1])
