@@ -33,21 +33,31 @@ class Drift(NamedTuple):
         return VALVE_MOVED if self.signals else PROCESS_MOVED if self.process else None
 
 
+class _Hours(NamedTuple):
+    """One signal, hour by hour. Offsets and spreads are in bounds."""
+
+    signal: str
+    unfamiliar: Array  # since the model was made
+    accusing: Array  # offsets that can show a drift
+    clearing: Array  # offsets that can also show that there is none
+    spread: Array
+
+
 def drift_of(model: ValveModel, hours: pa.Table) -> Drift:
     """Judge a valve's summaries, which must be from after its baseline."""
     frame = hours.to_pandas().sort_values("start")
     frame = frame[frame["start"] >= frame["start"].max() - pd.Timedelta(LOOK_BACK, "us")]
     process, moved, sound = False, [], True
-    for signal, unfamiliar, series in _series(model, frame[frame["compared"] > 0]):
-        process |= _drifted(unfamiliar)
-        if any(map(_drifted, series)):
-            moved.append(signal)
+    for own in _hours(model, frame[frame["compared"] > 0]):
+        process |= _drifted(own.unfamiliar)
+        if _drifted(own.accusing) or _drifted(own.spread):
+            moved.append(own.signal)
+        series = own.accusing, own.clearing, own.spread
         sound &= all(len(one) >= RECENT / 2 and not _displaced(one) for one in series)
     return Drift(process, tuple(moved), sound)
 
 
-def _series(model: ValveModel, frame: pd.DataFrame) -> Iterator[tuple[str, Array, list[Array]]]:
-    """Give each signal's hours in unfamiliar ranges, and its offset and spread in bounds."""
+def _hours(model: ValveModel, frame: pd.DataFrame) -> Iterator[_Hours]:
     for watch, watched, limits in zip(
         model.watches, model.watched(), limits_of(model), strict=True
     ):
@@ -63,14 +73,15 @@ def _series(model: ValveModel, frame: pd.DataFrame) -> Iterator[tuple[str, Array
         below, above = np.maximum(sides - watched.limits[JUMP], 0)
         residual = (measured - expected) / scale
         offset = (residual - np.clip(residual, -below, above)) / limits.lasting
-        # Far from the known range, an hour that agrees says nothing for the valve.
-        telling = (np.maximum(below, above) <= limits.lasting) | (offset != 0)
+        # Far from the known range, an hour can speak against the valve, but never for it.
+        known = np.maximum(below, above) <= limits.lasting
         unfamiliar = below + above > UNFAMILIAR * limits.jump
         # The history's width includes its slow swings, so an hour's spread is usually less.
         usual = max(watch.bounds.width, limits.jump / 4)
         rough = np.maximum(spread / scale / usual - 1, 0)[~unfamiliar]
         new = own["start"].astype("int64").to_numpy() > model.end
-        yield signal, PLAIN * unfamiliar[new], [offset[telling], rough]
+        accusing = offset[known | (offset != 0)]
+        yield _Hours(signal, PLAIN * unfamiliar[new], accusing, offset[known], rough)
 
 
 def _drifted(series: Array) -> bool:

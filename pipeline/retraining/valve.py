@@ -11,17 +11,13 @@ from pipeline import status
 from pipeline.align.routing import Readings
 from pipeline.clock import spoken
 from pipeline.engine.model import LeftOut, ValveModel
-from pipeline.errors import InputError
 from pipeline.retraining.challenge import challenge
-from pipeline.retraining.drift import drift_of
-from pipeline.retraining.examination import Examination, examine, finding_of, minute
+from pipeline.retraining.examination import Examination, examine, minute
 from pipeline.retraining.ranges import FEWEST_BLOCKS
 from pipeline.retraining.rerun import Rerun, rerun
 from pipeline.retraining.scales import block_of
 from pipeline.retraining.trial import Trial
 from pipeline.roles import TagUse
-from pipeline.training.episodes import MOST_SHARE
-from pipeline.training.valve import Period, fit_valve, within
 
 PROMOTED, KEPT, SKIPPED = "promoted", "kept", "skipped"
 NO_READINGS = "the files have no readings of it"
@@ -35,6 +31,7 @@ class Held:
     baseline: ValveModel
     learned_until: int  # by any version, so that a rollback is not undone from the same data
     finding: str | None  # of the last retraining
+    in_alarm: bool  # when it was last seen
     hours: pa.Table  # the latest summaries since the baseline
 
 
@@ -56,7 +53,7 @@ def retrain_valve(uses: Sequence[TagUse], readings: Readings, held: Held, window
     nothing = Outcome(uses[0].valve, SKIPPED, NO_READINGS, finding=held.finding)
     if not len(readings.time):
         return nothing
-    readings = _latest(readings, window)
+    readings = latest(readings, window)
     run = partial(rerun, uses=uses, readings=readings.take(readings.time > held.baseline.end))
     champion = run(held.champion)
     if not len(champion.time):
@@ -111,49 +108,5 @@ def _inspect(kept: Outcome, finding: str) -> Outcome:
     return replace(kept, reason=f"inspect the valve: {finding}", finding=finding)
 
 
-def start_baseline(
-    uses: Sequence[TagUse], readings: Readings, held: Held | None, window: int, since: int | None
-) -> Outcome:
-    """Fit a valve anew: from `since` if it was overhauled, or else from its latest readings."""
-    if since is None:
-        readings, reason = _latest(readings, window), "a new valve: its first baseline"
-    else:
-        # With a fixed end, a command left in a schedule cannot move the baseline week by week.
-        readings = readings.take(within(readings.time, [(since, since + window)]))
-        reason = f"a new baseline since {minute(since)}"
-    nothing = Outcome(uses[0].valve, SKIPPED, NO_READINGS, finding=held.finding if held else None)
-    if not len(readings.time):
-        span = "" if since is None else f" in the {spoken(window)} from {minute(since)}"
-        return replace(nothing, reason=NO_READINGS + span)
-    try:
-        model = fit_valve(uses, readings, (), held.champion.family if held else None)
-    except InputError as error:
-        return replace(nothing, reason=str(error))
-    if held and _extent(held.baseline) == _extent(held.champion) == _extent(model):
-        return replace(nothing, decision=KEPT, reason="its baseline is already from these readings")
-    reason += f", from {spoken(model.end - model.start)} of readings"
-    return Outcome(model.valve, PROMOTED, reason, model, is_baseline=True)
-
-
-def objection_to_refit(
-    uses: Sequence[TagUse], readings: Readings, held: Held, excluded: Sequence[Period]
-) -> tuple[str, str | None]:
-    """Name the valve, and why its own models find a history unhealthy, if they do."""
-    readings = readings.take(~within(readings.time, excluded))
-    champion, baseline = (rerun(m, uses, readings) for m in (held.champion, held.baseline))
-    finding = finding_of(champion, baseline, [drift_of(baseline.model, baseline.hours)])
-    for run in (champion, baseline):
-        # A fit leaves out a few short faults by itself.
-        if np.sum(run.status == status.ALARM) > MOST_SHARE * len(run.time):
-            finding = (
-                finding or f"it is in alarm for {np.mean(run.status == status.ALARM):.0%} of it"
-            )
-    return uses[0].valve, finding
-
-
-def _latest(readings: Readings, window: int) -> Readings:
+def latest(readings: Readings, window: int) -> Readings:
     return readings.take(readings.time > readings.time.max(initial=0) - window)
-
-
-def _extent(model: ValveModel) -> object:
-    return model.start, model.end, model.samples, model.layout

@@ -17,19 +17,20 @@ from pipeline.clock import SECOND, as_time, spoken
 from pipeline.detection import rate
 from pipeline.errors import InputError
 from pipeline.retraining import valve as jobs
-from pipeline.retraining.fleet import retrain_fleet
+from pipeline.retraining.baseline import objection_to_refit, start_baseline
 from pipeline.retraining.valve import Held, Outcome
 from pipeline.roles import ROLES, TagUse, implied_uses
 from pipeline.store import models
 from pipeline.store.database import Store
-from pipeline.store.retraining import add_hours, latest_hours, retraining_alone
-from pipeline.training.fleet import Job, Result
+from pipeline.store.retraining import add_hours, ends_in_alarm, latest_hours, retraining_alone
+from pipeline.training.fleet import Job, Result, for_each_valve
 from pipeline.training.valve import Period
 from sim.times import Duration, duration
 from valvewatch.api import inputs
 from valvewatch.api.inputs import DEFAULT_STORE, Location, Paths
 from valvewatch.cluster import Cluster, connect
 
+FEW_VALVES = 16  # starting other processes would take longer than retraining these
 Valves = dict[str, models.Valve]
 log = logging.getLogger(__name__)
 
@@ -86,7 +87,7 @@ def retrain(
             held = _held(opened, valves[name], span)
             if held and not overhauled:
                 return partial(jobs.retrain_valve, held=held, window=span)
-            return partial(jobs.start_baseline, held=held, window=span, since=start)
+            return partial(start_baseline, held=held, window=span, since=start)
 
         uses = [use for valve in valves.values() for use in valve.tags]
         outcomes = _each(workers, readings, "Sorting", uses, job_for)
@@ -119,7 +120,7 @@ def objections_to_refit(
     def job_for(name: str) -> Job[tuple[str, str | None]]:
         held = _held(store, valves[name], 0)
         assert held
-        return partial(jobs.objection_to_refit, held=held, excluded=excluded.get(name, ()))
+        return partial(objection_to_refit, held=held, excluded=excluded.get(name, ()))
 
     uses = [use for valve in valves.values() if valve.version for use in valve.tags]
     found = _each(workers, readings, "Checking", uses, job_for) if uses else ()
@@ -139,7 +140,7 @@ def _each(
 ) -> Iterator[Result]:
     if workers:
         return workers.for_each_valve(readings, uses, job_for)
-    return retrain_fleet(inputs.Shown(readings, title), uses, job_for)
+    return for_each_valve(inputs.Shown(readings, title), uses, job_for, FEW_VALVES)
 
 
 def _listed(
@@ -184,8 +185,8 @@ def _held(store: Store, valve: models.Valve, span: int) -> Held | None:
         if valve.baseline != valve.version:
             baseline = models.find_version(connection, valve.valve, valve.baseline).model
         until = max(champion.end, baseline.end, models.learned_until(connection, valve))
-        hours = latest_hours(connection, valve, span)
-    return Held(champion, baseline, until, valve.finding, hours)
+        in_alarm, hours = ends_in_alarm(connection, valve), latest_hours(connection, valve, span)
+    return Held(champion, baseline, until, valve.finding, in_alarm, hours)
 
 
 def _commit(

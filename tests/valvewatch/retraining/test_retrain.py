@@ -8,7 +8,6 @@ import pytest
 
 import valvewatch
 from pipeline.errors import InputError
-from pipeline.retraining import fleet
 from pipeline.store import models
 
 FASTER = "2025-01-15,135"
@@ -95,6 +94,13 @@ def test_a_suspect_valve_is_not_excused_by_a_new_rate(store, logs):
     assert decided(valvewatch.retrain(hidden, store, window="7d")) == ["kept", "promoted"]
 
 
+def test_a_suspect_valve_just_outside_the_wide_band_stays_suspect(store, logs):
+    wear = "FV-101,erosion,2025-01-15,size=4"
+    valvewatch.retrain(logs(faults=wear), store)
+    hidden = logs(1, faults=wear, rates="2025-01-21,135")
+    assert valvewatch.retrain(hidden, store, window="7d")[0].inspect
+
+
 def test_a_repaired_valve_is_no_longer_suspect(store, worn, logs):
     valvewatch.retrain(worn, store)
     assert not valvewatch.retrain(logs(1), store)[0].inspect
@@ -149,7 +155,7 @@ def test_an_interrupted_run_is_finished_by_the_next(store, faster, monkeypatch):
 
 def test_other_processes_decide_the_same(store, faster, monkeypatch):
     alone = valvewatch.retrain(faster, store, dry_run=True)
-    monkeypatch.setattr(fleet, "FEW_VALVES", 0)
+    monkeypatch.setattr("valvewatch.api.retrain.FEW_VALVES", 0)
     assert valvewatch.retrain(faster, store, dry_run=True) == alone
 
 
@@ -221,6 +227,33 @@ def test_a_second_fit_does_not_learn_a_fault(store, logs, caplog):
     valvewatch.rollback("FV-101", store, version=2)
     decision = valvewatch.retrain(logs(1, faults="FV-101,erosion,2025-01-15,size=10"), store)[0]
     assert decision.inspect and "by its baseline" in decision.reason
+
+
+@pytest.mark.parametrize("seen_by", ["retrain", "monitor"])
+def test_a_second_fit_at_a_new_rate_does_not_hide_a_standing_alarm(store, logs, seen_by):
+    wear = "FV-101,erosion,2025-01-15,size=4"
+    alarmed, hidden = logs(faults=wear), logs(1, faults=wear, rates="2025-01-21,135")
+    before = failures(alarmed, store)
+    valvewatch.retrain(alarmed, store)
+    if seen_by == "monitor":  # which leaves the summaries, and no finding
+        with closing(sqlite3.connect(store / "valvewatch.db")) as database, database:
+            database.execute("UPDATE valves SET finding = NULL")
+    assert not failures(hidden, store)
+    wearing, healthy = valvewatch.fit(hidden, store, model="trend")
+    assert (wearing.version, healthy.version) == (1, 2) and "repaired" in wearing.note
+    assert failures(alarmed, store) == before != []
+    assert valvewatch.fit(logs(2), store, model="trend")[0].version == 3, "now it is seen sound"
+
+
+def test_a_baseline_is_lengthened_only_with_readings_that_agree_with_it(store, logs):
+    overhaul = {"rebaseline": "FV-101", "since": "2025-01-15"}
+    valvewatch.retrain(logs(), store, **overhaul)
+    wearing = logs(1, faults="FV-101,erosion,2025-01-22,grow=2d")
+    before = failures(wearing, store)
+    with pytest.raises(InputError, match="in alarm"):
+        valvewatch.retrain([logs(), wearing], store, **overhaul)
+    assert failures(wearing, store) == before != []
+    assert decided(valvewatch.retrain([logs(), logs(1)], store, **overhaul)) == ["promoted"]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,79 @@
+"""Starts a valve's baseline, and keeps a new fit from taking a fault for normal."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pipeline import status
+from pipeline.align.routing import Readings
+from pipeline.clock import spoken
+from pipeline.engine.model import ValveModel
+from pipeline.errors import InputError
+from pipeline.retraining.drift import drift_of
+from pipeline.retraining.examination import finding_of, minute
+from pipeline.retraining.rerun import rerun
+from pipeline.retraining.valve import KEPT, NO_READINGS, PROMOTED, SKIPPED, Held, Outcome, latest
+from pipeline.roles import TagUse
+from pipeline.training.episodes import MOST_SHARE
+from pipeline.training.valve import Period, fit_valve, within
+
+
+def start_baseline(
+    uses: Sequence[TagUse], readings: Readings, held: Held | None, window: int, since: int | None
+) -> Outcome:
+    """Fit a valve anew: from `since` if it was overhauled, or else from its latest readings."""
+    if since is None:
+        readings, reason = latest(readings, window), "a new valve: its first baseline"
+    else:
+        # With a fixed end, a command left in a schedule cannot move the baseline week by week.
+        readings = readings.take(within(readings.time, [(since, since + window)]))
+        reason = f"a new baseline since {minute(since)}"
+    nothing = Outcome(uses[0].valve, SKIPPED, NO_READINGS, finding=held.finding if held else None)
+    if not len(readings.time):
+        span = "" if since is None else f" in the {spoken(window)} from {minute(since)}"
+        return replace(nothing, reason=NO_READINGS + span)
+    try:
+        model = fit_valve(uses, readings, (), held.champion.family if held else None)
+    except InputError as error:
+        return replace(nothing, reason=str(error))
+    if held and _extent(held.baseline) == _extent(held.champion) == _extent(model):
+        return replace(nothing, decision=KEPT, reason="its baseline is already from these readings")
+    # The user vouched for the valve after its overhaul, not for what has become of it since.
+    lengthened = held and held.baseline.start == model.start and held.baseline.end < model.end
+    if held and lengthened and (objection := _objection(uses, readings, held)):
+        reason = (
+            f"its baseline already starts then, and in the later readings {objection}. "
+            "If the valve is sound all the same, give a later --since"
+        )
+        return replace(nothing, reason=reason)
+    reason += f", from {spoken(model.end - model.start)} of readings"
+    return Outcome(model.valve, PROMOTED, reason, model, is_baseline=True)
+
+
+def objection_to_refit(
+    uses: Sequence[TagUse], readings: Readings, held: Held, excluded: Sequence[Period]
+) -> tuple[str, str | None]:
+    """Name the valve, and why its own models find a history unhealthy, if they do."""
+    return uses[0].valve, _objection(uses, readings.take(~within(readings.time, excluded)), held)
+
+
+def _objection(uses: Sequence[TagUse], readings: Readings, held: Held) -> str | None:
+    champion = rerun(held.champion, uses, readings)
+    baseline = champion if held.baseline is held.champion else rerun(held.baseline, uses, readings)
+    drift = drift_of(baseline.model, baseline.hours)
+    if finding := finding_of(champion, baseline, [drift]):
+        return finding
+    for run in (champion, baseline):
+        # A fit leaves out a few short faults by itself.
+        if np.sum(run.status == status.ALARM) > MOST_SHARE * len(run.time):
+            return f"it is in alarm for {np.mean(run.status == status.ALARM):.0%} of the time"
+    # From a clean start, in a range that the baseline hardly knows, a standing fault looks well.
+    is_later = readings.time.max(initial=0) > held.baseline.end
+    if (held.finding or held.in_alarm) and is_later and not drift.sound:
+        return f"nothing shows that it was repaired ({held.finding or 'it was last seen in alarm'})"
+    return None
+
+
+def _extent(model: ValveModel) -> object:
+    return model.start, model.end, model.samples, model.layout
