@@ -9,12 +9,13 @@ from pipeline.compiled import Array
 from pipeline.diagnosis import stem
 from pipeline.diagnosis.capacity import capacity
 from pipeline.diagnosis.case import Case, Finding, Suspect
-from pipeline.diagnosis.norms import EXCESS, INLET, OFFSET, SPREAD
+from pipeline.diagnosis.norms import EXCESS, INLET, LAG, OFFSET, SPREAD
 
 # What the tags cannot separate. A flow sensor is with erosion if it reads high, else clogging.
 GROUPS = ({"stiction", "stuck"}, {"erosion", "leak", "flow-sensor"}, {"clogging", "flow-sensor"})
 STARVED = 0.15  # the share of the supply whose loss sets the whole loop swinging
 RECENT = 64  # samples
+UNWITNESSED = 0.9  # the most that the flow can prove against the trim, if it also shows the stem
 
 
 def examine(case: Case) -> Finding:
@@ -23,7 +24,11 @@ def examine(case: Case) -> Finding:
     best: dict[str, Suspect] = {}
     for suspect in sorted(finding.suspects, key=lambda suspect: -suspect.odds):
         best.setdefault(suspect.cause, suspect)
-    return replace(finding, suspects=list(best.values()))
+    suspects = list(best.values())
+    # A stem that friction holds off its command passes the same flow as a changed trim would.
+    if suspects and suspects[0].symptom != LAG and case.anatomy.stem == case.anatomy.flow:
+        suspects = [replace(one, odds=one.odds + math.log(UNWITNESSED)) for one in suspects]
+    return replace(finding, suspects=suspects)
 
 
 def certainty(suspects: list[Suspect]) -> float:

@@ -85,6 +85,21 @@ def test_without_a_position_the_flow_shows_a_stuck_stem(without_position):
     assert [events[-1].causes[0] for events in valves] == ["stuck", "stuck"]
 
 
+@pytest.mark.parametrize("cause", ["stuck", "stiction"])
+def test_without_a_position_friction_is_never_surely_called_something_else(without_position, cause):
+    _, valves = without_position.failures(f"{cause},6h")
+    sure = {event.causes[0] for events in valves for event in events if event.confidence == "high"}
+    assert all(valves)
+    assert sure <= {"stuck", "stiction", "deadband"}
+
+
+def test_without_a_position_the_trim_is_named_but_not_surely(without_position):
+    _, valves = without_position.failures("leak,6h")
+    for events in valves:
+        assert "leak" in events[-1].causes
+        assert events[-1].confidence != "high"
+
+
 def test_without_a_position_lost_thrust_is_listed_with_the_trim(without_position):
     _, valves = without_position.failures("actuator,6h")
     for events in valves:
