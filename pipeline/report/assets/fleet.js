@@ -41,11 +41,13 @@ function scoreChart({ scores, group }) {
   );
 }
 
-function findingCell({ verdict, cleared, actions }, others, remarks) {
+function findingCell(episode, others, remarks, end) {
+  const { verdict, cleared, actions } = episode;
   const noted = actions.findLast(({ note }) => note);
   const more = others && plural(others, "more alarm");
   const about = [
     verdict.confidence && `${capital(verdict.confidence)} confidence`,
+    age(episode, end),
     more,
     ...remarks,
   ];
@@ -91,7 +93,7 @@ function listRow(entry, fleet) {
       episode?.state && element(fresh ? "div.small" : "div.small.quiet", handling(episode)),
     ),
     episode
-      ? [findingCell(episode, others.length, remarks), episodeCells(episode, fleet.end)]
+      ? [findingCell(episode, others.length, remarks, fleet.end), episodeCells(episode, fleet.end)]
       : element(
           "td.finding.small",
           { colSpan: 4 },
@@ -107,11 +109,12 @@ function headline(counts, total) {
   const first = alarmed
     ? `${alarmed} of ${plural(total, "valve")} ${alarmed === 1 ? "needs" : "need"} attention`
     : `No alarm to act on among ${plural(total, "valve")}`;
-  const blind = [
+  const rest = [
     counts.unjudged && `${counts.unjudged} not judged`,
     counts.unmonitored && `${counts.unmonitored} unmonitored`,
+    counts.advisory && `${counts.advisory} with advice`,
   ];
-  return [first, ...blind.filter(Boolean)].join(" · ");
+  return [first, ...rest.filter(Boolean)].join(" · ");
 }
 
 function showFleet() {

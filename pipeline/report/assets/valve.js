@@ -16,6 +16,7 @@ function episodeCard(episode, end) {
   };
   const about = [
     verdict.confidence && `${capital(verdict.confidence)} confidence`,
+    age(episode, end),
     cleared && "Cleared",
     handling(episode),
   ];

@@ -53,11 +53,21 @@ function tagTitle({ label, role }) {
   return role === "pv" ? "PV" : capital(spaced(role));
 }
 
+/** The likeliest cause stands out, since the size, the check and the confidence are its own. */
 function diagnosis({ causes, kind }) {
-  if (kind === "data") return "Data fault";
-  const either = new Intl.ListFormat("en-GB", { type: "disjunction" });
-  return causes.length ? capital(either.format(causes.map(spaced))) : "Cause not named";
+  const [first, ...others] = causes.map(spaced);
+  return [
+    kind === "data" ? "Data fault" : capital(first ?? "cause not named"),
+    others.length && element("span.quiet", ` or ${others.join(", ")}`),
+  ];
 }
+
+/** A verdict is renewed only when it changes much, so an old one says how old it is. */
+const age = ({ verdict, cleared }, end) =>
+  !cleared &&
+  verdict.size &&
+  new Date(end) - new Date(verdict.time) > DAY &&
+  `as of ${shortDay(verdict.time)}`;
 
 function statusText({ status, judged, seen }) {
   if (status === "healthy" && judged !== null && judged < 0.5) {

@@ -1,4 +1,5 @@
 import csv
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -7,8 +8,13 @@ from click.testing import CliRunner
 from playwright.sync_api import expect
 
 import valvewatch
+from pipeline.alarms.events import Event
+from pipeline.report.page import page as html
+from pipeline.report.ranking import Entry, Episode, ranked
 from tests.pages import ABSENT, BARE, CLOGGED, ODD, SOUND, STUCK, drawn, open_valve, row_of
 from valvewatch.cli import main
+
+CAUSES = ("erosion", "leak", "flow-sensor")
 
 
 def replay(plant, report, live=None):
@@ -45,6 +51,26 @@ def test_the_list_ranks_filters_and_exports_the_fleet_offline(report, visit):
     expect(links).to_have_text([CLOGGED, SOUND])
     page.get_by_role("button", name="Healthy").click()
     expect(links).to_have_text([SOUND])
+
+
+def test_a_verdict_gives_its_likeliest_cause_and_its_age(visit, tmp_path):
+    end, sure = datetime(2025, 1, 9, tzinfo=UTC), {"confidence": "high", "size": "passes 3% more"}
+
+    def alarmed(valve, time):
+        event = Event(time, valve, "a", 0, "raised", "failure", time, causes=CAUSES, **sure)
+        return Entry(valve, "alarm", [Episode(event, time)])
+
+    entries = [alarmed("old", end - timedelta(3)), alarmed("new", end - timedelta(0.5))]
+    entries.append(Entry("suspect", "healthy", notes=["inspect it"]))
+    fleet = {"start": end, "end": end, "entries": ranked(entries)}
+    (path := tmp_path / "report.html").write_text(html(fleet, {}), "utf-8")
+    page = visit(path.as_uri())
+    expect(page.locator("#headline")).to_contain_text("1 with advice")
+    expect(row_of(page, "old").locator("b .quiet")).to_have_text("or leak, flow sensor")
+    expect(row_of(page, "old")).to_contain_text("as of 06 Jan")
+    expect(row_of(page, "new")).not_to_contain_text("as of")
+    open_valve(page, "old")
+    expect(page.locator(".episode")).to_contain_text("as of 06 Jan")
 
 
 def test_a_valve_shows_its_evidence_and_zooms(plant, report, visit):
