@@ -33,6 +33,8 @@ class Plant:
 def _readings(**settings):
     run = valvewatch.simulate(valves=4, period="30s", nuisances="setpoints,daily", **settings)
     frame = run.table().to_pandas()
+    # Each relation costs the browser a second to draw, so one valve alone has all three.
+    frame.loc[frame["valve"] != CLOGGED, ["flow", "inlet_pressure", "outlet_pressure", "pv"]] = None
     return frame.assign(valve=frame["valve"].astype(str).replace("LV-102", STUCK))
 
 

@@ -36,12 +36,12 @@ def relation_of(kept, kind):
 @pytest.mark.parametrize("room", [32, 333])
 def test_each_stretch_sums_up_its_samples_and_keeps_their_peaks(plant, room):
     readings = plant.readings.copy()
-    readings.loc[readings.index[readings["valve"] == SOUND][1234], "flow"] *= 1.3
+    readings.loc[readings.index[readings["valve"] == CLOGGED][1234], "flow"] *= 1.3
     kept, scores, _ = run(plant, readings, room)
-    rows = kept[SOUND].whole[relation_of(kept[SOUND], "flow")]
-    own = scores[(scores["valve"] == SOUND) & (scores["signal"] == "flow")]
+    rows = kept[CLOGGED].whole[relation_of(kept[CLOGGED], "flow")]
+    own = scores[(scores["valve"] == CLOGGED) & (scores["signal"] == "flow")]
     assert room // 2 <= len(rows["start"]) <= room
-    own = own[own["score"].notna()].assign(left=own["measured"] - own["expected"])
+    own = own[own["score"].notna()].eval("left = measured - expected")
     stretches = own.groupby(np.searchsorted(rows["start"], own["time"], "right"))
     judged = rows["compared"] > 0
     for name, column, how in [
@@ -54,7 +54,7 @@ def test_each_stretch_sums_up_its_samples_and_keeps_their_peaks(plant, room):
     ]:
         np.testing.assert_allclose(rows[name][judged], stretches[column].agg(how))
     np.testing.assert_allclose(rows["spread"][judged], stretches["left"].std(ddof=0), atol=1e-6)
-    assert np.nanmax(rows["most"]) == readings.loc[readings["valve"] == SOUND, "flow"].max()
+    assert np.nanmax(rows["most"]) == readings.loc[readings["valve"] == CLOGGED, "flow"].max()
 
 
 @pytest.mark.parametrize("seed", range(3))
