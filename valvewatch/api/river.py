@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from river.base import AnomalyDetector
 
+from connectors.words import to_number
 from pipeline import status
 from pipeline.alarms.events import Event
 from pipeline.align.routing import Readings
@@ -34,10 +35,11 @@ class ValveDetector(AnomalyDetector):
     def score_one(self, x: Mapping[Any, Any]) -> float:
         """Return the worst statistic as a share of its bound: at least 1 in alarm, NaN if unjudged.
 
-        `x` maps roles or tags to numbers. Without a `time`, it comes one period after the last.
+        `x` maps roles or tags to numbers, or to text as in a file. Without a `time`, it comes one
+        period after the last.
         """
         cells = [
-            (channel, math.nan if value is None else float(value))
+            (channel, _number(value))
             for name, value in x.items()
             for channel in self._engine.router.channels(self.model.valve, str(name))
         ]
@@ -60,6 +62,12 @@ class ValveDetector(AnomalyDetector):
             judged = {"healthy": worst, "alarm": np.fmax(worst, 1)}
             self._score = float(judged.get(self.status, math.nan))
         return self._score
+
+
+def _number(value: Any) -> float:
+    if isinstance(value, str):
+        return to_number(value)
+    return math.nan if pd.isna(value) else float(value)
 
 
 def river_detector(valve: str, store: Location = DEFAULT_STORE) -> ValveDetector:

@@ -1,5 +1,6 @@
 import math
 
+import pandas as pd
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
@@ -46,6 +47,17 @@ def test_it_needs_no_times_and_works_in_rivers_filter(detector, rows):
 def test_a_bad_reading_is_not_judged_and_spoils_no_later_score(detector, rows):
     rows[100]["flow"] = math.nan
     scores = [detector.score_one(row) for row in rows[:120]]
+    assert math.isnan(scores[100]) and scores[-1] < 1
+
+
+def test_text_is_read_as_it_is_in_a_file(detector, rows):
+    texts = [{name: str(value) for name, value in row.items()} for row in rows[:120]]
+    texts = [row | {"mode": "AUTO", "running": "Running"} for row in texts]
+    texts[100]["flow"] = "I/O Timeout"
+    rows[100]["flow"] = pd.NA
+    twin = detector.clone()
+    scores = [detector.score_one(row) for row in texts]
+    assert scores == pytest.approx([twin.score_one(row) for row in rows[:120]], nan_ok=True)
     assert math.isnan(scores[100]) and scores[-1] < 1
 
 
