@@ -44,7 +44,7 @@ def _finding(case: Case) -> Finding:
     own = case.shows(OFFSET) and anatomy.relations[anatomy.stem].kind in case.broken
     if case.shows(OFFSET) and anatomy.has_position:
         settled = not stem.is_travelling(case)
-        if settled and flow and _flow_follows_command(case):
+        if settled and flow and _flow_follows_command(case) and not _is_starved(case):
             return stem.false_reading(case)
         if settled and own and not (flow and _flow_matters_more(case)):
             return _either(stem.friction_odds(case), stem.friction(case), stem.displacement(case))
@@ -64,12 +64,16 @@ def _flow_follows_command(case: Case) -> bool:
     return bool(excess @ unreal > 0.6 * max(excess @ excess, unreal @ unreal))
 
 
+def _is_starved(case: Case) -> bool:
+    if "supply" not in case.broken or not case.shows(INLET):
+        return False
+    return bool(-_recent(case, INLET).min() > STARVED * abs(case.norms.inlet.level))
+
+
 def _flow_matters_more(case: Case) -> bool:
     """Say whether the stem's error is a side effect, or slight beside that of the flow."""
-    if "supply" in case.broken and case.shows(INLET):
-        lost = -_recent(case, INLET).min()
-        if lost > STARVED * abs(case.norms.inlet.level):
-            return True
+    if _is_starved(case):
+        return True
     out = max(np.abs(_recent(case, OFFSET)).max(), 2 * _recent(case, SPREAD).max())
     return bool(out * abs(case.gain) < 0.2 * np.abs(_recent(case, EXCESS)).max())
 
