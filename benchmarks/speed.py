@@ -95,9 +95,7 @@ def monitor(folder: Path, size: float) -> Iterator[Figure]:
     fleet = monitor_speed.prepare(folder, valves)
     parsed, ours = monitor_speed.parse_only(fleet), monitor_speed.flat_out(fleet)
     rate, ready = ours["rows a second once ready"], ours["seconds until ready"]
-    yield Figure(
-        f"seconds until {valves:,} valves are ready", ready, most=10
-    )
+    yield Figure(f"seconds until {valves:,} valves are ready", ready, most=10)
     yield Figure("rows a second once ready", rate)
     yield Figure("rows a CPU second once ready", ours["rows a CPU second once ready"])
     yield Figure("peak MB", ours["peak MB"], most=1000)

@@ -16,8 +16,10 @@ NO_FLOW = 0.05  # of the typical flow
 NO_HEAD = 0.15  # of the typical pressure drop
 COLLAPSE = 4 * SECOND  # no pump runs down this fast
 OVER_RANGE = 0.1  # of an instrument's span; transmitters read a little past their ends
-STIRRED = 6.0  # usual steps: a move that is not noise
-RESTING = 10  # times as long as other tags, a position may be flat while its command is still
+# The usual steps by which a witness must move: a smoothed position, a flow, and a command.
+STIRRED = {"position": 2.0, "flow": 6.0, "command": 0.0}
+CATCHING_UP = 32  # samples in which a valve and its smoothing follow the command's last move
+IMPOSSIBLE = {"signal": 1000.0, "context": 1000.0}  # times a tag's size, beyond its history
 WHOLE_VALVE = -2  # in place of a tag's slot: all of them were silent
 _ROLES = ("command", "position", "flow", "inlet_pressure", "outlet_pressure", "setpoint")
 
@@ -48,11 +50,11 @@ TAG = fields(
     least=float,
     most=float,
     typical=float,
-    noise=float,
+    stirred=float,
     longest_flat=int,
     witness=int,
 )
-TAG_STATE = fields(value=float, flat=int, witness=float, stirred=bool, missing=int)
+TAG_STATE = fields(value=float, flat=int, witness=float, smoothed=float, stirred=bool, missing=int)
 
 
 class Screened(NamedTuple):
@@ -94,18 +96,30 @@ def _valve(layout: Layout, first_tag: int) -> dict[str, Any]:
     }
 
 
+def _possible(tag: Tag) -> tuple[float, float]:
+    """Return the values beyond which a reading is a code, such as -9999, and no measurement."""
+    if tag.low is not None and tag.high is not None:
+        margin = OVER_RANGE * (tag.high - tag.low)
+        return tag.low - margin, tag.high + margin
+    size = max(abs(tag.least), abs(tag.most))
+    if tag.role in ("command", "position") and size:
+        size = max(size, tag.travel[1]) / 10
+    reach = IMPOSSIBLE.get(tag.role, 8.0) * size if tag.most > tag.least else np.inf
+    return tag.least - reach, tag.most + 3 * reach
+
+
 def _tag(layout: Layout, tag: Tag) -> dict[str, Any]:
-    low = -np.inf if tag.low is None else tag.low
-    high = np.inf if tag.high is None else tag.high
-    margin = OVER_RANGE * (high - low)
+    floor, ceiling = _possible(tag)
     # A command or position may rest. Its witness is the tag that shows whether it really does.
     witness = {"command": layout.slot("position", "flow"), "position": layout.slot("command")}
+    beside = layout.tags[witness.get(tag.role, ABSENT)]
     least, most = tag.travel if tag.role in witness else (tag.least, tag.most)
     return {
         **vars(tag),
         "stepped": tag.role in STEPPED,
-        "floor": low - margin,
-        "ceiling": high + margin,
+        "floor": floor,
+        "ceiling": ceiling,
+        "stirred": STIRRED.get(beside.role, 0.0) * max(beside.noise, beside.resolution),
         "least": least + 0.01 * (most - least) if tag.role in witness else least,
         "most": most - 0.01 * (most - least) if tag.role in witness else most,
         "witness": witness.get(tag.role, ABSENT),
@@ -135,13 +149,17 @@ def _screen(
             if value != SILENT and not tag["floor"] <= value <= tag["ceiling"]:
                 value = np.nan
             witness = samples.values[cell + max(tag["witness"], 0)]
+            if np.isfinite(witness):
+                smooth = slot == valve["command"] and state["started"]
+                seen["smoothed"] = (witness + 7 * seen["smoothed"]) / 8 if smooth else witness
             if off or value != seen["value"]:
                 seen["value"], seen["flat"] = value, 0
-                seen["witness"], seen["stirred"] = witness, False
+                seen["witness"], seen["stirred"] = seen["smoothed"], False
             else:
                 seen["flat"] += 1
-                noise = all_tags[first + max(tag["witness"], 0)]["noise"]
-                seen["stirred"] |= STIRRED * noise < abs(witness - seen["witness"]) < np.inf
+                if slot == valve["command"] and seen["flat"] < CATCHING_UP:
+                    seen["witness"] = seen["smoothed"]
+                seen["stirred"] |= abs(seen["smoothed"] - seen["witness"]) > tag["stirred"]
                 if _frozen(tag, seen, slot == valve["command"]):
                     value = FROZEN
             samples.values[cell + slot] = value
@@ -171,9 +189,7 @@ def _frozen(tag: Record, seen: Record, is_command: bool) -> bool:
     if tag["witness"] == ABSENT:
         return not is_command
     # A flat command is frozen if the valve moves. A flat position under a moving command is stuck.
-    if is_command:
-        return bool(seen["stirred"])
-    return not seen["stirred"] and seen["flat"] > RESTING * tag["longest_flat"]
+    return bool(seen["stirred"] == is_command)
 
 
 @inlined

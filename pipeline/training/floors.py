@@ -59,7 +59,8 @@ def floored(
 
     # Noise changes with the load. Where no command explains a tag, all of it is the plant's.
     if statistic == ROUGHNESS:
-        noise = bounds.usual_roughness * (1.4 if swing else 3.0)
+        # A historian may have smoothed the history, and a live feed is as rough as it is wide.
+        noise = max(bounds.usual_roughness * (1.4 if swing else 3.0), 1.5 * bounds.usual_spread)
     else:
         noise = bounds.usual_spread * (0.5 if swing else 3.0 if is_held(relation) else 1.1)
     return replace(tail, floor=max(noise, 0.5 * resolution, swing))

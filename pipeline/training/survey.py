@@ -13,7 +13,7 @@ from pipeline.compiled import Array
 from pipeline.errors import InputError
 from pipeline.models.relation import Trend
 from pipeline.models.trend import fit_curve
-from pipeline.roles import TagUse
+from pipeline.roles import ROLES, TagUse
 from pipeline.status import HEALTHY
 from pipeline.training.history import History, aligned, screened, spells
 
@@ -63,14 +63,16 @@ def survey(uses: Sequence[TagUse], readings: Readings) -> History:
 def _timing(uses: Sequence[TagUse], readings: Readings) -> Layout:
     moments = int(np.count_nonzero(np.diff(readings.time))) + 1
     tags = [
-        _stored(use, readings.time[readings.channel == slot], moments)
+        _stored(use, readings.take(readings.channel == slot), moments)
         for slot, use in enumerate(uses)
     ]
     moving = [tag for tag in tags if tag.role not in STEPPED and tag.interval]
     core = [tag for tag in moving if tag.role not in ("context", "temperature")]
     if not core:
         raise InputError("none of its tags has two readings to compare")
-    period = min(tag.interval for tag in core)
+    # Between the readings of a slow opening or flow, interpolation would invent a disagreement.
+    compared = [t.interval for t in core if t.role in ROLES[:3] and not t.compressed]
+    period = max(compared) if compared else min(tag.interval for tag in core)
     if (readings.time[-1] - readings.time[0]) / period > MOST_SAMPLES_A_READING * len(
         readings.time
     ):
@@ -80,7 +82,8 @@ def _timing(uses: Sequence[TagUse], readings: Readings) -> Layout:
     return Layout(uses[0].valve, period, tuple(tags))
 
 
-def _stored(use: TagUse, times: Array, moments: int) -> Tag:
+def _stored(use: TagUse, readings: Readings, moments: int) -> Tag:
+    times, steps = readings.time, np.abs(np.diff(readings.value[np.isfinite(readings.value)]))
     intervals = np.diff(times)
     intervals = intervals[intervals > 0]
     interval, max_gap, compressed = 0, 0, False
@@ -93,11 +96,13 @@ def _stored(use: TagUse, times: Array, moments: int) -> Tag:
     if compressed:
         interval = int(np.quantile(intervals, 0.05, method="lower"))
         max_gap = max(COMPRESSED_GAP, 5 * interval)
+    # A tag that is stored on change has no small steps, and did not move in between.
+    on_change = compressed and len(steps) > 0 and np.quantile(steps, 0.1) > 0.6 * np.median(steps)
     return Tag(
         use.role,
         use.tag,
         use.unit,
-        hold=use.fill == "hold" if use.fill else use.role in STEPPED,
+        hold=use.fill == "hold" if use.fill else use.role in STEPPED or bool(on_change),
         max_gap=int(use.max_gap * SECOND) if use.max_gap else max_gap,
         interval=interval,
         compressed=compressed,

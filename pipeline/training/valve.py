@@ -33,8 +33,15 @@ def fit_valve(
     first, last = readings.time[[0, -1]].tolist() if len(readings.time) else (0, 0)
     readings = readings.take(~within(readings.time, excluded))
     good = np.bincount(readings.channel[np.isfinite(readings.value)], minlength=len(uses)) > 0
+    # A measurement that never varied is a dead tag, and the valve is better off without it.
+    dead = [
+        slot
+        for slot, use in enumerate(uses)
+        if use.role in ("position", "flow", "pv") and good[slot] and _constant(readings, slot)
+    ]
+    good[dead] = False
     if not good.any():
-        raise InputError("the history has no good readings of its tags")
+        raise InputError("the history has no good, varying readings of its tags")
     if good.sum() > MOST_TAGS:
         raise InputError(
             f"it has {good.sum()} tags, and the limit is {MOST_TAGS}; give a tags file"
@@ -52,6 +59,7 @@ def fit_valve(
     time = history.time
     gaps = np.flatnonzero(np.diff(time) > history.layout.max_gap)
     left_out = [
+        *(LeftOut(first, last, f"constant {uses[slot].role}") for slot in dead),
         *(
             LeftOut(max(a, first), min(b, last), "excluded")
             for a, b in excluded
@@ -88,6 +96,11 @@ def within(time: Array, periods: Sequence[Period]) -> Array:
     for start, end in periods:
         mask[np.searchsorted(time, start) : np.searchsorted(time, end, "right")] = True
     return mask
+
+
+def _constant(readings: Readings, slot: int) -> bool:
+    values = readings.value[readings.channel == slot]
+    return bool(np.nanmin(values) == np.nanmax(values))
 
 
 def _watches(history: History, usable: Array, family: str | None) -> list[tuple[Watch, Array]]:

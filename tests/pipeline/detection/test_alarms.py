@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import valvewatch
 from tests.fleets import LATER, alarms_of, fitted, later, loop, plant, scores_of
 
 HOUR = pd.Timedelta(hours=1)
@@ -112,7 +113,8 @@ def test_a_flat_position_under_a_moving_command_is_a_failure_and_not_frozen_data
 
 
 @pytest.mark.parametrize(
-    ("value", "words"), [(101.0, "is frozen"), (np.nan, "is silent"), (np.inf, "bad readings")]
+    ("value", "words"),
+    [(101.0, "is frozen"), (np.nan, "is silent"), (np.inf, "bad"), (-9999, "bad")],
 )
 def test_a_dead_tag_raises_a_data_alarm_and_is_never_healthy(value, words):
     readings = live()
@@ -125,6 +127,50 @@ def test_a_dead_tag_raises_a_data_alarm_and_is_never_healthy(value, words):
     assert alarms_of(plain(), readings) == []
     scores = scores_of(plain(), readings).set_index("time")
     assert set(scores.status[readings.time[1030] : readings.time[1999]]) == {"bad-data"}
+
+
+def test_a_frozen_command_is_a_data_alarm_and_no_failure():
+    readings = live()
+    readings.loc[1000:, "command"] = 50 + 5 * np.sin(1000 / 300)
+
+    assert [alarm.signal for alarm in alarms_of(plain(), readings, "data")] == ["command"]
+    assert alarms_of(plain(), readings) == []
+
+
+def test_a_model_of_compressed_history_accepts_the_raw_feed():
+    history = valvewatch.simulate(valves=4, days=3).table()
+    raw = valvewatch.simulate(valves=4, start=LATER, duration="6h", nuisances="setpoints").table()
+
+    models = fitted(history)
+
+    assert any(tag.compressed for model in models for tag in model.layout.tags)
+    assert alarms_of(models, raw) == []
+
+
+def slow_position(readings):
+    readings.loc[readings.index % 6 > 0, "position"] = np.nan
+
+
+def stored_on_change(readings):
+    for tag in ("command", "position", "flow"):
+        last, values = np.inf, readings[tag].to_numpy(copy=True)
+        for row, value in enumerate(values):
+            last, values[row] = (value, value) if abs(value - last) > 1 else (last, np.nan)
+        readings[tag] = values
+
+
+def dead_position(readings):
+    readings["position"] = 0.0
+
+
+@pytest.mark.parametrize("store", [slow_position, stored_on_change, dead_position])
+def test_a_step_of_the_command_is_no_fault_however_the_tags_are_stored(store):
+    history, readings = loop(), live()
+    readings.loc[1001:, ["command", "position", "flow"]] += [15, 15, 30]
+    store(history)
+    store(readings)
+
+    assert alarms_of(fitted(history), readings) == []
 
 
 def test_a_higher_rate_of_false_alarms_narrows_the_bounds_without_refitting():
