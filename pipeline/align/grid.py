@@ -21,7 +21,7 @@ FROZEN = np.inf
 FOREVER = 2**62
 MOST_CELLS = 1 << 16  # in one batch of samples, so that later steps work within the cache
 
-VALVE = fields(period=int, max_gap=int, first_tag=int, tags=int, ring=int, depth=int)
+VALVE = fields(period=int, silence=int, first_tag=int, tags=int, ring=int, depth=int)
 VALVE_STATE = fields(started=bool, clock=int, due=int, head=int, late=int, repeated=int)
 TAG = fields(valve=int, hold=bool, max_gap=int)
 TAG_STATE = fields(seen=bool, time=int, value=float)
@@ -47,7 +47,7 @@ class Grid:
             (
                 {
                     "period": layout.period,
-                    "max_gap": layout.max_gap,
+                    "silence": layout.silence,
                     "first_tag": self.first_tag[index],
                     "tags": len(layout.tags),
                     "ring": self.first_cell[index],
@@ -121,7 +121,7 @@ def _align(
             continue
 
         # After a silence of the whole valve, give out what waited and start a new grid.
-        resumes = not state["started"] or time - state["clock"] > valve["max_gap"]
+        resumes = not state["started"] or time - state["clock"] > valve["silence"]
         for restart in range(0 if resumes else 1, 2):
             if restart:
                 if resumes:
@@ -143,7 +143,7 @@ def _align(
                     other, latest = tags[first + slot], tag_states[first + slot]
                     if latest["seen"] and latest["time"] >= due:
                         value = waiting[valve["ring"] + state["head"] * width + slot]
-                    elif time > due and not _awaited(other, latest, time):
+                    elif time > due and not (restart and _awaited(other, latest, time)):
                         value = _held(other, latest, due)
                     else:
                         break

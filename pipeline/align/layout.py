@@ -20,7 +20,7 @@ class Tag:
     low: float | None = None  # the instrument's range
     high: float | None = None
     saturates: float | None = None  # a top value at which the history piled up
-    least: float = 0.0  # the range seen while running
+    least: float = 0.0  # the range seen while running, spikes aside
     most: float = 0.0
     typical: float = 0.0
     resolution: float = 0.0
@@ -37,7 +37,7 @@ class Tag:
         """The two ends of a command's or position's scale."""
         if self.low is not None and self.high is not None:
             return self.low, self.high
-        return (0.0, 1.0) if 0 < self.most <= 1.1 else (0.0, 100.0)
+        return (0.0, 1.0) if self.typical <= 1 and 0 < self.most <= 5 else (0.0, 100.0)
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Shutdown:
 
     opens: int = 0  # +1 if a higher command passes more, -1 if less, 0 if there is no flow to see
     winds_up: bool = False  # the history has stops during which the controller kept opening
+    follows: int = 1  # -1 if the position falls as the command rises
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Layout:
     tags: tuple[Tag, ...]
     auto: tuple[float, ...] = ()  # the mode values that mean automatic
     shutdown: Shutdown = Shutdown()
+    lull: int = 2**62  # the longest that compression can keep all of its tags quiet at once
 
     def slot(self, *roles: str) -> int:
         """Return the place among the tags of the first of these roles that the valve has."""
@@ -66,6 +68,11 @@ class Layout:
 
     @property
     def max_gap(self) -> int:
-        """The silence after which none of the valve's measurements can be filled in."""
+        """The longest that a sample may wait for one tag's next reading."""
         gaps = (tag.max_gap for tag in self.tags if tag.role not in STEPPED)
         return max(2 * self.period, *gaps)
+
+    @property
+    def silence(self) -> int:
+        """The time without any reading that is an outage, and is not filled in."""
+        return min(self.max_gap, self.lull)

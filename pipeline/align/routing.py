@@ -91,6 +91,7 @@ class Router:
 
     def __init__(self, uses: Sequence[TagUse]) -> None:
         self.unknown: Counter[str] = Counter()  # rows that no channel wanted, by valve or tag
+        self.last_blank = np.full(len(uses), -(2**62))  # each channel's latest empty cell
         self._channels: dict[Column, list[int]] = defaultdict(list)
         self._routes: dict[tuple[str, ...], _Routes] = {}
         for channel, use in enumerate(uses):
@@ -123,9 +124,8 @@ class Router:
         size = int(rows @ count)
         out = Readings(np.empty(size, np.int32), np.empty(size, np.int64), np.empty(size))
         time = np.array(table["time"].cast(pa.int64()).to_numpy())
-        used = _flatten(
-            time, cells.kind, cells.values, cells.present, column, channel, start, count, *out
-        )
+        plan = column, channel, start, count
+        used = _flatten(time, cells.kind, cells.values, cells.present, *plan, self.last_blank, *out)
         return out.take(slice(used))
 
     def _plan(self, cells: Cells) -> tuple[Array, Array, Array, Array]:
@@ -174,6 +174,7 @@ def _flatten(
     channel: Array,
     start: Array,
     count: Array,
+    last_blank: Array,
     out_channel: Array,
     out_time: Array,
     out_value: Array,
@@ -187,4 +188,6 @@ def _flatten(
                 out_time[used] = time[row]
                 out_value[used] = value if np.isfinite(value) else np.nan
                 used += 1
+            else:
+                last_blank[channel[pair]] = max(last_blank[channel[pair]], time[row])
     return used

@@ -17,8 +17,8 @@ NO_HEAD = 0.15  # of the typical pressure drop
 COLLAPSE = 4 * SECOND  # no pump runs down this fast
 OVER_RANGE = 0.1  # of an instrument's span; transmitters read a little past their ends
 # The usual steps by which a witness must move: a smoothed position, a flow, and a command.
-STIRRED = {"position": 2.0, "flow": 6.0, "command": 0.0}
-CATCHING_UP = 32  # samples in which a valve and its smoothing follow the command's last move
+STIRRED = {"position": 2.5, "flow": 6.0, "command": 0.0}
+CATCHING_UP = 12  # samples in which a valve and its smoothing follow the command's last move
 IMPOSSIBLE = {"signal": 1000.0, "context": 1000.0}  # times a tag's size, beyond its history
 WHOLE_VALVE = -2  # in place of a tag's slot: all of them were silent
 _ROLES = ("command", "position", "flow", "inlet_pressure", "outlet_pressure", "setpoint")
@@ -32,6 +32,7 @@ VALVE = fields(
     warm_up=int,
     opens=int,
     winds_up=bool,
+    follows=int,
     travel=float,
     shut=float,
     auto=(float, MOST_MODES),
@@ -89,7 +90,10 @@ def _valve(layout: Layout, first_tag: int) -> dict[str, Any]:
         "patience": max(5 * MINUTE // layout.period, 5),
         "warm_up": max(10 * MINUTE // layout.period, 5),
         "opens": layout.shutdown.opens,
-        "winds_up": layout.shutdown.winds_up,
+        # Pressures show stopped pumps directly.
+        "winds_up": layout.shutdown.winds_up
+        and len(layout.slots("inlet_pressure", "outlet_pressure")) < 2,
+        "follows": layout.shutdown.follows,
         "travel": high - low,
         "shut": low + 0.02 * (high - low) if opening.typical > low + 0.1 * (high - low) else SILENT,
         "auto": ((*layout.auto,) + (np.nan,) * MOST_MODES)[:MOST_MODES],
@@ -138,6 +142,14 @@ def _screen(
     for index in range(len(samples.time)):
         valve, state = valves[samples.valve[index]], valve_states[samples.valve[index]]
         first, cell, time = valve["first_tag"], samples.cell[index], samples.time[index]
+        all_flat = True  # even a tag that looks pegged is then frozen
+        for slot in range(valve["tags"]):
+            tag, value = all_tags[first + slot], samples.values[cell + slot]
+            if not tag["stepped"]:
+                if value != SILENT and not tag["floor"] <= value <= tag["ceiling"]:
+                    samples.values[cell + slot] = np.nan
+                at_stop = slot == valve["command"] and not tag["least"] < value < tag["most"]
+                all_flat &= tag_states[first + slot]["flat"] > tag["longest_flat"] and not at_stop
         off = _stopped(valve, state, all_tags, samples.values, cell, time)
 
         trouble, since = ABSENT, time
@@ -146,12 +158,10 @@ def _screen(
             if tag["stepped"]:
                 continue
             value = samples.values[cell + slot]
-            if value != SILENT and not tag["floor"] <= value <= tag["ceiling"]:
-                value = np.nan
             witness = samples.values[cell + max(tag["witness"], 0)]
             if np.isfinite(witness):
                 smooth = slot == valve["command"] and state["started"]
-                seen["smoothed"] = (witness + 7 * seen["smoothed"]) / 8 if smooth else witness
+                seen["smoothed"] = (witness + 3 * seen["smoothed"]) / 4 if smooth else witness
             if off or value != seen["value"]:
                 seen["value"], seen["flat"] = value, 0
                 seen["witness"], seen["stirred"] = seen["smoothed"], False
@@ -160,7 +170,7 @@ def _screen(
                 if slot == valve["command"] and seen["flat"] < CATCHING_UP:
                     seen["witness"] = seen["smoothed"]
                 seen["stirred"] |= abs(seen["smoothed"] - seen["witness"]) > tag["stirred"]
-                if _frozen(tag, seen, slot == valve["command"]):
+                if _frozen(tag, seen, slot == valve["command"], all_flat and valve["tags"] > 1):
                     value = FROZEN
             samples.values[cell + slot] = value
             seen["missing"] = 0 if off or np.isfinite(value) else seen["missing"] + 1
@@ -181,10 +191,10 @@ def _screen(
 
 
 @inlined
-def _frozen(tag: Record, seen: Record, is_command: bool) -> bool:
+def _frozen(tag: Record, seen: Record, is_command: bool, all_flat: bool) -> bool:
     if not 0 < tag["longest_flat"] < seen["flat"]:
         return False
-    if not tag["least"] < seen["value"] < tag["most"]:
+    if not (all_flat or tag["least"] < seen["value"] < tag["most"]):
         return False  # pegged at the end of its range, which is evidence
     if tag["witness"] == ABSENT:
         return not is_command
@@ -236,9 +246,15 @@ def _stopped(
             return True
     if state["collapsed"] and valve["opens"] * (command - state["flowing_command"]) >= 0:
         return False
-    if valve["command"] == ABSENT or valve["winds_up"]:
+    if valve["command"] == ABSENT:
         return True
     usual = tags[first + valve["command"]]["typical"]
+    if valve["winds_up"]:
+        # Such stops are this plant's habit, but in them the stem goes where it is told.
+        stem = valve["position"]
+        moved = values[cell + stem] - tags[first + stem]["typical"] if stem != ABSENT else np.nan
+        if not -np.inf < moved * valve["follows"] * valve["opens"] < 0:
+            return True
     opened = valve["opens"] * (command - state["flowing_command"]) > 0.03 * valve["travel"]
     beyond_usual = valve["opens"] * (command - usual) > 0.03 * valve["travel"]
     return not (beyond_usual and (opened or state["fighting"]))

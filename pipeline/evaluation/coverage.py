@@ -1,5 +1,6 @@
 """How much of the time each valve was judged."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -9,8 +10,16 @@ from pipeline import status
 from pipeline.clock import as_datetime
 from pipeline.compiled import Array, fields, kernel
 from pipeline.engine.engine import Engine, Step
+from pipeline.engine.model import ValveModel
 
-SEEN = fields(counts=(int, len(status.NAMES)), first=int, last=int, status=int, samples=int)
+SEEN = fields(
+    counts=(int, len(status.NAMES)),
+    first=int,  # sample
+    last=int,
+    end=int,  # the valve's last row, though it be empty
+    status=int,
+    samples=int,
+)
 
 
 @dataclass(frozen=True)
@@ -28,30 +37,38 @@ class Coverage:
 
 class Tally:
     def __init__(self, engine: Engine) -> None:
-        self._models = engine.models
-        self.seen = np.zeros(len(engine.models), SEEN)
+        self._engine = engine
+        self._seen = np.zeros(len(engine.models), SEEN)
 
     def add(self, step: Step) -> None:
-        _count(self.seen, step.samples.valve, step.samples.time, step.status)
+        _count(self._seen, step.samples.valve, step.samples.time, step.status)
 
-    def coverage(self) -> list[Coverage]:
-        covered = []
-        end = self.seen["last"].max()
-        for model, seen in zip(self._models, self.seen, strict=True):
-            if not seen["samples"]:
-                covered.append(Coverage(model.valve, "no readings", None, None, {}))
-                continue
-            counts, layout = seen["counts"].copy(), model.layout
-            counts[status.BAD_DATA] += max(
-                (seen["last"] - seen["first"]) // layout.period + 1 - seen["samples"], 0
-            )
-            # A valve whose readings stop before the others' is not known to be healthy.
-            stopped = end - seen["last"] > 2 * layout.max_gap
-            last = max(seen["status"], status.BAD_DATA if stopped else status.HEALTHY)
-            shares = dict(zip(status.NAMES, (counts / counts.sum()).tolist(), strict=True))
-            span = as_datetime(seen["first"]), as_datetime(seen["last"])
-            covered.append(Coverage(model.valve, status.NAMES[last], *span, shares))
-        return covered
+    @property
+    def seen(self) -> Array:
+        grid, router = self._engine.grid, self._engine.router
+        blank = np.maximum.reduceat(router.last_blank, grid.first_tag[:-1])
+        self._seen["end"] = np.maximum(blank, grid.valve_state["clock"])
+        return self._seen
+
+
+def coverage_of(models: Sequence[ValveModel], tallied: Array) -> list[Coverage]:
+    covered = []
+    end = tallied["end"].max()
+    for model, seen in zip(models, tallied, strict=True):
+        if not seen["samples"]:
+            covered.append(Coverage(model.valve, "no readings", None, None, {}))
+            continue
+        counts, layout = seen["counts"].copy(), model.layout
+        counts[status.BAD_DATA] += max(
+            (seen["end"] - seen["first"]) // layout.period + 1 - seen["samples"], 0
+        )
+        # A valve whose readings stop before the rows do is not known to be healthy.
+        stopped = end - seen["last"] > 2 * layout.max_gap or end - seen["end"] > 2 * layout.silence
+        last = max(seen["status"], status.BAD_DATA if stopped else status.HEALTHY)
+        shares = dict(zip(status.NAMES, (counts / counts.sum()).tolist(), strict=True))
+        span = as_datetime(seen["first"]), as_datetime(seen["last"])
+        covered.append(Coverage(model.valve, status.NAMES[last], *span, shares))
+    return covered
 
 
 @kernel

@@ -115,7 +115,9 @@ class Scorer:
         periods = np.array([model.layout.period for model in self._models])
         judged = self._samples[:, :, [status.HEALTHY, status.ALARM]].sum(axis=2)
         years = float(judged[:, 0] @ periods / YEAR)
-        spans = self._tally.seen["last"] - self._tally.seen["first"] + periods
+        spans = [
+            (one["end"] - one["first"]) * (one["samples"] > 0) for one in seen.values()
+        ] + periods
         (healthy, faulty), (wrong, right) = (
             self._samples.sum(axis=(0, 2)),
             self._samples[:, :, status.ALARM].sum(axis=0),

@@ -57,7 +57,7 @@ class Session:
         models = list(fleet.models.values())
         baselines = [choice.baseline for choice in fleet.choices.values()]
         self.scorer = Scorer(models, baselines, settings.allowance, settings.scores)
-        limits = [settings.silence or max(LEAST_SILENCE, one.layout.max_gap) for one in models]
+        limits = [settings.silence or max(LEAST_SILENCE, one.layout.silence) for one in models]
         self.silence = Silence(self.scorer.names, np.array(limits))
         self.shares: list[str] = []
         self.share_of = np.full(len(models), NOBODY)

@@ -62,7 +62,9 @@ def floored(
         # A historian may have smoothed the history, and a live feed is as rough as it is wide.
         noise = max(bounds.usual_roughness * (1.4 if swing else 3.0), 1.5 * bounds.usual_spread)
     else:
-        noise = bounds.usual_spread * (0.5 if swing else 3.0 if is_held(relation) else 1.1)
+        smoothed = any(tag.compressed for tag in layout.tags)
+        share = 3.0 if is_held(relation) else 1.1 if smoothed or not swing else 0.5
+        noise = bounds.usual_spread * share
     return replace(tail, floor=max(noise, 0.5 * resolution, swing))
 
 

@@ -38,9 +38,9 @@ def survey(uses: Sequence[TagUse], readings: Readings) -> History:
             replace(t, hold=t.hold or may) for t, may in zip(layout.tags, unsettled, strict=True)
         ]
         held = replace(layout, tags=tuple(tags))
-        _, held_values = aligned(held, readings)
+        held_time, held_values = aligned(held, readings)
         if _misfit(held, held_values) < 0.9 * _misfit(layout, values):
-            layout, values = held, held_values
+            layout, time, values = held, held_time, held_values
 
     auto = next((use.auto for use in uses if use.auto), None) or _usual_modes(layout, values)
     layout = replace(layout, auto=auto)
@@ -79,7 +79,13 @@ def _timing(uses: Sequence[TagUse], readings: Readings) -> Layout:
         period = int(np.median(np.diff(np.unique(readings.time))))  # a few bursts in a long silence
     longest = min(LONGEST_WAIT * period, 25 * HOUR) if period < HOUR else 10 * period
     tags = [replace(tag, max_gap=min(tag.max_gap or longest, longest)) for tag in tags]
-    return Layout(uses[0].valve, period, tuple(tags))
+    layout = Layout(uses[0].valve, period, tuple(tags))
+    if any(tag.compressed for tag in tags) and not any(use.max_gap for use in uses):
+        lulls = np.diff(np.unique(readings.time))
+        return replace(
+            layout, lull=int(max(4 * np.quantile(lulls, 0.999), 15 * MINUTE, 5 * period))
+        )
+    return layout
 
 
 def _stored(use: TagUse, readings: Readings, moments: int) -> Tag:
@@ -95,7 +101,8 @@ def _stored(use: TagUse, readings: Readings, moments: int) -> Tag:
         compressed = bool(uneven and len(times) < 0.9 * moments)
     if compressed:
         interval = int(np.quantile(intervals, 0.05, method="lower"))
-        max_gap = max(COMPRESSED_GAP, 5 * interval)
+        longest = np.clip(6 * np.quantile(intervals, 0.999), HOUR, COMPRESSED_GAP)
+        max_gap = int(max(longest, 5 * interval))
     # A tag that is stored on change has no small steps, and did not move in between.
     on_change = compressed and len(steps) > 0 and np.quantile(steps, 0.1) > 0.6 * np.median(steps)
     return Tag(
@@ -129,7 +136,11 @@ def _usual_modes(layout: Layout, values: Array) -> tuple[float, ...]:
     modes = values[:, layout.slot("mode")]
     codes, counts = np.unique(modes[np.isfinite(modes)], return_counts=True)
     usual = codes[counts >= 0.25 * counts.max(initial=0)]
-    return tuple(usual[:MOST_MODES].tolist())
+    # Automatic modes keep the command moving, where an operator mostly leaves it alone.
+    command = values[:, layout.slot("command", "position", "flow")]
+    moves = command != np.roll(command, 1)
+    busy = np.array([moves[modes == code].mean() for code in usual[:MOST_MODES]])
+    return tuple(usual[:MOST_MODES][busy >= 0.2 * busy.max(initial=0)].tolist())
 
 
 def _behaviour(tag: Tag, running: Array, readings: Array, layout: Layout) -> Tag:
@@ -138,7 +149,7 @@ def _behaviour(tag: Tag, running: Array, readings: Array, layout: Layout) -> Tag
         return tag
     levels, counts = np.unique(readings[np.isfinite(readings)], return_counts=True)
     steps = np.abs(np.diff(running))
-    least, typical, most = np.quantile(running, [0, 0.5, 1])
+    least, typical, most = np.quantile(running, [0.001, 0.5, 0.999])
 
     # One long flat spell, such as an old fault, must not excuse every later one.
     flats = np.sort(np.diff(spells(steps == 0)).ravel())
@@ -177,6 +188,10 @@ def _shutdown(layout: Layout, time: Array, values: Array, running: Array) -> Shu
     trend = Trend(0.0, travel=tag.travel)
     curve = fit_curve(trend, values[rows, command], values[rows, flow], (slope, -slope))
     shutdown = Shutdown(opens=1 if curve.slope >= 0 else -1)
+    if (position := layout.slot("position")) != ABSENT:
+        pair = values[rows & np.isfinite(values[:, position])][:, [command, position]]
+        if len(pair) and np.prod(pair - pair.mean(axis=0), axis=1).sum() < 0:
+            shutdown = replace(shutdown, follows=-1)
     status = screened(replace(layout, shutdown=shutdown), time, values).status
     unexplained = spells((status == HEALTHY) & ~running & np.isfinite(values[:, flow]))
     longest = np.diff(unexplained).max(initial=0)

@@ -57,7 +57,7 @@ def fit_valve(
         fitted = _watches(history, usable & ~odd, family)
     measured = np.isfinite(history.values[:, [watch.relation.target for watch, _ in fitted]])
     time = history.time
-    gaps = np.flatnonzero(np.diff(time) > history.layout.max_gap)
+    gaps = np.flatnonzero(np.diff(time) > history.layout.silence)
     left_out = [
         *(LeftOut(first, last, f"constant {uses[slot].role}") for slot in dead),
         *(

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
+import valvewatch
 from tests.fleets import LATER, loop
 from valvewatch.cli import main
 
@@ -69,6 +70,18 @@ def test_replay_prints_events_writes_scores_and_leaves_the_store_alone(here):
     scores = pd.read_csv("scores.csv").query("signal == 'position'")
     assert ((scores.measured < scores.low) == (scores.reset_index().index >= 1000)).all()
     assert Path("valvewatch-store/valvewatch.db").read_bytes() == before
+
+
+def test_rows_that_go_on_without_readings_are_not_healthy(here):
+    run("fit", "history.csv", "--model", "trend")
+    live = loop(2000, 1, LATER)
+    live.loc[500:, ["command", "position", "flow"]] = None
+    live.assign(valve="V1").to_parquet("dead.parquet")
+
+    valve = valvewatch.replay("dead.parquet").valves[0]
+
+    assert valve.status == "bad-data"
+    assert valve.judged == pytest.approx(0.25, abs=0.01)
 
 
 @pytest.mark.parametrize(

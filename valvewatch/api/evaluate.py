@@ -38,7 +38,7 @@ def evaluate(
         with opened.reading() as connection:
             in_use, valves = models.models_in_use(connection), models.list_valves(connection)
     faults = {
-        valve: [Fault(row["start"], row["end"], row.get("cause")) for row in rows]
+        valve: list(dict.fromkeys(Fault(r["start"], r["end"], r.get("cause")) for r in rows))
         for valve, rows in inputs.periods_by_valve(truth, valves, options, saved).items()
     }
     readings = Files(files, options, saved)

@@ -96,9 +96,10 @@ def set_false_alarms(
 ) -> list[ValveInfo]:
     """Move the bounds of some valves, or of all, without refitting."""
     rate.interval_of(false_alarms)
+    names = [valves] if isinstance(valves, str) else valves
     with Store(store) as opened, opened.writing() as connection:
         known = models.list_valves(connection)
-        chosen = [models.find_valve(known, name) for name in valves] or known.values()
+        chosen = [models.find_valve(known, name) for name in names] or known.values()
         changed = [replace(valve, false_alarms=false_alarms) for valve in chosen]
         models.save_valves(connection, changed)
         return [describe(connection, valve) for valve in changed]

@@ -16,7 +16,7 @@ from pipeline.compiled import Array
 from pipeline.engine.engine import Engine
 from pipeline.engine.model import ValveModel
 from pipeline.errors import InputError
-from pipeline.evaluation.coverage import Coverage
+from pipeline.evaluation.coverage import Coverage, coverage_of
 from pipeline.report import replayed
 from pipeline.report.thinning import room_for
 from pipeline.roles import TagUse
@@ -24,7 +24,7 @@ from pipeline.store import models
 from pipeline.store.database import Store
 from valvewatch.api import inputs
 from valvewatch.api.inputs import DEFAULT_STORE, Location, Paths
-from valvewatch.api.replay_group import FleetTally, Replayed, replay_group, replay_share
+from valvewatch.api.replay_group import Replayed, replay_group, replay_share
 from valvewatch.api.scores import folder_for_pieces, join_pieces, scores_path
 from valvewatch.cluster import Cluster, connect
 
@@ -75,7 +75,7 @@ def replay(
 
     events = [event for group in groups for event in group.events]
     events.sort(key=lambda event: (event.time, event.valve))
-    result = Replay(events, FleetTally(in_use, groups).coverage())
+    result = Replay(events, coverage_of(in_use, np.concatenate([group.seen for group in groups])))
     unmonitored = (name for name, valve in valves.items() if not valve.version)
     result.valves.extend(Coverage(name, "unmonitored", None, None, {}) for name in unmonitored)
     if page:

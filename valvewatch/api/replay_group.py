@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
-import numpy as np
 import pyarrow as pa
 
 from connectors.files import Files
@@ -32,13 +31,6 @@ class Replayed:
     scores: Path | None
     clocks: Array  # the grid's state of each valve
     unknown: Counter[str]
-
-
-class FleetTally(Tally):
-    """The groups' tallies as one: whether a valve stopped early depends on all the others."""
-
-    def __init__(self, fleet: Sequence[ValveModel], groups: Iterable[Replayed]) -> None:
-        self._models, self.seen = list(fleet), np.concatenate([group.seen for group in groups])
 
 
 def replay_group(

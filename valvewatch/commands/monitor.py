@@ -25,7 +25,7 @@ from valvewatch.output import EVENT_COLUMNS, stream_rows
 )
 @click.option(
     "--silence",
-    help="How long without readings raises an alarm.  [default: the valve's max_gap, at least 60s]",
+    help="How long without readings raises an alarm.  [default: learned, at least 60s]",
 )
 @click.option("--afresh", is_flag=True, help="Forget the saved state, and clear standing alarms.")
 @click.option(

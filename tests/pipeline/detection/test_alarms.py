@@ -147,6 +147,54 @@ def test_a_model_of_compressed_history_accepts_the_raw_feed():
     assert alarms_of(models, raw) == []
 
 
+def test_a_feed_that_freezes_outside_the_learned_range_is_not_taken_as_pegged():
+    readings = live().drop(columns="position")
+    readings.loc[1000:, ["command", "flow"]] = [67.0, 134.0]
+
+    assert steps(alarms_of(plain("command", "flow"), readings, "data")) == ["raised"]
+
+
+def test_stops_that_wind_up_in_the_history_do_not_excuse_a_stem_that_slams_shut():
+    history, stop, slam = loop(), live(), live()
+    history.loc[5000:5200, ["command", "position", "flow"]] = [100.0, 100.0, 0.0]
+    stop.loc[1000:, ["command", "position", "flow"]] = [100.0, 100.0, 0.0]
+    slam.loc[1000:, ["command", "position", "flow"]] = [100.0, 0.0, 0.0]
+
+    models = fitted(history)
+
+    assert alarms_of(models, stop) == []
+    assert steps(alarms_of(models, slam)) == ["raised"]
+
+
+def test_a_spike_does_not_hide_that_travel_runs_from_0_to_1():
+    history, readings = (one.drop(columns="flow") for one in (loop(), live()))
+    readings.loc[1000:, "position"] -= 5
+    history.loc[77, ["command", "position"]] = 120.0
+    for one in (history, readings):
+        one[["command", "position"]] /= 100
+
+    assert steps(alarms_of(fitted(history), readings)) == ["raised"]
+
+
+def test_a_long_spell_in_manual_is_not_learned_as_automatic():
+    history = loop().assign(mode=1.0)
+    history.loc[:5000, ["mode", "command"]] = [0.0, 50.0]
+
+    assert fitted(history)[0].layout.auto == (1.0,)
+
+
+def test_an_outage_of_compressed_tags_is_a_data_alarm_and_is_not_filled_in():
+    history, readings = loop(), live(6000)
+    rng = np.random.default_rng(0)
+    for one in (history, readings):
+        for tag in ("command", "position", "flow"):
+            one.loc[rng.random(len(one)) < 0.8, tag] = np.nan
+    models, readings = fitted(history), readings.drop(range(1000, 1500))
+
+    assert steps(alarms_of(models, readings, "data")) == ["raised", "cleared"]
+    assert alarms_of(models, readings) == []
+
+
 def slow_position(readings):
     readings.loc[readings.index % 6 > 0, "position"] = np.nan
 
