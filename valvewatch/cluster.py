@@ -59,7 +59,7 @@ class Cluster:
         """Yield what each task makes of `files`, in order, and leave the account in `files`."""
         for path in files.paths:
             self.require(path)
-        log.info("Sending %d groups of valves to %s.", len(tasks), self._address)
+        log.info("Groups of valves sent to %s: %d.", self._address, len(tasks))
         # As bytes, or Dask would search every model for tasks of its own.
         sent = [pickle.dumps((task, files)) for task in tasks]
         with warnings.catch_warnings():

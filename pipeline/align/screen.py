@@ -17,7 +17,7 @@ NO_HEAD = 0.15  # of the typical pressure drop
 COLLAPSE = 4 * SECOND  # no pump runs down this fast
 OVER_RANGE = 0.1  # of an instrument's span; transmitters read a little past their ends
 # The usual steps by which a witness must move: a smoothed position, a flow, and a command.
-STIRRED = {"position": 2.5, "flow": 6.0, "command": 0.0}
+STIRRED = {"position": 1.25, "flow": 6.0, "command": 0.0}
 CATCHING_UP = 12  # samples in which a valve and its smoothing follow the command's last move
 IMPOSSIBLE = {"signal": 1000.0, "context": 1000.0}  # times a tag's size, beyond its history
 WHOLE_VALVE = -2  # in place of a tag's slot: all of them were silent

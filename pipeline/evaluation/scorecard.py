@@ -115,9 +115,8 @@ class Scorer:
         periods = np.array([model.layout.period for model in self._models])
         judged = self._samples[:, :, [status.HEALTHY, status.ALARM]].sum(axis=2)
         years = float(judged[:, 0] @ periods / YEAR)
-        spans = [
-            (one["end"] - one["first"]) * (one["samples"] > 0) for one in seen.values()
-        ] + periods
+        tally = self._tally.seen
+        spans = (tally["end"] - tally["first"]) * (tally["samples"] > 0) + periods
         (healthy, faulty), (wrong, right) = (
             self._samples.sum(axis=(0, 2)),
             self._samples[:, :, status.ALARM].sum(axis=0),

@@ -71,6 +71,8 @@ def floored(
 def _counts(statistic: int, layout: Layout, relation: Relation, bounds: Bounds) -> bool:
     if bounds.follow and statistic == SLOW_MEAN:
         return False
+    if statistic == ROUGHNESS and any(tag.compressed for tag in layout.tags):
+        return False  # the history has lost the roughness that a live feed will show
     if relation.kind == "signal":
         # The spread of a tag that wanders is the pace of its wandering, which no history bounds.
         return not (bounds.follow and statistic >= FAST_SPREAD)

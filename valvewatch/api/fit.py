@@ -84,7 +84,7 @@ def fit(
 
     if refitted := sum(result.version != result.baseline for result in results):
         log.warning(
-            "%d valves keep the baseline of their first fit. After an overhaul, move it with "
+            "Valves that keep the baseline of their first fit: %d. After an overhaul, move it with "
             "`valvewatch retrain --rebaseline VALVE --since TIME`.",
             refitted,
         )
