@@ -60,8 +60,11 @@ class Layout:
 
     def slot(self, *roles: str) -> int:
         """Return the place among the tags of the first of these roles that the valve has."""
-        present = [tag.role for tag in self.tags]
-        return next((present.index(role) for role in roles if role in present), ABSENT)
+        for role in roles:
+            for slot, tag in enumerate(self.tags):
+                if tag.role == role:
+                    return slot
+        return ABSENT
 
     def slots(self, *roles: str) -> list[int]:
         return [slot for slot, tag in enumerate(self.tags) if tag.role in roles]

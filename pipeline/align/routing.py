@@ -6,6 +6,7 @@ A channel is one tag of one valve, numbered across the fleet.
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import repeat
 from typing import NamedTuple
 
@@ -161,7 +162,12 @@ class _Routes:
 
 
 def _folded(valve: str | None, name: str) -> Column:
-    return valve and valve.strip().casefold(), name.strip().casefold()
+    return valve and _plain(valve), _plain(name)
+
+
+@lru_cache(1024)  # so that a large fleet's keys share their words
+def _plain(word: str) -> str:
+    return word.strip().casefold()
 
 
 @kernel

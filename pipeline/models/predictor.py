@@ -1,6 +1,7 @@
 """Predicts every relation of every sample, and says how far each prediction can be trusted."""
 
 import math
+from array import array
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -74,11 +75,14 @@ class Predictor:
     def __init__(self, valves: Sequence[tuple[Layout, Sequence[Relation]]]) -> None:
         self.first_relation = offsets(len(relations) for _, relations in valves)
         relations = [(layout.period, one) for layout, some in valves for one in some]
-        numbers = [_numbers(relation.remainder) for _, relation in relations]
+        numbers, first_number = array("d"), []  # grown in place, so that a fleet's are held once
+        for _, relation in relations:
+            first_number.append(len(numbers))
+            numbers.frombytes(_numbers(relation.remainder).tobytes())
         inputs = [_inputs(relation) for _, relation in relations]
-        places = offsets(map(len, inputs)), offsets(sum(map(len, some)) for some in numbers)
+        places = offsets(map(len, inputs)), first_number
         self.relations = records(RELATION, map(_relation, relations, *places))
-        self.numbers = np.concatenate([part for some in numbers for part in some])
+        self.numbers = np.frombuffer(numbers)
         self.inputs = np.array([row for rows in inputs for row in rows], INPUT)
         self.state = np.zeros(len(self.relations), RELATION_STATE)
         self._counts = np.diff(self.first_relation)
@@ -96,16 +100,16 @@ class Predictor:
         return out
 
 
-def _numbers(remainder: Remainder) -> list[Array]:
+def _numbers(remainder: Remainder) -> Array:
     if remainder.form != RADIAL:
         parts = remainder.weights, remainder.bias, remainder.basis.T, remainder.covariance
-        return [part.ravel() for part in parts]
+        return np.concatenate(parts, axis=None, dtype=float)
     count = len(remainder.weights)
     block = np.zeros((BASIS + len(remainder.inputs), INDUCING_POINTS))
     block[WEIGHTS, :count], block[BIAS, :count] = remainder.weights, remainder.bias
     block[COVARIANCE : COVARIANCE + count, :count] = remainder.covariance
     block[BASIS:, :count] = remainder.basis.T
-    return [block.ravel()]
+    return block
 
 
 def _inputs(relation: Relation) -> list[tuple[float, ...]]:
