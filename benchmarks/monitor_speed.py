@@ -97,7 +97,7 @@ def prepare(folder: Path, valves: int = 10_000, seconds: int = 300) -> Fleet:
             write_json_lines([rows], file)
             ends.append(file.tell())
     # A first run compiles, which an installation does only once.
-    with _start(originals) as monitor:
+    with _start(originals, stdout=subprocess.DEVNULL) as monitor, monitor.stdin:
         valvewatch.simulate(monitor.stdin, start=START, duration=60, **PLANT)
     return Fleet(folder / "store", folder / "feed.jsonl", ends, valves * seconds)
 

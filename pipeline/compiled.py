@@ -50,6 +50,11 @@ def records(dtype: np.dtype[Any], rows: Iterable[Mapping[str, Any]]) -> Array:
     return packed
 
 
+def attributes(settings: Any) -> dict[str, Any]:
+    """`vars` for a dataclass with slots, which spare a large fleet a dictionary for each."""
+    return {name: getattr(settings, name) for name in settings.__slots__}
+
+
 def fields(**types: Any) -> np.dtype[Any]:
     """Describe a record by keyword: `fields(count=int, means=(float, 3))`."""
     return np.dtype(list(types.items()), align=True)

@@ -8,7 +8,7 @@ ABSENT = -1  # the slot of a role that a valve lacks
 STEPPED = ("mode", "running", "setpoint")  # set by people, so they hold until changed
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Tag:
     role: str
     name: str
@@ -40,7 +40,7 @@ class Tag:
         return (0.0, 1.0) if self.typical <= 1 and 0 < self.most <= 5 else (0.0, 100.0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Shutdown:
     """How to see that the unit is down without a `running` tag."""
 
@@ -49,7 +49,7 @@ class Shutdown:
     follows: int = 1  # -1 if the position falls as the command rises
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Layout:
     valve: str
     period: int

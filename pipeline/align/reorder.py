@@ -27,7 +27,7 @@ VALVE = fields(tags=int, period=int, allowance=int, leap=int)
 VALVE_STATE = fields(newest=int, released=int, step=int)  # step: between the last two released
 TAG_STATE = fields(last=int, unbroken=int)  # none was missed from `unbroken` to `last`
 QUEUE = fields(head=int, tail=int, held=int, taken=int)
-NODE = fields(time=int, value=float, channel=np.int32, before=int, after=int)
+NODE = fields(time=int, value=float, channel=np.int32, before=np.int32, after=np.int32)
 POOL = fields(free=int, used=int, held=int, out=int, dropped=(int, len(DROPS)))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.align.grid import FROZEN, SILENT, Samples
 from pipeline.align.layout import ABSENT, STEPPED, Layout, Tag
 from pipeline.clock import MINUTE, SECOND
-from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records
+from pipeline.compiled import Array, Record, attributes, fields, inlined, kernel, offsets, records
 from pipeline.status import HEALTHY, OFF, WARMING_UP
 
 MOST_MODES = 8
@@ -119,7 +119,7 @@ def _tag(layout: Layout, tag: Tag) -> dict[str, Any]:
     beside = layout.tags[witness.get(tag.role, ABSENT)]
     least, most = tag.travel if tag.role in witness else (tag.least, tag.most)
     return {
-        **vars(tag),
+        **attributes(tag),
         "stepped": tag.role in STEPPED,
         "floor": floor,
         "ceiling": ceiling,

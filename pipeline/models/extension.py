@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.align.grid import Samples
-from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records
+from pipeline.compiled import Array, Record, attributes, fields, inlined, kernel, offsets, records
 from pipeline.models.relation import HEAD, OPENING, Relation
 
 EXTENSION = fields(first_axis=int, axes=int, offset=float, margin=float, limits=(float, 2))
@@ -25,11 +25,12 @@ class Extender:
         self._extensions = records(
             EXTENSION,
             (
-                vars(one) | {"first_axis": first, "axes": len(one.axes), "limits": relation.limits}
+                attributes(one)
+                | {"first_axis": first, "axes": len(one.axes), "limits": relation.limits}
                 for (relation, one), first in zip(owned, first_axis[:-1], strict=True)
             ),
         )
-        self._axes = records(AXIS, (vars(axis) for _, one in owned for axis in one.axes))
+        self._axes = records(AXIS, (attributes(axis) for _, one in owned for axis in one.axes))
 
     def extend(self, samples: Samples, first: Array, rows: Array) -> None:
         """Change the rows of predictions in place."""

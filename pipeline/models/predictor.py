@@ -9,7 +9,17 @@ import numpy as np
 
 from pipeline.align.grid import Samples
 from pipeline.align.layout import ABSENT, Layout
-from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records, vectorised
+from pipeline.compiled import (
+    Array,
+    Record,
+    attributes,
+    fields,
+    inlined,
+    kernel,
+    offsets,
+    records,
+    vectorised,
+)
 from pipeline.models.extension import Extender
 from pipeline.models.relation import (
     HEAD,
@@ -122,9 +132,9 @@ def _relation(timed: tuple[int, Relation], first_input: int, first_number: int) 
     period, relation = timed
     trend, remainder = relation.trend, relation.remainder
     return {
-        **vars(trend),
-        **vars(remainder),
-        **vars(relation),
+        **attributes(trend),
+        **attributes(remainder),
+        **attributes(relation),
         "period": period,
         "gain": 1 / (1 + trend.lag),
         "fade": fading(trend.lag, trend.delay),

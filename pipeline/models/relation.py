@@ -21,7 +21,7 @@ def _nothing() -> Array:
     return np.empty(0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Trend:
     """target = curve(driver, delayed and lagged) × head
 
@@ -47,7 +47,7 @@ class Trend:
     head_range: tuple[float, float] = (1.0, 1.0)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False)
 class Remainder:
     """intercept + weights · features(inputs), with inputs clipped to their range and scaled.
 
@@ -70,7 +70,7 @@ class Remainder:
     covariance: Array = field(default_factory=_nothing)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Caution:
     """A context tag that explained nothing within its range, but might beyond it."""
 
@@ -80,7 +80,7 @@ class Caution:
     sensitivity: float  # the steepest slope that the history could have hidden
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Axis:
     """An input of an extension, which adds x × (slope + x × bend) at x reaches from the middle."""
 
@@ -91,7 +91,7 @@ class Axis:
     bend: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Extension:
     """What the valve measured, less the prediction, in a range that its history did not cover."""
 
@@ -100,7 +100,7 @@ class Extension:
     margin: float  # the doubt that remains there
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Relation:
     kind: str  # position, flow, pv, supply or signal
     target: int

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import msgspec
+import pyarrow as pa
 
 from connectors.streams import Batch, Message, Source
 from pipeline.alarms.events import Event
@@ -48,6 +49,7 @@ class Loop:
             if not source.group:
                 self._recover(source)
             self._listen(source, 0)
+            pa.system_memory_pool().release_unused()  # what loading a large fleet left behind
             ticked, ended = time.monotonic(), False
             while not (ended or stop.is_set()):
                 try:
