@@ -84,6 +84,8 @@ class Reorder:
 
     def _prepare(self, coming: int) -> Readings:
         most = int(self._pool["held"][0]) + coming
+        if most == coming and len(self._nodes) > 4 * coming > 0:  # empty again after a burst
+            self._nodes, self._pool["free"], self._pool["used"] = np.zeros(1, NODE), NONE, 0
         if most >= len(self._nodes):
             used = self._nodes[: self._pool["used"][0] + 1]
             self._nodes = np.zeros(most * 3 // 2 + 1, NODE)

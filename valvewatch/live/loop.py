@@ -22,6 +22,7 @@ from valvewatch.live.outputs import Outputs
 
 TICK = 0.1  # seconds
 LONGEST_TURN = 1.0  # a longer one was spent on something other than listening
+RELEASE = 1.0  # between returns of unused memory to the system
 log = logging.getLogger(__name__)
 
 
@@ -42,6 +43,7 @@ class Loop:
     def __init__(self, store: Store, watch: Watch, outputs: Outputs) -> None:
         self._store, self._watch, self._outputs = store, watch, outputs
         self._keeper = Keeper(watch, outputs.saved)
+        self._released = 0.0
         self._learn(watch.session.fleet)
 
     def run(self, source: Source, stop: threading.Event) -> Iterator[Event]:
@@ -49,7 +51,6 @@ class Loop:
             if not source.group:
                 self._recover(source)
             self._listen(source, 0)
-            pa.system_memory_pool().release_unused()  # what loading a large fleet left behind
             ticked, ended = time.monotonic(), False
             while not (ended or stop.is_set()):
                 try:
@@ -123,6 +124,10 @@ class Loop:
         if session.fleet is not self._fleet:
             self._learn(session.fleet)
             source.follow(wanted_tags(session.fleet))
+        # The allocator would keep each thread's peak, from loading, a burst or a save, for good.
+        if time.monotonic() - self._released >= RELEASE:
+            pa.system_memory_pool().release_unused()
+            self._released = time.monotonic()
 
     def _learn(self, fleet: Fleet) -> None:
         self._fleet, self._valves = fleet, {valve.casefold() for valve in fleet.models}
