@@ -93,7 +93,7 @@ class Router:
     def __init__(self, uses: Sequence[TagUse]) -> None:
         self.unknown: Counter[str] = Counter()  # rows that no channel wanted, by valve or tag
         self.last_blank = np.full(len(uses), -(2**62))  # each channel's latest empty cell
-        self._channels: dict[Column, list[int]] = defaultdict(list)
+        self._channels: dict[Column, tuple[int, ...]] = defaultdict(tuple)
         self._routes: dict[tuple[str, ...], _Routes] = {}
         for channel, use in enumerate(uses):
             names = {use.tag} if use.role in REPEATABLE else {use.tag, use.role}
@@ -103,12 +103,13 @@ class Router:
             alone = use.valve == SOLE_VALVE or uses[0].valve == uses[-1].valve
             if alone or not role_named(use.tag):
                 keys |= {(None, name) for name in (names if alone else {use.tag})}
+            own = (channel,)  # one for all its keys
             for key in {_folded(*key) for key in keys}:
-                self._channels[key].append(channel)
+                self._channels[key] += own
 
-    def channels(self, valve: str | None, name: str) -> list[int]:
+    def channels(self, valve: str | None, name: str) -> tuple[int, ...]:
         spellings = (_folded(valve, name), _folded(valve, role_named(name) or name))
-        return next((self._channels[key] for key in spellings if key in self._channels), [])
+        return next((self._channels[key] for key in spellings if key in self._channels), ())
 
     def route(self, table: pa.Table) -> Readings:
         """Flatten a table row by row, so that readings keep their order of arrival."""
@@ -152,7 +153,7 @@ class _Routes:
         self.column, self.channel = array("q"), array("q")
         self.first = array("q", [0])  # where each kind's pairs start
 
-    def add(self, kind: Column, channels: list[list[int]]) -> int:
+    def add(self, kind: Column, channels: list[tuple[int, ...]]) -> int:
         for column, some in enumerate(channels):
             self.column.extend([column] * len(some))
             self.channel.extend(some)

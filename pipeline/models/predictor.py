@@ -43,7 +43,11 @@ INPUT_DOUBT = 1.5  # times the change that an input's slope suggests, past its r
 
 # The rows of a GP's block of numbers. Their fixed length lets the compiler vectorise its loops.
 WEIGHTS, BIAS, COVARIANCE = range(3)
-BASIS = COVARIANCE + INDUCING_POINTS
+# The covariance is symmetric, so its rows pair each point only with the next half, round a circle.
+SHIFTS = INDUCING_POINTS // 2 + 1
+BASIS = COVARIANCE + SHIFTS
+_POINTS = np.arange(INDUCING_POINTS)
+_PARTNERS = (_POINTS + _POINTS[:SHIFTS, None]) % INDUCING_POINTS
 
 RELATION = fields(
     **dict.fromkeys(("target", "driver", "inlet", "outlet", "settling", "form"), int),
@@ -97,7 +101,7 @@ class Predictor:
         self.state = np.zeros(len(self.relations), RELATION_STATE)
         self._counts = np.diff(self.first_relation)
         self._extender = Extender(self.first_relation, [relation for _, relation in relations])
-        features = np.maximum(self.relations["features"], INDUCING_POINTS)
+        features = np.maximum(self.relations["features"], 2 * INDUCING_POINTS)
         self._scaled = np.empty((self.relations["inputs"] + features).max())  # inputs, features
 
     def predict(self, samples: Samples) -> Predictions:
@@ -117,7 +121,10 @@ def _numbers(remainder: Remainder) -> Array:
     count = len(remainder.weights)
     block = np.zeros((BASIS + len(remainder.inputs), INDUCING_POINTS))
     block[WEIGHTS, :count], block[BIAS, :count] = remainder.weights, remainder.bias
-    block[COVARIANCE : COVARIANCE + count, :count] = remainder.covariance
+    both_ways = np.zeros((INDUCING_POINTS, INDUCING_POINTS))
+    both_ways[:count, :count] = remainder.covariance + remainder.covariance.T
+    block[COVARIANCE:BASIS] = both_ways[_POINTS, _PARTNERS]
+    block[COVARIANCE : BASIS : SHIFTS - 1] /= 2  # a point with itself or its opposite comes twice
     block[BASIS:, :count] = remainder.basis.T
     return block
 
@@ -339,11 +346,12 @@ def _radial(relation: Record, own: Array, scaled: Array) -> tuple[float, float]:
             features[point] += (x - basis[point]) ** 2
     for point in range(size):
         features[point] = _decay(own[BIAS * size + point] * features[point])
+        features[size + point] = features[point]
     total, variance = relation["intercept"], relation["variance"]
     for point in range(size):
         paired = 0.0
-        for other in range(size):
-            paired += features[other] * own[(COVARIANCE + other) * size + point]
+        for shift in range(SHIFTS):
+            paired += features[point + shift] * own[(COVARIANCE + shift) * size + point]
         total += own[WEIGHTS * size + point] * features[point]
         variance += paired * features[point]
     return total, variance
