@@ -1,5 +1,7 @@
 """The `valvewatch` command: finds the subcommands and turns errors into exit codes."""
 
+import atexit
+import gc
 import importlib
 import logging
 import os
@@ -48,6 +50,9 @@ class Commands(click.Group):
 @click.version_option(package_name="valvewatch")
 def main() -> None:
     """Learn how control valves behave when healthy, and raise alarms when they stop."""
+    # Full collections would spend a second scanning the libraries, as they load and at exit.
+    gc.set_threshold(2000, 10, 100)
+    atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")
     for package in ("connectors", "pipeline", "sim", "valvewatch"):
         logging.getLogger(package).setLevel(logging.INFO)

@@ -36,7 +36,7 @@ class Tail:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Bounds:
     """All that is learned from a relation's out-of-fold residuals."""
 

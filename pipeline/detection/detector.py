@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.align.grid import Samples
 from pipeline.clock import DAY, HOUR
-from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records
+from pipeline.compiled import Array, Record, attributes, fields, inlined, kernel, offsets, records
 from pipeline.detection.bounds import Bounds
 from pipeline.models.predictor import Predictions
 from pipeline.models.relation import Relation
@@ -133,7 +133,7 @@ def _relation(watched: Watched) -> dict[str, Any]:
     held = is_held(watched.relation)
     span, period = min(watched.bounds.span, 14 * DAY), watched.period
     return {
-        **vars(watched.bounds),
+        **attributes(watched.bounds),
         "bounds": watched.limits,
         "sign": -1.0 if watched.relation.kind == "supply" else 0.0,
         "period": period,
