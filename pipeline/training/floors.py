@@ -18,7 +18,7 @@ from pipeline.models.relation import Relation
 
 # The offset and the swing that a sound valve may show in a year.
 SLIGHT_TRAVEL = (0.007, 0.00075)
-SLIGHT_FLOW = (0.023, 0.0015)  # of the typical flow
+SLIGHT_FLOW = (0.028, 0.0015)  # of the typical flow
 UPSET = 0.09  # of a held pv's typical value
 SUPPLY_LOST = 0.25  # of the inlet pressure; less is the plant's own business
 

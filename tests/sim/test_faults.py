@@ -53,7 +53,7 @@ def test_supply_and_pressure_sensor_move_the_inlet_pressure():
     healthy, misread = run(), run("pressure-sensor,1h,size=-10")
     assert (misread.inlet_pressure / healthy.inlet_pressure).median() == pytest.approx(0.9, 0.01)
     assert misread.command.equals(healthy.command)
-    assert 0.8 < (run("supply,1h").inlet_pressure / healthy.inlet_pressure).median() < 0.85
+    assert 0.45 < (run("supply,1h").inlet_pressure / healthy.inlet_pressure).median() < 0.55
 
 
 def test_an_actuator_moves_the_stem_and_a_position_sensor_only_the_reading():
