@@ -3,6 +3,7 @@
 import logging
 import shutil
 from pathlib import Path
+from typing import Any
 
 from valvewatch.api.evaluate import Scorecard, evaluate
 from valvewatch.api.fit import fit
@@ -10,6 +11,7 @@ from valvewatch.api.replay import replay
 from valvewatch.api.simulate import simulate
 
 FOLDER = Path("valvewatch-demo")
+PLANT: dict[str, Any] = {"valves": 6, "period": 30, "seed": 1}
 FAULTS = (
     "FV-101,stiction,2d",
     "LV-102,erosion,1d,grow=5d",
@@ -29,8 +31,8 @@ def demo() -> Scorecard:
     shutil.rmtree(store, ignore_errors=True)
 
     log.info("Simulating 6 valves: two healthy weeks, then a week with %d faults.", len(FAULTS))
-    simulate(history, valves=6, period=30, days=14)
-    simulate(live, valves=6, period=30, start="2025-01-15", days=7, faults=FAULTS, truth=truth)
+    simulate(history, days=14, **PLANT)
+    simulate(live, start="2025-01-15", days=7, faults=FAULTS, truth=truth, **PLANT)
     log.info("Fitting the healthy weeks. The first run also compiles the engine.")
     fit(history, store)
     log.info("Replaying the week with faults.")
