@@ -27,13 +27,14 @@ class Tail:
     span: float = 1.0  # of the history
 
     def bound(self, interval: float) -> float:
-        """The level that is passed once in each `interval`."""
+        """The level that is passed once in each `interval`, or the floor if that is higher."""
+        return max(self.learned(interval), self.floor, self.slight * (interval / YEAR) ** (1 / 3))
+
+    def learned(self, interval: float) -> float:
         rarity = max(math.log(interval / self.spacing), 0.0)
         unseen = max(math.log(interval / self.span), 0.0)
         peak = math.pow(self.level**self.power + self.excess * rarity, 1 / self.power)
-        return max(
-            peak + self.drift * unseen, self.floor, self.slight * (interval / YEAR) ** (1 / 3)
-        )
+        return peak + self.drift * unseen
 
 
 @dataclass(frozen=True, slots=True)

@@ -62,13 +62,14 @@ class ValveModel:
 
     def watched(self) -> list[Watched]:
         """Share the valve's false alarms equally among its relations."""
-        # A relation's means rise together, and so do its spreads. A supply is far from its bounds.
-        shares = sum(
-            1 + any(watch.bounds.tails[ROUGHNESS:])
-            for watch in self.watches
-            if watch.relation.kind != "supply"
-        )
         interval = rate.interval_of(self.false_alarms)
+        # A relation's means rise together, and so do its spreads.
+        # A group that stays far under its floors needs no share.
+        shares = sum(
+            any(tail and tail.learned(interval) > 0.7 * tail.bound(interval) for tail in group)
+            for watch in self.watches
+            for group in (watch.bounds.tails[:ROUGHNESS], watch.bounds.tails[ROUGHNESS:])
+        )
         return [
             Watched(
                 watch.relation,
