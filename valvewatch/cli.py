@@ -53,6 +53,8 @@ def main() -> None:
     # Full collections would spend a second scanning the libraries, as they load and at exit.
     gc.set_threshold(2000, 10, 100)
     atexit.register(gc.freeze)
+    # The matrices are small, and BLAS threads would spin on the core that the engine needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     logging.basicConfig(format="%(message)s")
     for package in ("connectors", "pipeline", "sim", "valvewatch"):
         logging.getLogger(package).setLevel(logging.INFO)
