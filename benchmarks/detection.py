@@ -15,7 +15,7 @@ GROWTH = 10  # days
 
 
 @click.command()
-@click.option("--seed", default=8002)
+@click.option("--seed", default=9003)
 @click.option("--valves", default=44)
 @click.option("--days", default=92, help="Length of the healthy run.")
 @click.option("--rounds", default=3, help="How many times each valve gets a growing fault.")

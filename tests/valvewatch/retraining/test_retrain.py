@@ -87,7 +87,7 @@ def test_wear_that_pushes_a_valve_into_a_new_range_is_not_learned(store, logs):
 
 
 def test_a_suspect_valve_is_not_excused_by_a_new_rate(store, logs):
-    wear = "FV-101,erosion,2025-01-15,size=4"
+    wear = "FV-101,erosion,2025-01-15,size=3.6"
     assert valvewatch.retrain(logs(faults=wear), store)[0].inspect
     hidden = logs(1, days=21, faults=wear, rates="2025-01-21,135")
     assert not failures(hidden, store)
@@ -95,7 +95,7 @@ def test_a_suspect_valve_is_not_excused_by_a_new_rate(store, logs):
 
 
 def test_a_suspect_valve_just_outside_the_wide_band_stays_suspect(store, logs):
-    wear = "FV-101,erosion,2025-01-15,size=4"
+    wear = "FV-101,erosion,2025-01-15,size=3.6"
     valvewatch.retrain(logs(faults=wear), store)
     hidden = logs(1, faults=wear, rates="2025-01-21,135")
     assert valvewatch.retrain(hidden, store, window="7d")[0].inspect
@@ -231,7 +231,7 @@ def test_a_second_fit_does_not_learn_a_fault(store, logs, caplog):
 
 @pytest.mark.parametrize("seen_by", ["retrain", "monitor"])
 def test_a_second_fit_at_a_new_rate_does_not_hide_a_standing_alarm(store, logs, seen_by):
-    wear = "FV-101,erosion,2025-01-15,size=4"
+    wear = "FV-101,erosion,2025-01-15,size=3.6"
     alarmed, hidden = logs(faults=wear), logs(1, faults=wear, rates="2025-01-21,135")
     before = failures(alarmed, store)
     valvewatch.retrain(alarmed, store)
