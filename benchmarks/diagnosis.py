@@ -13,8 +13,8 @@ import numpy as np
 from tabulate import tabulate
 
 import valvewatch
-from pipeline.diagnosis.outlook import LIMITS
-from pipeline.diagnosis.rules import GROUPS
+from pipeline.method.diagnosis.outlook import LIMITS
+from pipeline.method.diagnosis.rules import GROUPS
 from sim import faults as simulated
 
 # A lost supply is a process alarm, and has no diagnosis.

@@ -26,15 +26,15 @@ import psutil
 import pyarrow as pa
 
 import valvewatch
-from pipeline.alarms.events import Event
 from pipeline.clock import as_time
+from pipeline.engine.alarms.events import Event
 from pipeline.engine.engine import Engine
 from pipeline.engine.summaries import Summaries
+from pipeline.method.finding import finding
 from pipeline.store import models, shards, surveys
 from pipeline.store.alarms import save_events
 from pipeline.store.database import Store
 from pipeline.store.summaries import save_summaries
-from pipeline.survey.finding import finding
 
 ALARMS, REFRESHES, WITH_SUMMARIES, MONITOR = 50_000, 20, 400, 1
 PLANT = {"valves": 1, "period": "60s", "all_tags": True}

@@ -21,10 +21,10 @@ from tabulate import tabulate
 
 import valvewatch
 from pipeline import status
-from pipeline.align.reorder import Reorder
 from pipeline.engine.checkpoint import Checkpoints
 from pipeline.engine.engine import Engine
 from pipeline.engine.summaries import Summaries
+from pipeline.method.signals.reorder import Reorder
 from pipeline.store import models
 from pipeline.store.database import Store
 

@@ -9,13 +9,13 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 import valvewatch
-from pipeline.align.routing import columns_of
 from pipeline.engine.engine import Engine
 from pipeline.engine.scores import Scores
+from pipeline.jobs.training.company import in_company
+from pipeline.jobs.training.fleet import histories
+from pipeline.jobs.training.valve import fit_valve
+from pipeline.method.signals.routing import columns_of
 from pipeline.roles import implied_uses
-from pipeline.training.company import in_company
-from pipeline.training.fleet import histories
-from pipeline.training.valve import fit_valve
 
 START = pd.Timestamp("2025-01-01", tz="UTC")
 LATER = pd.Timestamp("2025-01-15", tz="UTC")

@@ -20,8 +20,8 @@ from connectors.account import Account
 from connectors.files import Files
 from pipeline.compiled import Array
 from pipeline.errors import InputError
+from pipeline.jobs.training.fleet import Job, for_each_valve
 from pipeline.roles import TagUse
-from pipeline.training.fleet import Job, for_each_valve
 from valvewatch import dealing
 
 Result = TypeVar("Result")

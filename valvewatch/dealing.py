@@ -8,8 +8,8 @@ import numpy as np
 
 from connectors.account import Account
 from connectors.files import Files
-from pipeline.align.routing import Column, Router, cells_of
 from pipeline.compiled import Array
+from pipeline.method.signals.routing import Column, Router, cells_of
 from pipeline.roles import TagUse
 
 Contents = dict[tuple[str, ...], set[Column]]  # a file's kinds of row, by the names of its columns

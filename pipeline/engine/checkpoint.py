@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.lib.recfunctions import assign_fields_by_name
 
-from pipeline.alarms.annunciator import FAILURE, PROCESS
-from pipeline.align.reorder import Reorder
-from pipeline.align.routing import Readings
 from pipeline.compiled import Array
-from pipeline.diagnosis.diagnoser import CAUSES
+from pipeline.engine.alarms.annunciator import FAILURE, PROCESS
 from pipeline.engine.engine import Engine
 from pipeline.engine.model import ValveModel
 from pipeline.engine.summaries import Summaries
 from pipeline.errors import FormatError
+from pipeline.method.diagnosis.diagnoser import CAUSES
+from pipeline.method.signals.reorder import Reorder
+from pipeline.method.signals.routing import Readings
 
 Checkpoint = dict[str, Array]
 FORMAT = 1  # goes up with each release that changes a record of state, or its meaning

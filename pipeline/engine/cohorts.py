@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from pipeline.align.layout import Layout
 from pipeline.compiled import Array
+from pipeline.method.signals.layout import Layout
 
 MOST_STRANGERS = 32  # in a cohort of valves that have no group
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.align.layout import Layout, Tag
-from pipeline.align.routing import Readings
 from pipeline.clock import HOUR
 from pipeline.compiled import Array, Record, compiled, fields, inlined, records
+from pipeline.method.signals.layout import Layout, Tag
+from pipeline.method.signals.routing import Readings
 
 AT_STOP = 0.5  # % of travel
 # A move counts once the command has turned back by this much, in % of travel. The first, which a

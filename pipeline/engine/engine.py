@@ -7,23 +7,23 @@ from itertools import starmap
 import numpy as np
 import pyarrow as pa
 
-from pipeline.alarms.annunciator import Annunciator
-from pipeline.alarms.events import Event
-from pipeline.alarms.sharing import Sharing
-from pipeline.align.grid import Grid, Samples
-from pipeline.align.routing import Readings, Router
-from pipeline.align.screen import Screen
 from pipeline.compiled import Array
-from pipeline.detection.detector import Detector
-from pipeline.detection.skew import Skews
-from pipeline.detection.witness import Witnesses
-from pipeline.diagnosis.diagnoser import Diagnoser
-from pipeline.diagnosis.evidence import Judged
-from pipeline.diagnosis.sources import SymptomSources
+from pipeline.engine.alarms.annunciator import Annunciator
+from pipeline.engine.alarms.events import Event
+from pipeline.engine.alarms.sharing import Sharing
 from pipeline.engine.cohorts import cohorts, grouped
 from pipeline.engine.herald import Herald
 from pipeline.engine.model import ValveModel
-from pipeline.models.predictor import Predictions, Predictor
+from pipeline.method.detection.detector import Detector
+from pipeline.method.detection.skew import Skews
+from pipeline.method.detection.witness import Witnesses
+from pipeline.method.diagnosis.diagnoser import Diagnoser
+from pipeline.method.diagnosis.evidence import Judged
+from pipeline.method.diagnosis.sources import SymptomSources
+from pipeline.method.models.predictor import Predictions, Predictor
+from pipeline.method.signals.grid import Grid, Samples
+from pipeline.method.signals.routing import Readings, Router
+from pipeline.method.signals.screen import Screen
 
 
 @dataclass(frozen=True)

@@ -6,20 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.alarms import events
-from pipeline.alarms.annunciator import CLEARED, DATA, FAILURE, KINDS, NOTICED, RAISED, Annunciator
-from pipeline.alarms.events import Event
-from pipeline.alarms.sharing import Sharing
-from pipeline.align.layout import ABSENT
-from pipeline.align.troubles import TROUBLES
 from pipeline.clock import as_datetime
 from pipeline.compiled import Array, Record
-from pipeline.diagnosis.diagnoser import Diagnoser
-from pipeline.diagnosis.evidence import Judged
+from pipeline.engine.alarms import events
+from pipeline.engine.alarms.annunciator import (
+    CLEARED,
+    DATA,
+    FAILURE,
+    KINDS,
+    NOTICED,
+    RAISED,
+    Annunciator,
+)
+from pipeline.engine.alarms.events import Event
+from pipeline.engine.alarms.sharing import Sharing
 from pipeline.engine.model import ValveModel
-from pipeline.relations import kind_of
-from pipeline.relations.kind import Breach
-from pipeline.relations.policy import LASTING
+from pipeline.method.diagnosis.diagnoser import Diagnoser
+from pipeline.method.diagnosis.evidence import Judged
+from pipeline.method.relations import kind_of
+from pipeline.method.relations.kind import Breach
+from pipeline.method.relations.policy import LASTING
+from pipeline.method.signals.layout import ABSENT
+from pipeline.method.signals.troubles import TROUBLES
 
 
 class Herald:

@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pipeline.align.layout import Layout
-from pipeline.detection import rate
-from pipeline.detection.bounds import Bounds, Tolerated
-from pipeline.detection.settings import Setting, settings_of
-from pipeline.diagnosis.symptoms import HealthySymptoms
-from pipeline.models.relation import Relation
-from pipeline.relations import kind_of
+from pipeline.method.detection import rate
+from pipeline.method.detection.bounds import Bounds, Tolerated
+from pipeline.method.detection.settings import Setting, settings_of
+from pipeline.method.diagnosis.symptoms import HealthySymptoms
+from pipeline.method.models.relation import Relation
+from pipeline.method.relations import kind_of
+from pipeline.method.signals.layout import Layout
 
 CLEARLY = 1.3  # bounds: an offset at its bound passes it only when the valve's wander helps
 

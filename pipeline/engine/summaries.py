@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline import status
-from pipeline.align.grid import Samples
-from pipeline.align.layout import ABSENT
 from pipeline.clock import HOUR
 from pipeline.compiled import Array, Record, fields, inlined, kernel
 from pipeline.engine.engine import Engine, Step
-from pipeline.models.predictor import Predictions
+from pipeline.method.models.predictor import Predictions
+from pipeline.method.signals.grid import Samples
+from pipeline.method.signals.layout import ABSENT
 
 MEANS = ("measured", "expected", "low", "high", "opening")
 COUNTS = tuple(name.replace("-", "_") for name in status.NAMES)

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 import sqlalchemy as sql
 
-from pipeline.alarms.events import Event
 from pipeline.clock import as_time
+from pipeline.engine.alarms.events import Event
 from pipeline.store.actions import NO_VALVE, Signature, record
 from pipeline.store.assessment import Assessment
 from pipeline.store.database import SERIAL, chunks, metadata

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
 
-from pipeline.alarms.events import Event
+from pipeline.engine.alarms.events import Event
 
 CATEGORIES = ("maintenance-required", "out-of-specification", "failure")  # the gravest last
 

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 import sqlalchemy as sql
 
-from pipeline.align.routing import Readings
+from pipeline.method.signals.routing import Readings
 from pipeline.roles import REPEATABLE, TagUse
 from pipeline.store.database import SERIAL, metadata
 from pipeline.store.verdicts import FOLLOWED, verdicts

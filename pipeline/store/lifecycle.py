@@ -10,8 +10,8 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from pipeline.alarms.events import Event
 from pipeline.clock import as_datetime, as_time
+from pipeline.engine.alarms.events import Event
 from pipeline.errors import InputError, no_such_valve
 from pipeline.store import suppressions
 from pipeline.store.actions import NO_VALVE, Signature, actions, load_actions, record

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sql
 
-from pipeline.alarms.events import Event
+from pipeline.engine.alarms.events import Event
 from pipeline.store.alarms import STANDING, alarm_events, alarm_valves, alarms, outbox, suppressed
 from pipeline.store.database import Store, chunks
 from pipeline.store.monitors import shards, watched

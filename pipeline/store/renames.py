@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import sqlalchemy as sql
 
-from pipeline.alarms.events import Event
+from pipeline.engine.alarms.events import Event
 from pipeline.store.database import SERIAL, metadata
 
 Renames = Mapping[str, str | None]  # what has become of some names; None is removed

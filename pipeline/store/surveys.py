@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sql
@@ -11,11 +11,8 @@ from sqlalchemy.dialects import postgresql, sqlite
 from pipeline.clock import DAY, HOUR, SECOND, spoken
 from pipeline.compiled import Array
 from pipeline.engine.duty import SUMS
+from pipeline.method.finding import Finding
 from pipeline.store.database import metadata, upsert
-from pipeline.survey.finding import Finding
-
-if TYPE_CHECKING:
-    from pipeline.survey.valve import Surveyed
 
 FEWEST_HOURS = 6  # in use, for a day's figures to be compared
 CYCLES = 0.25  # of a day
@@ -68,14 +65,16 @@ class Wear:
     note: str  # if they differ from its history
 
 
-def save_survey(connection: sql.Connection, survey: "Surveyed", counts: Array) -> None:
+def save_survey(
+    connection: sql.Connection, valve: str, found: Iterable[Finding], counts: Array
+) -> None:
     """Replace what an earlier fit found. `counts` are those of the history's hours."""
-    findings = list(map(asdict, survey.findings)) or None
-    upsert(connection, surveys, [{"valve": survey.valve, "findings": findings}])
+    findings = list(map(asdict, found)) or None
+    upsert(connection, surveys, [{"valve": valve, "findings": findings}])
     if len(counts):
-        add_counts(connection, [(survey.valve, counts)])
+        add_counts(connection, [(valve, counts)])
         usual = _day(0, {name: counts[name].sum() for name in SUMS})
-        row = {"valve": survey.valve, "usual_travel": usual.travel, "usual_cycling": usual.cycling}
+        row = {"valve": valve, "usual_travel": usual.travel, "usual_cycling": usual.cycling}
         upsert(connection, surveys, [row])
 
 

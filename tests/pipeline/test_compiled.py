@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from pipeline import compiled
-from pipeline.align import screen
+from pipeline.method.signals import screen
 
 SOURCES = {
     "top": "from pipeline.middle import (\n    A,\n    b,\n)\n",
@@ -34,7 +34,7 @@ def test_a_digest_follows_the_sources_that_a_module_rests_on(tmp_path, changed):
 def test_the_engines_kernels_are_keyed_on_the_digest():
     stamp = screen._screen._cache._cache_file._source_stamp
 
-    assert stamp == compiled.source_digest("pipeline.align.screen")
+    assert stamp == compiled.source_digest("pipeline.method.signals.screen")
 
 
 def test_a_kernel_is_cached_until_a_function_in_another_file_changes(tmp_path):

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import valvewatch
-from pipeline.relations import KINDS
+from pipeline.method.relations import KINDS
 
 GUIDE = Path(__file__).parents[2] / "docs" / "development.md"
 PLANT = {"valves": 1, "period": "2min", "all_tags": True, "nuisances": "setpoints"}

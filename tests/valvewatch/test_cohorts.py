@@ -10,8 +10,8 @@ import pytest
 import valvewatch
 from pipeline.clock import SECOND, YEAR
 from pipeline.engine.checkpoint import from_bytes, to_bytes
-from pipeline.monitoring.in_use import Choice, InUse
-from pipeline.monitoring.session import Session, Settings
+from pipeline.jobs.monitoring.in_use import Choice, InUse
+from pipeline.jobs.monitoring.session import Session, Settings
 from tests.fleets import as_table
 from tests.monitored import in_order, stored_events, upset_fleet
 
@@ -28,7 +28,11 @@ ORDERS = {
 def test_replay_of_files_in_any_order(order, memory, tmp_path, monkeypatch, caplog):
     caplog.set_level(logging.INFO)
     fleet = upset_fleet()
-    for limit in ("align.spill.RUN", "driver.sorting.RUN", "driver.in_step.MOST_WAITING"):
+    for limit in (
+        "method.signals.spill.RUN",
+        "engine.driver.sorting.RUN",
+        "engine.driver.in_step.MOST_WAITING",
+    ):
         monkeypatch.setattr(f"pipeline.{limit}", memory)
     rows = ORDERS[order](fleet.readings.sample(frac=1, random_state=0))
     for number, part in enumerate(np.array_split(np.arange(len(rows)), 13)):
@@ -40,7 +44,7 @@ def test_replay_of_files_in_any_order(order, memory, tmp_path, monkeypatch, capl
 def test_replay_on_many_cores(monkeypatch):
     fleet = upset_fleet()
     monkeypatch.setattr("os.cpu_count", lambda: 8)
-    monkeypatch.setattr("pipeline.driver.driver.PIECE", 1000)
+    monkeypatch.setattr("pipeline.engine.driver.driver.PIECE", 1000)
     assert valvewatch.replay(fleet.readings, fleet.store).events == fleet.events
 
 
@@ -49,7 +53,7 @@ def test_a_valve_that_stops_does_not_make_a_sorted_file_unsorted(tmp_path, monke
     fleet = upset_fleet()
     rows = fleet.readings[(fleet.readings["valve"] != "FV-101") | (fleet.readings.index < 500)]
     expected = valvewatch.replay(rows, fleet.store).events
-    monkeypatch.setattr("pipeline.driver.in_step.MOST_WAITING", 3000)
+    monkeypatch.setattr("pipeline.engine.driver.in_step.MOST_WAITING", 3000)
     for number, part in enumerate(np.array_split(np.arange(len(rows)), 13)):
         rows.iloc[part].to_parquet(tmp_path / f"{number:02}.parquet", index=False)
     assert valvewatch.replay(tmp_path, fleet.store).events == expected

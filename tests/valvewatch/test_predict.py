@@ -6,8 +6,8 @@ from click.testing import CliRunner
 
 import valvewatch
 from pipeline.errors import InputError
-from pipeline.monitoring.monitor import Monitor
-from pipeline.monitoring.session import Settings
+from pipeline.jobs.monitoring.monitor import Monitor
+from pipeline.jobs.monitoring.session import Settings
 from pipeline.store.database import Store
 from tests.fleets import as_table, loop
 from valvewatch.cli import main

@@ -9,8 +9,8 @@ import sqlalchemy as sql
 
 from connectors.outputs.spreadsheet import as_csv
 from pipeline.errors import InputError
-from pipeline.maintenance import closing, scorecard
-from pipeline.maintenance.scorecard import VerdictScorecard as VerdictScorecard
+from pipeline.jobs.maintenance import closing, scorecard
+from pipeline.jobs.maintenance.scorecard import VerdictScorecard as VerdictScorecard
 from pipeline.store import history, lifecycle, models, monitors, suppressions, verdicts
 from pipeline.store.actions import Action as Action
 from pipeline.store.actions import Signature, load_actions

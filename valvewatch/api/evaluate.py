@@ -3,8 +3,8 @@
 from typing import Any
 
 from connectors.files import ReadOptions
-from pipeline.evaluation.scorecard import KnownFault, Truth, kind_of
-from pipeline.evaluation.scorecard import Scorecard as Scorecard
+from pipeline.jobs.evaluation.scorecard import KnownFault, Truth, kind_of
+from pipeline.jobs.evaluation.scorecard import Scorecard as Scorecard
 from pipeline.store import models
 from pipeline.store.database import Store
 from valvewatch.api import inputs

@@ -9,23 +9,23 @@ from functools import partial
 from tqdm import tqdm
 
 from connectors.files import Files, ReadOptions
-from pipeline.catalogue.description import ValveInfo, describe
-from pipeline.catalogue.versions import keep_fit
 from pipeline.compiled import Array
-from pipeline.detection import rate
 from pipeline.errors import InputError
-from pipeline.inspection.naming import propose
-from pipeline.maintenance.renaming import as_registered
+from pipeline.jobs.catalogue.description import ValveInfo, describe
+from pipeline.jobs.catalogue.versions import keep_fit
+from pipeline.jobs.inspection.naming import propose
+from pipeline.jobs.maintenance.renaming import as_registered
+from pipeline.jobs.survey.fleet import compare
+from pipeline.jobs.survey.jobs import with_survey
+from pipeline.jobs.survey.valve import Surveyed
+from pipeline.jobs.training.company import Fitted, in_company
+from pipeline.jobs.training.fleet import Job, Unfitted, for_each_valve, try_to_fit
+from pipeline.jobs.training.selection import CHOICES
+from pipeline.method.detection import rate
 from pipeline.roles import SOLE_VALVE, TagUse
 from pipeline.store import models, surveys
 from pipeline.store.database import Store
 from pipeline.store.settings import save_setting
-from pipeline.survey.fleet import compare
-from pipeline.survey.jobs import with_survey
-from pipeline.survey.valve import Surveyed
-from pipeline.training.company import Fitted, in_company
-from pipeline.training.fleet import Job, Unfitted, for_each_valve, try_to_fit
-from pipeline.training.selection import CHOICES
 from valvewatch.api import inputs
 from valvewatch.api.inputs import DEFAULT_STORE, Location, Paths, TableFile
 from valvewatch.api.retrain import objections_to_refit
@@ -103,7 +103,7 @@ def fit(
             sticks = survey.stiction.stiction
             with opened.writing() as connection:
                 valve = keep_fit(connection, valve, own, learned, objection, sticks)
-                surveys.save_survey(connection, survey, counts)
+                surveys.save_survey(connection, survey.valve, survey.findings, counts)
             kept.append(valve)
         with opened.reading() as connection:
             results = [describe(connection, valve) for valve in kept]

@@ -14,9 +14,9 @@ from connectors.files import Files, ReadOptions, check_tags, read_periods, read_
 from connectors.files.frames import Given, source_of, sources_of
 from connectors.files.options import Context
 from connectors.files.text import whole_text
-from pipeline.align.routing import Router, columns_of
 from pipeline.clock import as_time
 from pipeline.errors import InputError, no_such_valve
+from pipeline.method.signals.routing import Router, columns_of
 from pipeline.roles import ROLES, TagUse, implied_uses
 from pipeline.store.database import Store
 from pipeline.store.settings import load_setting

@@ -12,13 +12,13 @@ from tqdm import tqdm
 from connectors import files as readers
 from connectors.account import Account
 from connectors.files import Files, ReadOptions
-from pipeline.align.routing import Column, cells_of
 from pipeline.errors import InputError
-from pipeline.inspection.grades import TagGrade
-from pipeline.inspection.naming import ProposedTags, propose
-from pipeline.inspection.valve import InspectedValve, inspect_fleet
+from pipeline.jobs.inspection.grades import TagGrade
+from pipeline.jobs.inspection.naming import ProposedTags, propose
+from pipeline.jobs.inspection.valve import InspectedValve, inspect_fleet
+from pipeline.jobs.training.fleet import histories
+from pipeline.method.signals.routing import Column, cells_of
 from pipeline.roles import TagUse, role_named
-from pipeline.training.fleet import histories
 from valvewatch.api import inputs
 from valvewatch.api.inputs import Location, Paths, TableFile
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from pipeline.catalogue import versions
-from pipeline.catalogue.description import ValveInfo as ValveInfo
-from pipeline.catalogue.description import describe, describe_fleet
+from pipeline.jobs.catalogue import versions
+from pipeline.jobs.catalogue.description import ValveInfo as ValveInfo
+from pipeline.jobs.catalogue.description import describe, describe_fleet
 from pipeline.store.database import Store
 from pipeline.store.models import named_valve
 from valvewatch.api.inputs import DEFAULT_STORE, Location

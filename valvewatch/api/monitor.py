@@ -21,13 +21,13 @@ from connectors.outputs.metrics import Metrics
 from connectors.outputs.table_file import table_file
 from connectors.outputs.webhook import Webhook
 from connectors.streams import EVERY, is_polled, name_of, open_source
-from pipeline.alarms.events import Event
 from pipeline.clock import HOUR
+from pipeline.engine.alarms.events import Event
 from pipeline.engine.scores import SCHEMA
 from pipeline.errors import InputError
-from pipeline.monitoring.monitor import Monitor
-from pipeline.monitoring.repairs import Repairs
-from pipeline.monitoring.session import Settings
+from pipeline.jobs.monitoring.monitor import Monitor
+from pipeline.jobs.monitoring.repairs import Repairs
+from pipeline.jobs.monitoring.session import Settings
 from pipeline.store.alarms import KINDS
 from pipeline.store.database import Store
 from pipeline.store.outbox import Outbox

@@ -6,9 +6,9 @@ import sqlalchemy as sql
 
 from pipeline.engine.model import ValveModel
 from pipeline.errors import InputError
-from pipeline.maintenance import asking
-from pipeline.maintenance.asking import Prediction as Prediction
-from pipeline.maintenance.asking import SpareCapacity as SpareCapacity
+from pipeline.jobs.maintenance import asking
+from pipeline.jobs.maintenance.asking import Prediction as Prediction
+from pipeline.jobs.maintenance.asking import SpareCapacity as SpareCapacity
 from pipeline.store import models
 from valvewatch.api.inputs import DEFAULT_STORE
 from valvewatch.api.records import AnyStore, opening

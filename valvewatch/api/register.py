@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import sqlalchemy as sql
 
 from pipeline.errors import InputError
-from pipeline.maintenance import renaming
+from pipeline.jobs.maintenance import renaming
 from pipeline.roles import REPEATABLE, of_valve
 from pipeline.store import models, register
 from pipeline.store.register import Details

@@ -9,15 +9,15 @@ from functools import partial
 import numpy as np
 
 from connectors.files import Files, ReadOptions
-from pipeline.alarms.events import Event as Event
 from pipeline.compiled import Array
+from pipeline.engine.alarms.events import Event as Event
 from pipeline.engine.cohorts import cohorts
 from pipeline.engine.model import ValveModel
 from pipeline.errors import InputError
-from pipeline.evaluation.coverage import Coverage, coverage_of
-from pipeline.evaluation.scorecard import Scorecard, Truth
-from pipeline.report import replayed
-from pipeline.report.thinning import room_for
+from pipeline.jobs.evaluation.coverage import Coverage, coverage_of
+from pipeline.jobs.evaluation.scorecard import Scorecard, Truth
+from pipeline.pages import replayed
+from pipeline.pages.thinning import room_for
 from pipeline.store import models, surveys
 from pipeline.store.database import Store
 from valvewatch.api import inputs

@@ -10,17 +10,17 @@ from uuid import uuid4
 import pyarrow as pa
 
 from connectors.files import Files
-from pipeline.alarms.events import Event
-from pipeline.align.routing import Router
 from pipeline.compiled import Array
-from pipeline.driver.driver import Driver, replay
+from pipeline.engine.alarms.events import Event
+from pipeline.engine.driver.driver import Driver, replay
 from pipeline.engine.engine import Step
 from pipeline.engine.model import ValveModel
-from pipeline.evaluation.coverage import Tally
-from pipeline.evaluation.scorecard import Marker, Scorecard, Truth
-from pipeline.evaluation.unmodelled import Names
-from pipeline.report import replayed
-from pipeline.report.thinning import Thinner
+from pipeline.jobs.evaluation.coverage import Tally
+from pipeline.jobs.evaluation.scorecard import Marker, Scorecard, Truth
+from pipeline.jobs.evaluation.unmodelled import Names
+from pipeline.method.signals.routing import Router
+from pipeline.pages import replayed
+from pipeline.pages.thinning import Thinner
 from pipeline.roles import TagUse
 from valvewatch.api.scores import scores_file
 

@@ -9,23 +9,23 @@ from tqdm import tqdm
 
 from connectors.files import Files, ReadOptions
 from connectors.files.options import zone_named
-from pipeline.align.routing import columns_of
 from pipeline.clock import as_time, spoken
 from pipeline.errors import InputError
-from pipeline.maintenance.renaming import as_registered
-from pipeline.retraining import valve as jobs
-from pipeline.retraining.baseline import objection_to_refit, start_baseline
-from pipeline.retraining.hearing import heard
-from pipeline.retraining.promotion import Decision, commit, decision_on, incumbent_of
-from pipeline.retraining.roster import Valves, roster
-from pipeline.retraining.valve import Proposal
+from pipeline.jobs.maintenance.renaming import as_registered
+from pipeline.jobs.retraining import valve as jobs
+from pipeline.jobs.retraining.baseline import objection_to_refit, start_baseline
+from pipeline.jobs.retraining.hearing import heard
+from pipeline.jobs.retraining.promotion import Decision, commit, decision_on, incumbent_of
+from pipeline.jobs.retraining.roster import Valves, roster
+from pipeline.jobs.retraining.valve import Proposal
+from pipeline.jobs.training.fleet import Job, Result, for_each_valve
+from pipeline.jobs.training.valve import Period
+from pipeline.method.signals.routing import columns_of
 from pipeline.roles import ROLES, TagUse, implied_uses
 from pipeline.store import models
 from pipeline.store.database import Store
 from pipeline.store.renames import removed_names
 from pipeline.store.retraining import retraining_alone
-from pipeline.training.fleet import Job, Result, for_each_valve
-from pipeline.training.valve import Period
 from valvewatch.api import inputs
 from valvewatch.api.inputs import DEFAULT_STORE, Location, Paths, TableFile
 from valvewatch.cluster import Cluster, connect

@@ -10,11 +10,11 @@ from river.base import AnomalyDetector
 
 from connectors.words import to_number
 from pipeline import status
-from pipeline.alarms.events import Event
-from pipeline.align.routing import Readings
-from pipeline.driver.driver import Driver
+from pipeline.engine.alarms.events import Event
+from pipeline.engine.driver.driver import Driver
 from pipeline.engine.model import ValveModel
 from pipeline.errors import InputError
+from pipeline.method.signals.routing import Readings
 from pipeline.store import models
 from pipeline.store.database import Store
 from valvewatch.api.inputs import DEFAULT_STORE, Location

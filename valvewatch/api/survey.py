@@ -7,10 +7,10 @@ from tqdm import tqdm
 from connectors.files import Files, ReadOptions
 from pipeline.clock import as_datetime
 from pipeline.errors import InputError
-from pipeline.report import surveyed as survey_page
-from pipeline.survey.fleet import compare
-from pipeline.survey.jobs import survey_each
-from pipeline.survey.results import Survey, describe, describe_cycle
+from pipeline.jobs.survey.fleet import compare
+from pipeline.jobs.survey.jobs import survey_each
+from pipeline.jobs.survey.results import Survey, describe, describe_cycle
+from pipeline.pages import surveyed as survey_page
 from valvewatch.api import inputs
 from valvewatch.api.inputs import Location, Paths, TableFile
 from valvewatch.api.inspect import proposed

@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 from datetime import date, datetime
 
 from connectors.outputs.spreadsheet import as_csv, as_workbook
-from pipeline.maintenance import turnaround_forms as forms
-from pipeline.maintenance.turnaround import Job, PullList, plan
+from pipeline.jobs.maintenance import turnaround_forms as forms
+from pipeline.jobs.maintenance.turnaround import Job, PullList, plan
 from valvewatch.api.inputs import DEFAULT_STORE, Location, output_path
 from valvewatch.api.records import AnyStore, moment, now, opening
 

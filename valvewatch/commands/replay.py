@@ -8,7 +8,7 @@ from valvewatch import options
 from valvewatch.output import EVENT_COLUMNS, event_rows, print_rows
 
 if TYPE_CHECKING:
-    from pipeline.evaluation.coverage import Coverage
+    from pipeline.jobs.evaluation.coverage import Coverage
 
 
 @click.command("replay")

@@ -10,12 +10,12 @@ import click
 
 import valvewatch
 from pipeline.clock import SECOND, spoken
-from pipeline.survey.finding import NAMES, NEXT_STEPS
+from pipeline.method.finding import NAMES, NEXT_STEPS
 from valvewatch import options
 from valvewatch.output import print_rows
 
 if TYPE_CHECKING:
-    from pipeline.survey.results import Survey
+    from pipeline.jobs.survey.results import Survey
 
 WITH_EVIDENCE = 15  # valves, so that the worst stay on the screen
 

@@ -13,12 +13,12 @@ import msgspec
 import pyarrow as pa
 
 from connectors.streams import Batch, Message, Source
-from pipeline.alarms.events import Event
 from pipeline.clock import SECOND
-from pipeline.monitoring.autosave import Autosave
-from pipeline.monitoring.in_use import Choice, InUse
-from pipeline.monitoring.monitor import Monitor
-from pipeline.monitoring.repairs import Repairs
+from pipeline.engine.alarms.events import Event
+from pipeline.jobs.monitoring.autosave import Autosave
+from pipeline.jobs.monitoring.in_use import Choice, InUse
+from pipeline.jobs.monitoring.monitor import Monitor
+from pipeline.jobs.monitoring.repairs import Repairs
 from pipeline.roles import server_name
 from pipeline.store.shards import FencedError
 from valvewatch.live.outputs import Outputs

@@ -11,9 +11,9 @@ import pyarrow as pa
 from connectors.outputs.delivery import Deliverer
 from connectors.outputs.metrics import Metrics
 from connectors.streams import Batch
-from pipeline.alarms.events import Event
 from pipeline.clock import SECOND
-from pipeline.monitoring.session import Overview, Results
+from pipeline.engine.alarms.events import Event
+from pipeline.jobs.monitoring.session import Overview, Results
 from pipeline.store.outbox import Outbox
 from valvewatch.api.inputs import log_unknown
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from connectors.outputs.delivery import Deliverer
 from connectors.outputs.notifier import Notifier
 from pipeline.errors import InputError
-from pipeline.maintenance.notices import DIGEST_DAYS, Audience, Notices
+from pipeline.jobs.maintenance.notices import DIGEST_DAYS, Audience, Notices
 from pipeline.store.alarms import KINDS
 from pipeline.store.database import Store
 from pipeline.store.outbox import Outbox

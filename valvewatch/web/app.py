@@ -9,10 +9,10 @@ from flask import Flask, Response, abort, request, send_file
 from werkzeug.exceptions import HTTPException
 
 from pipeline.errors import InputError, StoreError
-from pipeline.report.episodes import episode_of
-from pipeline.report.live.fleet import LiveFleet, Selection
-from pipeline.report.live.valve import closed_episodes, valve_evidence
-from pipeline.report.page import as_json, page
+from pipeline.pages.episodes import episode_of
+from pipeline.pages.live.fleet import LiveFleet, Selection
+from pipeline.pages.live.valve import closed_episodes, valve_evidence
+from pipeline.pages.page import as_json, page
 from pipeline.store.database import Store
 from valvewatch.api import alarms, register
 from valvewatch.api.turnaround import turnaround

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from pipeline.driver.driver import replay
+from pipeline.engine.driver.driver import replay
 from tests.fleets import events_of, later, plant
 
 FAULTS = ("FV-101,stiction,5h,end=12h", "LV-102,erosion,2h,grow=1d", "PV-104,stuck,9h,end=20h")

@@ -7,10 +7,10 @@ from click.testing import CliRunner
 
 import valvewatch
 from connectors.files import read_periods
-from pipeline.alarms.events import Event
 from pipeline.clock import DAY
+from pipeline.engine.alarms.events import Event
 from pipeline.errors import InputError
-from pipeline.monitoring.monitor import now
+from pipeline.jobs.monitoring.monitor import now
 from pipeline.store import lifecycle, outbox, shards
 from pipeline.store.alarms import save_events
 from valvewatch.cli import main

@@ -10,7 +10,7 @@ from pipeline.clock import DAY
 from pipeline.engine.engine import Engine
 from pipeline.engine.summaries import Summaries
 from pipeline.errors import InputError, StoreError
-from pipeline.monitoring.monitor import now  # Its module imports every table.
+from pipeline.jobs.monitoring.monitor import now  # Its module imports every table.
 from pipeline.store import database, models
 from pipeline.store.database import Store
 from pipeline.store.settings import load_setting, save_setting

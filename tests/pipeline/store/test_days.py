@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from pipeline.align.routing import Readings
 from pipeline.clock import DAY, MINUTE
 from pipeline.engine.duty import Duty, Gauge
+from pipeline.method.signals.routing import Readings
 from pipeline.store import surveys
 from pipeline.store.database import Store
 

@@ -11,7 +11,7 @@ import pytest
 import valvewatch
 from pipeline.engine.checkpoint import from_bytes, to_bytes
 from pipeline.errors import FormatError
-from pipeline.monitoring.live_engine import LiveEngine
+from pipeline.jobs.monitoring.live_engine import LiveEngine
 from pipeline.store import model_format, models
 from pipeline.store.database import MIGRATIONS
 from tests.monitored import FAULTS, PLANT, plant

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 import valvewatch
-from pipeline.monitoring import autosave
+from pipeline.jobs.monitoring import autosave
 from tests.monitored import plant as fitted_plant
 from tests.servers import kafka, mosquitto, postgres, receiver, wait_until  # noqa: F401
 

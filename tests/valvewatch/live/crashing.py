@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 import valvewatch
-from pipeline.monitoring import autosave
+from pipeline.jobs.monitoring import autosave
 from pipeline.store.database import Store
 from tests.servers import wait_until
 

@@ -11,9 +11,9 @@ import sqlalchemy as sql
 import valvewatch
 from connectors.errors import ReadError
 from pipeline.errors import InputError
-from pipeline.monitoring import autosave
-from pipeline.monitoring.monitor import Monitor
-from pipeline.monitoring.session import Settings
+from pipeline.jobs.monitoring import autosave
+from pipeline.jobs.monitoring.monitor import Monitor
+from pipeline.jobs.monitoring.session import Settings
 from pipeline.store.database import Store
 from pipeline.store.monitors import shards
 from pipeline.store.shards import inbox

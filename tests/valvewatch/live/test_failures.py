@@ -15,7 +15,7 @@ from connectors.outputs import archive
 from connectors.streams import backlog
 from pipeline.clock import SECOND
 from pipeline.errors import StoreError
-from pipeline.monitoring import autosave
+from pipeline.jobs.monitoring import autosave
 from pipeline.store import database, monitors
 from tests.monitored import in_order, stored_events
 from tests.servers import wait_until

@@ -13,7 +13,7 @@ import pytest
 
 import valvewatch
 from pipeline.errors import InputError
-from pipeline.monitoring import autosave
+from pipeline.jobs.monitoring import autosave
 from pipeline.store.database import Store
 from pipeline.store.summaries import load_summaries
 from tests.monitored import FAULTS, in_order, stored_events

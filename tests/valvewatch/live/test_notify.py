@@ -11,8 +11,8 @@ from click.testing import CliRunner
 
 import valvewatch
 from pipeline.clock import DAY, MINUTE, SECOND, as_time
-from pipeline.maintenance import notices
-from pipeline.maintenance.notices import Audience, Notices
+from pipeline.jobs.maintenance import notices
+from pipeline.jobs.maintenance.notices import Audience, Notices
 from pipeline.store import outbox
 from pipeline.store.alarms import KINDS, save_events
 from pipeline.store.database import Store

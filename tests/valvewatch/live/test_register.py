@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 import valvewatch
-from pipeline.monitoring import autosave
+from pipeline.jobs.monitoring import autosave
 from tests.monitored import in_order, stored_events
 from tests.servers import wait_until
 

@@ -120,7 +120,7 @@ def test_kernels_run_from_a_read_only_install_and_home(tmp_path):
     for path in (*tmp_path.rglob("*"), tmp_path):
         path.chmod(path.stat().st_mode & 0o555)
     plain_user = [] if os.getuid() else ["setpriv", "--bounding-set=-dac_override"]
-    script = "from pipeline.models.trend import *; print(with_play([1.0, 5.0], 2.0))"
+    script = "from pipeline.method.models.trend import *; print(with_play([1.0, 5.0], 2.0))"
     settings = {"HOME": str(tmp_path), "PATH": os.environ["PATH"]}
     words = [*plain_user, sys.executable, "-c", script]
     assert subprocess.check_output(words, cwd=tmp_path, env=settings, text=True) == "[1. 4.]\n"

@@ -8,9 +8,9 @@ import pytest
 from playwright.sync_api import expect
 
 import valvewatch
-from pipeline.alarms.events import Event
 from pipeline.clock import as_time
-from pipeline.report.live.fleet import LiveFleet, Selection
+from pipeline.engine.alarms.events import Event
+from pipeline.pages.live.fleet import LiveFleet, Selection
 from pipeline.store.alarms import save_events
 from pipeline.store.database import Store
 from tests.pages import (

@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 import valvewatch
-from pipeline.alarms.events import Event
+from pipeline.engine.alarms.events import Event
 from pipeline.store.alarms import save_events
 from pipeline.store.database import Store
 from tests.pages import ABSENT, BARE, CLOGGED, ODD, SOUND, STUCK, act, drawn, open_valve, row_of

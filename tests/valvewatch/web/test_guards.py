@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 import valvewatch
-from pipeline.alarms.events import Event
+from pipeline.engine.alarms.events import Event
 from pipeline.store.alarms import save_events
 from pipeline.store.database import Store
 from tests.pages import CLOGGED

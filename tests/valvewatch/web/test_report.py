@@ -8,10 +8,10 @@ from click.testing import CliRunner
 from playwright.sync_api import expect
 
 import valvewatch
-from pipeline.alarms.events import Event
-from pipeline.report.episodes import Episode, episodes_by_valve
-from pipeline.report.page import page as html
-from pipeline.report.ranking import Entry, ranked
+from pipeline.engine.alarms.events import Event
+from pipeline.pages.episodes import Episode, episodes_by_valve
+from pipeline.pages.page import page as html
+from pipeline.pages.ranking import Entry, ranked
 from pipeline.store.register import Details
 from tests.pages import (
     ABSENT,

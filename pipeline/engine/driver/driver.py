@@ -1,0 +1,118 @@
+"""Runs readings through a fresh engine, sorting them only if they need it."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.compiled import Array, kernel
+from pipeline.engine.driver.in_step import FOREVER, InStep
+from pipeline.engine.driver.lanes import LEAD, Lanes
+from pipeline.engine.driver.sorting import by_time
+from pipeline.engine.engine import Engine, Step
+from pipeline.engine.model import ValveModel
+from pipeline.method.signals.routing import Readings
+
+PIECE = 1 << 16  # readings for each lane, which stay in the processor's cache while they are sorted
+PIECE_ROWS = 50  # of each valve of a large fleet, so that its model is fetched once for them all
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+log = logging.getLogger(__name__)
+
+
+class Driver:
+    """A fresh engine, and an account of the readings that it could not use."""
+
+    def __init__(self, models: Sequence[ValveModel], cohort: Array | None = None) -> None:
+        self.engine = Engine(models, cohort)
+
+    def steps(self, readings: Readings) -> Iterator[Step]:
+        """Judge readings that are in order of time. Any that are not are dropped and counted."""
+        return self.engine.process(readings)
+
+    @property
+    def started(self) -> bool:
+        """Whether any valve has had a reading."""
+        return bool(self.engine.grid.valve_state["started"].any())
+
+    @property
+    def repeated(self) -> int:
+        return int(self.engine.grid.valve_state["repeated"].sum())
+
+    @property
+    def late(self) -> int:
+        return int(self.engine.grid.valve_state["late"].sum())
+
+
+class _UnsortedError(Exception):
+    pass
+
+
+def replay(
+    models: Sequence[ValveModel],
+    tables: Iterable[pa.Table],
+    observe: Callable[[Driver, Iterator[Step]], Result],
+    cohort: Array | None = None,
+) -> Result:
+    """Return what `observe` makes of the steps.
+
+    If the readings turn out to be unsorted, `tables` is read again and `observe` starts over.
+    """
+    try:
+        driver = Driver(models, cohort)
+        return _run(driver, map(driver.engine.router.route, tables), observe)
+    except _UnsortedError:
+        log.info("The readings are not in order of time; sorting them.")
+        driver = Driver(models, cohort)
+        return _run(driver, by_time(map(driver.engine.router.route, tables)), observe)
+
+
+def _run(
+    driver: Driver, batches: Iterator[Readings], observe: Callable[[Driver, Iterator[Step]], Result]
+) -> Result:
+    with Lanes(driver.engine) as lanes, _ahead(batches) as read:
+        return observe(driver, lanes.steps(_in_step(driver.engine, read, lanes.count)))
+
+
+def _in_step(engine: Engine, batches: Iterator[Readings], lanes: int) -> Iterator[Readings]:
+    valve_of = engine.grid.tags["valve"].copy()
+    step, newest = InStep(engine.cohort, valve_of), np.full(len(engine.models), -FOREVER)
+    size = max(PIECE * lanes, min(PIECE_ROWS * len(valve_of), 8 * PIECE))
+    for batch in batches:
+        done = 0
+        while done < len(batch.time):
+            # What waits is looked at again with each piece, so that must not outweigh the piece.
+            readings = batch.take(slice(done, done := done + size + len(step.waiting.time)))
+            if not _are_in_time(readings, valve_of, step.given[engine.cohort], newest):
+                raise _UnsortedError
+            yield step.push(readings, newest, newest - 1)  # more of the newest time may come
+    yield step.overtake()
+
+
+@kernel
+def _are_in_time(readings: Readings, valve_of: Array, given: Array, newest: Array) -> bool:
+    for index in range(len(readings.time)):
+        valve, time = valve_of[readings.channel[index]], readings.time[index]
+        if time <= given[valve]:
+            return False
+        newest[valve] = max(newest[valve], time)
+    return True
+
+
+@contextmanager
+def _ahead(items: Iterator[Item]) -> Iterator[Iterator[Item]]:
+    """Make the next items on another thread while the present one is used."""
+
+    def taken() -> Iterator[Item]:
+        coming = deque(pool.submit(next, items, None) for _ in range(LEAD))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(pool.submit(next, items, None))
+            yield item
+
+    with ThreadPoolExecutor(1) as pool:
+        yield taken()

@@ -1,0 +1,1 @@
+"""What users ask of the method: inspect, survey, fit, retrain, evaluate, monitor, maintain."""

@@ -1,0 +1,155 @@
+"""Which valves to pull by a date, from their alarms and the projected dates of their limits."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from typing import Any
+
+import sqlalchemy as sql
+
+from pipeline.clock import as_datetime
+from pipeline.engine.alarms.events import Event
+from pipeline.jobs.maintenance.trace import Trace, trace_of
+from pipeline.method.finding import Finding
+from pipeline.store import lifecycle, models
+from pipeline.store.alarms import OPEN, alarms
+from pipeline.store.lifecycle import Alarm
+from pipeline.store.register import Details, in_area, load_details
+from pipeline.store.summaries import last_reading
+from pipeline.store.surveys import load_findings
+from pipeline.store.verdicts import CAUSES, latest_repairs
+
+ADVICE = PULL, CONSIDER, IN_PLACE, CAN_WAIT = ("pull", "consider", "check in place", "can wait")
+# Faults of an instrument or of the plant: taking the valve out would find nothing.
+NOT_THE_VALVE = ("position-sensor", "flow-sensor", "pressure-sensor", "supply")
+# The survey's findings that work on the valve can cure. It cannot say how things have gone since.
+SURVEYED = {"stuck": CONSIDER, "stiction": CONSIDER, "leak": CONSIDER, "changed": IN_PLACE}
+
+
+@dataclass(frozen=True)
+class Job:
+    area: str
+    valve: str
+    description: str
+    criticality: str
+    advice: str  # one of ADVICE
+    reason: str
+    finding: str
+    causes: tuple[str, ...] = ()
+    confidence: str = ""
+    size: str = ""
+    since: datetime | None = None
+    limit_at: datetime | None = None
+    limit_earliest: datetime | None = None
+    limit_latest: datetime | None = None
+    check: str = ""
+    alarm: str | None = None
+    state: str = ""
+    notes: tuple[str, ...] = ()
+    as_of: datetime | None = None  # the valve's newest scored reading
+
+
+@dataclass(frozen=True)
+class PullList:
+    jobs: list[Job]  # by area, the most pressing first
+    by: date
+    area: str | None
+    made: datetime
+    valves: int  # that were considered
+    unjudged: list[str]  # of those, the ones that no monitor has scored
+    traces: dict[str, Trace]
+
+
+def plan(connection: sql.Connection, now: int, by: date, area: str | None) -> PullList:
+    details, valves = load_details(connection), models.list_valves(connection)
+    if area is not None:
+        chosen = in_area(details, area)
+        valves = {name: valve for name, valve in valves.items() if name in chosen}
+    # A shelved alarm counts: many are shelved to wait for this very turnaround.
+    failures = lifecycle.load_alarms(connection, now, OPEN, alarms.c.kind == "failure")
+    failed = (one.alarm for one in latest_repairs(connection).values() if one.check == "failed")
+    newest = {one.valve: one for one in (*lifecycle.load_by_id(connection, now, failed), *failures)}
+    findings = load_findings(connection)
+    jobs, traces, unjudged = [], {}, []
+    for name, valve in valves.items():
+        about, seen = details.get(name, Details()), last_reading(connection, name)
+        known = {"valve": name, **vars(about), "as_of": as_datetime(seen) if seen else None}
+        told = [_of_alarm(newest[name], by, seen)] if name in newest else []
+        told += _of_history(valve, findings.get(name, []))
+        found = [Job(**known | job) for job in told]
+        if not seen:
+            unjudged.append(name)
+        if found:
+            job = min(found, key=lambda job: ADVICE.index(job.advice))
+            others = (f"Also found: {other.finding}" for other in found if other is not job)
+            jobs.append(replace(job, notes=(*job.notes, *others)))
+        if name in newest and (trace := trace_of(connection, valve, newest[name], seen)):
+            traces[name] = trace
+
+    def place(job: Job) -> tuple[object, ...]:
+        rank, due = Details(criticality=job.criticality).rank, job.limit_at or as_datetime(0)
+        works = not job.alarm or newest[job.valve].latest.category != "failure"
+        pressing = ADVICE.index(job.advice), works, rank, due
+        return not job.area, job.area.casefold(), *pressing, job.valve
+
+    made = as_datetime(now).replace(microsecond=0)
+    return PullList(sorted(jobs, key=place), by, area, made, len(valves), unjudged, traces)
+
+
+def advise(event: Event, by: date, seen: datetime) -> tuple[str, str]:
+    """Say what to do about a standing failure, and why. It was last `seen` then."""
+    if not event.causes:
+        return IN_PLACE, "The readings do not show the cause"
+    if event.causes[0] in NOT_THE_VALVE:
+        return IN_PLACE, "The likeliest cause is outside the valve"
+    if event.category != "maintenance-required":
+        return PULL, event.outlook or "Already past its limit"
+    if not (event.limit_at and event.limit_earliest):
+        return CONSIDER, "Within its limit, with no trend to give a date"
+    if (event.limit_latest or event.limit_at) < seen:  # so the trend has not held
+        return CONSIDER, f"Still within its limit, which was expected {event.limit_at:%Y-%m-%d}"
+    if event.limit_at.date() <= by:
+        return PULL, f"Expected to reach its limit about {event.limit_at:%Y-%m-%d}"
+    if event.limit_earliest.date() <= by:
+        return CONSIDER, f"May reach its limit as early as {event.limit_earliest:%Y-%m-%d}"
+    return CAN_WAIT, f"Not expected to reach its limit before {event.limit_earliest:%Y-%m-%d}"
+
+
+def _of_alarm(alarm: Alarm, by: date, seen: int) -> dict[str, Any]:
+    event = alarm.latest
+    advice, reason = advise(event, by, as_datetime(seen))
+    if alarm.verdict and alarm.state == "closed":
+        reason = f"Its repair failed. {alarm.verdict.outcome}"
+    elif alarm.cleared:
+        advice, reason = IN_PLACE, f"Its alarm cleared on {alarm.cleared:%Y-%m-%d}, unexplained"
+    told = ("causes", "confidence", "size", "since", "check")
+    dates = ("limit_at", "limit_earliest", "limit_latest")
+    notes = (f"{a.time:%Y-%m-%d}, {a.by}: {a.note}" for a in alarm.actions if a.note)
+    return {name: getattr(event, name) for name in (*told, *dates)} | {
+        "advice": advice,
+        "reason": reason,
+        "finding": event.message,
+        "alarm": alarm.alarm,
+        "state": alarm.state,
+        "notes": tuple(notes),
+    }
+
+
+def _of_history(valve: models.Valve, findings: list[Finding]) -> Iterator[dict[str, Any]]:
+    """A fault that was already in the history is part of the model, and raises no alarm."""
+    for one in findings:
+        if advice := SURVEYED.get(one.name):
+            yield {
+                "advice": advice,
+                "reason": f"The survey of its history found: {one.name}",
+                "size": one.size_in_words,
+                "finding": one.evidence,
+                "causes": (one.name,) if one.name in CAUSES else (),
+                "check": one.next_step,
+            }
+    if valve.finding:
+        yield {
+            "advice": IN_PLACE,
+            "reason": "Retraining found it changed",
+            "finding": valve.finding,
+        }

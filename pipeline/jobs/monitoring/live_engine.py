@@ -1,0 +1,230 @@
+"""The engine with what a live feed needs around it. Like the engine, it does no I/O."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.clock import MINUTE, as_datetime, as_time
+from pipeline.compiled import Array, fields
+from pipeline.engine.alarms import events
+from pipeline.engine.alarms.annunciator import DATA, FAILURE, KINDS, PROCESS
+from pipeline.engine.alarms.events import Event
+from pipeline.engine.checkpoint import Checkpoint, Checkpoints
+from pipeline.engine.duty import Duty, Gauge
+from pipeline.engine.engine import Engine
+from pipeline.engine.model import ValveModel
+from pipeline.engine.scores import Scores
+from pipeline.engine.summaries import Summaries
+from pipeline.jobs.monitoring.cohort_order import CohortOrder
+from pipeline.method.signals.grid import SPARSEST
+from pipeline.method.signals.routing import NO_READINGS, Readings
+from pipeline.status import ALARM, BAD_DATA
+
+PART = 50_000  # readings scored at a time, which bounds the memory that a burst takes
+RECOVERY_PERIODS = 30  # within which, and five minutes, readings should be good after an outage
+LONG_ABSENCE = 4 * MINUTE  # of the monitor, after which the engine would report every valve's gap
+LATEST = fields(
+    status=np.int8,
+    time=int,  # of the newest sample
+    heard=int,  # when a new reading last came, by the wall clock
+    excused=int,  # a gap that began by this time has had its alarm, from the wall clock
+    withheld=bool,  # the engine's standing data alarm is about such a gap
+)
+
+
+@dataclass
+class Scored:
+    readings: Readings
+    events: list[Event] = field(default_factory=list)
+    summaries: list[pa.Table] = field(default_factory=list)  # of the hours that have closed
+    counts: list[tuple[str, Array]] = field(default_factory=list)  # of the same, by valve
+    scores: list[pa.Table] = field(default_factory=list)
+    dropped: Counter[str] = field(default_factory=Counter)  # readings, by reason
+
+
+class LiveEngine:
+    """Its valves are given by number, in the order of their models."""
+
+    def __init__(
+        self,
+        models: Sequence[ValveModel],
+        baselines: Sequence[int],
+        allowance: int | None = None,
+        scores: bool = False,
+    ) -> None:
+        self._engine = Engine(models)
+        self._names = [model.valve for model in models]
+        self._numbers = {name: number for number, name in enumerate(self._names)}
+        layouts = [model.layout for model in models]
+        self._reorder = CohortOrder(layouts, self._engine.cohort, allowance)
+        self._summaries = Summaries(self._engine)
+        self._duty = Duty([Gauge.of(model.layout) for model in models])
+        self._latest = np.zeros(len(models), LATEST)
+        self._checkpoints = Checkpoints(
+            self._engine, self._reorder, self._summaries, self._latest, baselines
+        )
+        self._scores = Scores(self._engine) if scores else None
+        self._taken = np.zeros(len(models), np.int64)  # readings, when `newly_heard` last looked
+
+    def route(self, tables: Iterable[pa.Table]) -> tuple[Readings, Counter[str]]:
+        """Give the readings of its valves, and count the other rows by valve or tag."""
+        router = self._engine.router
+        # Routing costs by the table and the valve, so alike tables go as one.
+        alike = itertools.groupby(tables, lambda table: table.schema)
+        readings = Readings.join(router.route(pa.concat_tables(some)) for _, some in alike)
+        unknown = router.unknown.copy()
+        router.unknown.clear()
+        return readings, unknown
+
+    def valves_of(self, readings: Readings) -> Array:
+        valves: Array = self._reorder.valve_of[readings.channel]
+        return valves
+
+    def readings_of(self, valve: int, readings: Readings) -> Readings:
+        """Give one valve's part, with its tags numbered from 0."""
+        own = readings.take(self.valves_of(readings) == valve)
+        return own._replace(channel=own.channel - self._engine.grid.first_tag[valve])
+
+    def push(self, readings: Readings, now: int) -> Scored:
+        """Take readings in any order, and score those that need wait no longer."""
+        return self._score(self._reorder.push(readings, now))
+
+    def expect_changes_only(self) -> None:
+        """Hold quiet tags at once: values that a source restates would hide the signs of it."""
+        self._engine.grid.valve_state["sparse"] = SPARSEST
+
+    def flush_idle(self, quiet: Array) -> Scored:
+        """What has not come within the allowance, by the wall clock, is late too."""
+        idle = (self._reorder.queues["held"] > 0) & (quiet >= self._reorder.valves["allowance"])
+        return self._score(self._reorder.flush(np.flatnonzero(idle)) if idle.any() else NO_READINGS)
+
+    def wait(self, elapsed: int) -> Scored:
+        """Let time pass, and score what has waited too long for other valves."""
+        return self._score(self._reorder.wait(elapsed))
+
+    def finish(self) -> Scored:
+        return self._score(self._reorder.flush(np.arange(len(self._names)), ended=True))
+
+    def newly_heard(self, now: int) -> Array:
+        """Say which valves have had a new reading since the last call."""
+        heard: Array = self._reorder.queues["taken"] != self._taken
+        self._taken[:] = self._reorder.queues["taken"]
+        self._latest["heard"][heard] = now
+        return heard
+
+    def ever_heard(self) -> Array:
+        """Say which valves have had a new reading in this run."""
+        heard: Array = self._reorder.queues["taken"] > 0
+        return heard
+
+    def clocks(self) -> Array:
+        """Give the time of each valve's newest reading that was scored, or 0."""
+        return self._reorder.valve_state["released"]
+
+    def sample_times(self) -> Array:
+        return self._latest["time"]
+
+    def open_hours(self) -> pa.Table:
+        return self._summaries.unfinished()
+
+    def open_counts(self) -> list[tuple[str, Array]]:
+        return self._named(self._duty.take())
+
+    def _named(self, counts: Array) -> list[tuple[str, Array]]:
+        return [(self._names[one["valve"]], one) for one in counts]
+
+    def save(self, valves: Array) -> Checkpoint:
+        return self._checkpoints.save(valves)
+
+    def restore(self, saved: Checkpoint, valves: Array) -> None:
+        self._checkpoints.restore(saved, valves)
+
+    def succeed(self, earlier: "LiveEngine", new: Array, old: Array) -> None:
+        """Go on from another, in which the valves `new` had the numbers `old`."""
+        self.restore(earlier.save(old) | {"valves": np.array(self._names)[new]}, new)
+        self._duty.succeed(earlier._duty, new, old)
+        self._reorder.queues["taken"][new] = earlier._reorder.queues["taken"][old]
+        self._taken[new] = earlier._taken[old]
+
+    def absence(self, valves: Array, now: int) -> Array:
+        """Say how long restored valves have gone unheard, where that is an outage like any other.
+
+        It is none if it was short, or if their feed did not run in real time.
+        """
+        heard = self._latest["heard"][valves]
+        lag = abs(heard - self._reorder.valve_state["newest"][valves])
+        live = (heard > 0) & (lag < 10 * MINUTE + self._reorder.valves["leap"][valves])
+        return np.where(live & (now - heard > LONG_ABSENCE), now - heard, 0)
+
+    def excuse(self, valves: Array) -> None:
+        """Note that the present silence of these valves has its alarm, and needs no second."""
+        self._latest["excused"][valves] = self._reorder.valve_state["newest"][valves]
+
+    def unrecovered(self) -> list[Event]:
+        """Raise the withheld alarms of valves whose readings came back, but not good."""
+        valves = np.flatnonzero(self._latest["withheld"])
+        alarms = self._engine.annunciator.state[valves, DATA]
+        patience = 5 * MINUTE + RECOVERY_PERIODS * self._reorder.valves["period"][valves]
+        due = self._latest["time"][valves] > alarms["raised"] + patience
+        self._latest["withheld"][valves[due]] = False
+        return [
+            Event(
+                as_datetime(self._latest["time"][valve]),
+                self._names[valve],
+                events.alarm_id(self._names[valve], "data", alarm["raised"]),
+                int(alarm["seq"]),
+                "raised",
+                "data",
+                as_datetime(alarm["since"]),
+                message="Readings are not yet good again after an outage",
+                check=events.DATA_CHECK,
+                category=events.DATA_CATEGORY,
+            )
+            for valve, alarm in zip(valves[due], alarms[due], strict=True)
+        ]
+
+    def stands(self, valve: int, kind: str) -> bool:
+        return bool(self._engine.annunciator.state["standing"][valve, KINDS.index(kind)])
+
+    def lapses(self, shared_alarm: str) -> bool:
+        return self._engine.sharing.lapses(shared_alarm)
+
+    def statuses(self, silent: Array) -> Array:
+        # A status that an earlier run saved says nothing about the present.
+        unknown = silent | (self._latest["time"] == 0) | ~self.ever_heard()
+        # A sample that was in alarm says nothing once a new baseline has ended that alarm.
+        unknown |= self._latest["status"] == ALARM
+        alarms = self._engine.annunciator.state
+        alarmed = alarms["standing"][:, FAILURE] | (alarms["noticed"][:, PROCESS] != 0)
+        return np.where(alarmed, ALARM, np.where(unknown, BAD_DATA, self._latest["status"]))
+
+    def _score(self, ordered: Readings) -> Scored:
+        scored = Scored(ordered, dropped=Counter(self._reorder.take_dropped()))
+        if not len(ordered.time):
+            return scored
+        scored.counts = self._named(self._duty.add(ordered))
+        parts = (ordered.take(slice(n, n + PART)) for n in range(0, len(ordered.time), PART))
+        for step in (step for part in parts for step in self._engine.process(part)):
+            self._latest["status"][step.samples.valve] = step.status
+            self._latest["time"][step.samples.valve] = step.samples.time
+            scored.events += (event for event in step.events if not self._withholds(event))
+            if len(closed := self._summaries.add(step)):
+                scored.summaries.append(closed)
+            if self._scores:
+                scored.scores.append(self._scores.table(step))
+        scored.events.sort(key=lambda event: event.time)
+        return scored
+
+    def _withholds(self, event: Event) -> bool:
+        if event.kind != "data":
+            return False
+        latest = self._latest[self._numbers[event.valve or ""]]
+        if event.event == "raised":
+            latest["withheld"] = event.signal is None and as_time(event.since) <= latest["excused"]
+        withheld = bool(latest["withheld"])
+        latest["withheld"] &= event.event != "cleared"
+        return withheld

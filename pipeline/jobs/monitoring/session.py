@@ -1,0 +1,288 @@
+"""All that a monitor knows in memory: its valves' state, and what it has not yet saved."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline import status
+from pipeline.clock import as_datetime
+from pipeline.compiled import Array
+from pipeline.engine.alarms.events import Event
+from pipeline.engine.checkpoint import Checkpoint
+from pipeline.jobs.monitoring.in_use import InUse
+from pipeline.jobs.monitoring.live_engine import LiveEngine, Scored
+from pipeline.jobs.monitoring.silence import LEAST_SILENCE, LONE_SILENCE, Silence
+from pipeline.jobs.monitoring.snapshot import ShardState, Snapshot, Unsaved
+from pipeline.jobs.monitoring.spool import Spool
+from pipeline.method.signals.routing import Readings
+from pipeline.store.alarms import ending
+from pipeline.store.kept_readings import Kept
+from pipeline.store.renames import NO_RENAMES, Renames
+
+NOBODY = -1  # in place of the number of a valve's shard
+CHECKPOINT_VALVES = 200  # in one row of the store; a database makes copies of each row
+FOREIGN = "valve belongs to another partition"
+UNWATCHED = "valve is not watched by this monitor"
+Standing = tuple[Event, list[str] | None]  # an alarm's last event and, for an outage, its valves
+
+
+@dataclass(frozen=True)
+class Settings:
+    valves: Sequence[str] = ()  # names or patterns; none means all
+    allowance: int | None = None
+    silence: int | None = None
+    scores: bool = False
+
+
+@dataclass
+class Results:
+    """What a session has produced since they were last taken."""
+
+    events: list[Event] = field(default_factory=list)
+    scores: list[pa.Table] = field(default_factory=list)
+    rejects: Counter[str] = field(default_factory=Counter)  # readings that were not scored
+    unknown: Counter[str] = field(default_factory=Counter)  # rows, by valve or tag
+    readings: int = 0  # of watched valves
+    bad: int = 0  # readings of bad quality
+
+
+@dataclass(frozen=True)
+class Overview:
+    statuses: dict[str, int]  # how many valves have each
+    newest: int  # the time of the newest reading that was scored, or 0
+
+
+@dataclass(frozen=True)
+class Repaired:
+    time: int  # of its newest sample
+    failing: bool
+    has_leeway: bool
+
+
+class Session:
+    """Its valves are given by name. One is scored only once it has been put in a shard."""
+
+    def __init__(self, in_use: Mapping[str, InUse], settings: Settings) -> None:
+        models = [one.model for one in in_use.values()]
+        baselines = [one.choice.origin for one in in_use.values()]
+        self._engine = LiveEngine(models, baselines, settings.allowance, settings.scores)
+        self._names = list(in_use)
+        self._number_of = {name: number for number, name in enumerate(in_use)}
+        limits = [settings.silence or max(LEAST_SILENCE, one.layout.silence) for one in models]
+        lone = 0 if settings.silence else LONE_SILENCE
+        self._silence = Silence(self._names, np.array(limits), lone)
+        self._shards: list[str] = []
+        self._shard_of = np.full(len(models), NOBODY)
+        self._awaited = np.zeros(len(models), bool)  # in no shard yet, but to be missed if silent
+        self._renamed = {model.valve for model in models if model.layout.former_names}
+        self._ids: dict[tuple[str | None, str], str] = {}  # of their standing alarms, by kind
+        self._repaired = {
+            number: one
+            for number, one in enumerate(in_use.values())
+            if one.choice.leeway is not None
+        }
+        self._results = Results()
+        self.unsaved = Unsaved()
+
+    # Which valves it has
+
+    @property
+    def shards(self) -> Sequence[str]:
+        return self._shards
+
+    def assign(self, shard: str, valves: Iterable[str]) -> None:
+        if shard not in self._shards:
+            self._shards.append(shard)
+        self._shard_of[self._numbers(valves)] = self._shards.index(shard)
+
+    def release(self, valves: Iterable[str]) -> None:
+        self._shard_of[self._numbers(valves)] = NOBODY
+
+    def await_only(self, valves: Iterable[str]) -> None:
+        """Miss these valves if they are silent, though no shard has them yet."""
+        self._awaited[:] = False
+        self._awaited[self._numbers(valves)] = True
+
+    def unassigned(self, readings: Readings) -> list[str]:
+        """Name the valves of these readings that are in no shard."""
+        valves = self._engine.valves_of(readings)
+        return [self._names[valve] for valve in np.unique(valves[self._shard_of[valves] == NOBODY])]
+
+    # Scoring
+
+    def route(self, tables: Iterable[pa.Table]) -> Readings:
+        readings, unknown = self._engine.route(tables)
+        self._results.unknown += unknown
+        return readings
+
+    def feed(self, readings: Readings, now: int, partition: str | None = None) -> None:
+        """Score readings. Those from a `partition` count only for its own valves."""
+        shard = self._shard_of[self._engine.valves_of(readings)]
+        own = shard == self._shards.index(partition) if partition else shard != NOBODY
+        if not own.all():
+            self._results.rejects[FOREIGN if partition else UNWATCHED] += int((~own).sum())
+            readings = readings.take(own)
+        self._results.readings += len(readings.time)
+        self._results.bad += int(np.isnan(readings.value).sum())
+        self._keep(self._engine.push(readings, now))
+        self.unsaved.changed = True
+
+    def expect_changes_only(self) -> None:
+        self._engine.expect_changes_only()
+
+    def listened(self, elapsed: int, now: int, vouched: bool = False) -> None:
+        """Do what the passing of time calls for. `vouched`: no readings means no change."""
+        engine, silence, watched = self._engine, self._silence, self._watched()
+        heard = engine.newly_heard(now) | (vouched & engine.ever_heard() & ~silence.silent)
+        if events := silence.advance(heard | ~watched, watched, elapsed, now):
+            engine.excuse(silence.reported())
+            self.unsaved.outages |= silence.members()
+        self._announce(events + engine.unrecovered())
+        self._keep(engine.flush_idle(silence.quiet))
+        self._keep(engine.wait(elapsed))
+
+    def finish(self) -> None:
+        """Score what is held, as the feed has ended."""
+        self._keep(self._engine.finish())
+
+    # Going on from an earlier run, or from other models
+
+    def resume(self, saved: Checkpoint, valves: Iterable[str], now: int) -> None:
+        """Take up those of these valves that the checkpoint of an earlier run has."""
+        numbers = self._numbers(set(valves).intersection(saved["valves"].tolist()))
+        self._engine.restore(saved, numbers)
+        self._silence.backdate(numbers, self._engine.absence(numbers, now))
+
+    def succeed(self, earlier: "Session", became: Renames = NO_RENAMES) -> None:
+        """Go on from a session that had other models, and perhaps other names."""
+        present = (became.get(name, name) or "" for name in earlier._names)
+        numbers = np.array([self._number_of.get(name, NOBODY) for name in present])
+        old = np.flatnonzero(numbers != NOBODY)
+        new = numbers[old]
+        self._engine.succeed(earlier._engine, new, old)
+        self._silence.succeed(earlier._silence, new, old, became)
+        self._shards, self.unsaved = earlier._shards, earlier.unsaved
+        self._shard_of[new], self._awaited[new] = earlier._shard_of[old], earlier._awaited[old]
+        self.report_for(earlier)
+
+    def report_for(self, earlier: "Session") -> None:
+        """Give out the results that nobody has taken from an earlier session."""
+        self._results = earlier._results
+
+    def resume_outages(self, standing: Iterable[Standing], valves: Iterable[str]) -> None:
+        """Take up the stored alarms about the silence of these valves."""
+        concerned = set(valves)
+        for event, silent in standing:
+            if silent and not concerned.isdisjoint(silent):
+                members = self._numbers(silent)
+                self._silence.resume(event, members[self._watched()[members]])
+
+    def clear_ended(
+        self,
+        standing: Iterable[Standing],
+        valves: Iterable[str],
+        why: Callable[[Event], str],
+        now: int,
+    ) -> None:
+        """Clear the stored alarms that the state of these valves no longer has."""
+        concerned: dict[str | None, int] = {name: self._number_of[name] for name in valves}
+        for event, silent in standing:
+            if not concerned.keys().isdisjoint(event.valves):
+                self._clear_shared(event, why(event))
+            valve = concerned.get(event.valve)
+            if silent is not None or valve is None:
+                continue
+            if not self._engine.stands(valve, event.kind):
+                time = as_datetime(self._engine.clocks()[valve] or now)
+                self._announce([ending(event, time, why(event))])
+            elif event.valve in self._renamed:
+                self._ids[event.valve, event.kind] = event.alarm
+
+    # What it gives out
+
+    def assigned(self) -> list[str]:
+        return [self._names[valve] for valve in np.flatnonzero(self._shard_of != NOBODY)]
+
+    def repaired(self) -> dict[str, Repaired]:
+        """Give those of its valves whose repairs are being followed."""
+        times, stands = self._engine.sample_times(), self._engine.stands
+        return {
+            self._names[valve]: Repaired(
+                int(times[valve]), stands(valve, "failure"), bool(one.choice.leeway)
+            )
+            for valve, one in self._repaired.items()
+            if self._shard_of[valve] != NOBODY
+        }
+
+    def take_results(self) -> Results:
+        results, self._results = self._results, Results()
+        return results
+
+    def overview(self) -> Overview:
+        statuses = self._engine.statuses(self._silence.silent)[self._shard_of != NOBODY]
+        counts = np.bincount(statuses, minlength=len(status.NAMES)).tolist()
+        newest = int(self._engine.clocks().max())
+        return Overview(dict(zip(status.NAMES, counts, strict=True)), newest)
+
+    def take_snapshot(self, open_hours: bool = False) -> Snapshot:
+        """Copy the state, and hand over what is unsaved; with `open_hours`, those summaries too."""
+        unsaved, self.unsaved = self.unsaved, Unsaved()
+        if open_hours:
+            unsaved.summaries.append(self._engine.open_hours())
+            unsaved.counts += self._engine.open_counts()
+        codes = self._engine.statuses(self._silence.silent).tolist()
+        times = self._engine.sample_times().tolist()
+        states = {}
+        for number, shard in enumerate(self._shards):
+            valves = np.flatnonzero(self._shard_of == number)
+            statuses = [
+                (self._names[valve], status.NAMES[codes[valve]], times[valve] or None)
+                for valve in valves.tolist()
+            ]
+            starts = range(0, len(valves), CHECKPOINT_VALVES)
+            parts = Spool(self._engine.save(valves[n : n + CHECKPOINT_VALVES]) for n in starts)
+            states[shard] = ShardState(statuses, parts)
+        return Snapshot(states, unsaved, as_datetime(max(times)))
+
+    def _numbers(self, names: Iterable[str]) -> Array:
+        known = self._number_of
+        return np.array(sorted(known[name] for name in names if name in known), np.int64)
+
+    def _watched(self) -> Array:
+        watched: Array = (self._shard_of != NOBODY) | self._awaited
+        return watched
+
+    def _clear_shared(self, last: Event, why: str) -> None:
+        members = self._numbers(last.valves)
+        if (self._shard_of[members] != NOBODY).all() and self._engine.lapses(last.alarm):
+            time = as_datetime(self._engine.clocks()[members].max())
+            self._announce([ending(last, time, why)])
+
+    def _keep(self, scored: Scored) -> None:
+        self._results.scores += scored.scores
+        self._results.rejects += scored.dropped
+        self.unsaved.summaries += scored.summaries
+        self.unsaved.counts += scored.counts
+        self.unsaved.changed |= bool(len(scored.readings.time))
+        for valve, one in self._repaired.items():
+            if len((own := self._engine.readings_of(valve, scored.readings)).time):
+                labels = [tag.label for tag in one.model.layout.tags]
+                self.unsaved.kept.append(Kept(self._names[valve], labels, own))
+        self._announce(list(map(self._with_its_id, scored.events)))
+
+    def _with_its_id(self, event: Event) -> Event:
+        """The engine names an alarm after its valve, but a rename must not change the id."""
+        key = event.valve, event.kind
+        if event.event == "raised" or key not in self._ids:
+            return event
+        return replace(
+            event, alarm=self._ids.pop(key) if event.event == "cleared" else self._ids[key]
+        )
+
+    def _announce(self, events: list[Event]) -> None:
+        self._results.events += events
+        self.unsaved.events += events
+        self.unsaved.changed |= bool(events)

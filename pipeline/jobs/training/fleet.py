@@ -1,0 +1,112 @@
+"""Does a job for every valve of a history, in parallel and with only a few in memory at once."""
+
+import functools
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import groupby
+from multiprocessing.connection import Connection
+from typing import TypeVar
+
+import joblib
+import numpy as np
+import pyarrow as pa
+from threadpoolctl import threadpool_limits
+
+from pipeline.errors import InputError
+from pipeline.jobs.training import warm_up
+from pipeline.jobs.training.company import Fitted
+from pipeline.jobs.training.valve import fit_valve
+from pipeline.method.signals.routing import Readings, Router
+from pipeline.method.signals.spill import by_valve
+from pipeline.roles import ROLES, TagUse
+
+Result = TypeVar("Result")
+Job = Callable[[Sequence[TagUse], Readings], Result]
+FEW_VALVES = 3  # starting other processes would take longer than fitting these
+
+
+@dataclass(frozen=True)
+class Unfitted:
+    valve: str
+    reason: str
+
+
+def histories(
+    tables: Iterable[pa.Table], uses: Sequence[TagUse]
+) -> Iterator[tuple[list[TagUse], Readings]]:
+    """Yield each valve's tags and its readings, in order of time and numbered by those tags."""
+    uses = sorted(uses, key=lambda use: (use.valve, ROLES.index(use.role), use.tag))
+    valves = [list(group) for _, group in groupby(uses, lambda use: use.valve)]
+    valve_of = np.repeat(np.arange(len(valves)), [len(own) for own in valves])
+    first = 0
+    for own, readings in zip(
+        valves, by_valve(map(Router(uses).route, tables), valve_of), strict=True
+    ):
+        yield own, readings._replace(channel=readings.channel - first)
+        first += len(own)
+
+
+def for_each_valve(
+    tables: Iterable[pa.Table],
+    uses: Sequence[TagUse],
+    job_for: Callable[[str], Job[Result]],
+    few: int = FEW_VALVES,
+) -> Iterator[Result]:
+    """Yield the results in order of name. A job must be picklable, and touch no store.
+
+    Other processes share the work if there are more than `few` valves.
+    """
+    jobs = (
+        joblib.delayed(_run)(job_for(own[0].valve), own, readings)
+        for own, readings in histories(tables, uses)
+    )
+    workers = -1 if len({use.valve for use in uses}) > few else 1
+    if workers != 1:
+        # On a first run they compile a kernel each, rather than every one of them all.
+        list(_parallel(workers)(joblib.delayed(step)() for step in warm_up.STEPS))
+    yield from _parallel(workers)(jobs)
+
+
+def try_to_fit(
+    uses: Sequence[TagUse],
+    readings: Readings,
+    excluded: Sequence[tuple[int, int]],
+    family: str | None,
+) -> Fitted | Unfitted:
+    try:
+        return fit_valve(uses, readings, excluded, family)
+    except InputError as error:
+        return Unfitted(uses[0].valve, str(error))
+    except (ArithmeticError, ValueError) as error:  # one valve's numbers must not end a fleet's fit
+        return Unfitted(uses[0].valve, f"its readings defeat the fit ({error}); check their values")
+
+
+def _parallel(workers: int) -> joblib.Parallel:
+    tethered = {"initializer": _end_with_parent, "initargs": (_lifeline()[0],)}
+    return joblib.Parallel(
+        workers, return_as="generator", batch_size=1, max_nbytes=None, **tethered
+    )
+
+
+@functools.cache
+def _lifeline() -> tuple[Connection, Connection]:
+    """A pipe that nobody writes to. The system closes it when this process ends, even if killed."""
+    return multiprocessing.Pipe(duplex=False)
+
+
+def _end_with_parent(lifeline: Connection) -> None:
+    def wait() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv_bytes()
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def _run(job: Job[Result], uses: Sequence[TagUse], readings: Readings) -> Result:
+    with threadpool_limits(1):  # the matrices are small, and threads only get in the way
+        return job(uses, readings)

@@ -1,0 +1,1 @@
+"""The method: signals, relations and their curves, blocks, tests, condition, causes."""

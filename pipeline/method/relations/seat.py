@@ -1,0 +1,79 @@
+"""A shut valve passes nothing, however long it has been shut. No header can break this."""
+
+import numpy as np
+
+from pipeline.clock import MINUTE
+from pipeline.compiled import Array
+from pipeline.method.models.design import Design
+from pipeline.method.models.relation import Gate, Relation, Trend
+from pipeline.method.relations.kind import FEWEST_ROWS, SEAT, Breach, Cause, Kind, Plan
+from pipeline.method.relations.policy import SLOW_MEAN, Policy, Residuals, offset_rules
+from pipeline.method.signals.in_use import MANUAL
+from pipeline.method.signals.layout import ABSENT, Layout
+
+SEATED = 0.01  # of travel
+DYING_AWAY = 2 * MINUTE  # for the stem to arrive, and the line and the meter's damping to drain
+SLIGHT_LEAK = 0.05  # of the typical flow; meters are poor near zero
+LIMIT = 0.15
+STAYED_OPEN = 0.5  # no seat passes so much
+
+
+class Seat(Kind):
+    name = "seat"
+    shows = SEAT
+    families = ()
+    against = "what it should pass when shut"
+
+    def plans(self, layout: Layout) -> list[Plan]:
+        slots = layout.slot("flow"), layout.slot("position", "command")
+        return [] if ABSENT in slots else [Plan(*slots)]
+
+    def design(self, layout: Layout, values: Array, plan: Plan, rows: Array) -> Design:
+        gate = Gate(plan.driver, (_beyond(layout, plan.driver, SEATED, -1),), DYING_AWAY)
+        return Design.of(
+            layout, values, Relation(self.name, plan.target, Trend(0.0), gate=gate), ()
+        )
+
+    def trend(self, design: Design, rows: Array) -> Trend:
+        """The history may show a meter's zero, or a minimum stop."""
+        shown = len(rows) >= FEWEST_ROWS
+        return Trend(float(np.median(design.target[rows])) if shown else 0.0)
+
+    def policy(self, layout: Layout, relation: Relation, seen: Residuals) -> Policy:
+        tag = layout.tags[relation.target]
+        # A flow that leaps from sample to sample may come from an opening between two of them.
+        rules = offset_rules(
+            tag, max(SLIGHT_LEAK * abs(tag.typical), tag.noise / 2, 4 * seen.width)
+        )
+        rules = {one: rule._replace(alone=True) for one, rule in rules.items() if one < SLOW_MEAN}
+        return Policy(rules, sign=1.0, works_through=MANUAL)
+
+    def message(self, layout: Layout, relation: Relation, breach: Breach) -> str:
+        amount = self.amount(layout.tags[relation.target], breach.residual)
+        return f"When shut, the valve still passes a flow of {amount}"
+
+    def evident_causes(self, layout: Layout) -> tuple[str, ...]:
+        return ("leak",)
+
+    def cause(self, layout: Layout, relation: Relation, breach: Breach) -> Cause:
+        share = abs(breach.residual / (layout.tags[relation.target].typical or 1.0))
+        size = f"passes {share:.0%} of its usual flow while shut"
+        commanded = relation.gate and layout.tags[relation.gate.slot].role == "command"
+        if commanded and share > STAYED_OPEN:
+            return Cause("stuck", size, rivals=("actuator", "leak"))
+        rivals = ("actuator", "flow-sensor") if commanded else ("flow-sensor",)
+        return Cause("leak", size, share / LIMIT, rivals)
+
+
+def off_the_seat(layout: Layout, slot: int) -> Gate:
+    """The openings at which flow has a curve. An on/off valve has one point of it."""
+    if layout.action.on_off:
+        return Gate(slot, (_beyond(layout, slot, 0.9, 1),), DYING_AWAY)
+    return Gate(slot, (_beyond(layout, slot, SEATED, 1),))
+
+
+def _beyond(layout: Layout, slot: int, share: float, side: int) -> tuple[float, float]:
+    """Return the span of a command or position that is more, or less, open than `share`."""
+    shut, full = layout.ends(slot)
+    edge = shut + share * (full - shut)
+    return (edge, 1e300) if side * (full - shut) > 0 else (-1e300, edge)

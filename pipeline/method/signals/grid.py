@@ -1,0 +1,284 @@
+"""Turns readings into samples: a value for each of a valve's tags, once a period.
+
+A sample is given out as soon as every tag's value is known, or known to be missing. An
+interpolated value needs the next reading, so a sample bears both its own time and that of the
+reading that decided it.
+
+The grid adapts to two kinds of feed that the history did not show. One that has become slower
+gets a longer period. One that sends only changes has its quiet tags held.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.clock import HOUR, MINUTE
+from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records
+from pipeline.method.signals.layout import OPENINGS, STEPPED, Layout, Tag
+from pipeline.method.signals.routing import Readings
+from pipeline.roles import STROKE_ROLES
+
+SILENT = -np.inf  # stands in a sample for a missing value; NaN is a reading of bad quality
+
+FOREVER = 2**62
+PEGGED_WAIT = 10 * MINUTE  # for the next reading of a compressed command that is at its stop
+COMPRESSED_GAP = 9 * HOUR  # historians store a point at least every 8 hours
+MOST_CELLS = 1 << 16  # in one batch of samples, so that later steps work within the cache
+
+PACE_READINGS = 8  # of each tag, over which a slower feed must keep its pace to be believed
+UNMOVED = 0.01  # of a tag's size: gateways' deadbands are smaller, compressed ramps larger
+SPARSE, SPARSEST = 3, 32  # the tally from which a feed sends only changes, and its ceiling
+
+VALVE = fields(period=int, silence=int, first_tag=int, tags=int, ring=int, depth=int)
+VALVE_STATE = fields(
+    **dict.fromkeys(("clock", "due", "head", "late", "repeated"), int),
+    started=bool,
+    skipped=int,  # periods between one sample and the next, on a feed that has become slower
+    paced=int,  # readings in a row that came more slowly than that,
+    slowest=int,  # and the periods that all of them skipped
+    sparse=int,  # tags that went quiet and came back all but unmoved, less signs to the contrary
+)
+TAG = fields(
+    **dict.fromkeys(("valve", "max_gap", "pegged_wait", "interval"), int),
+    **dict.fromkeys(("hold", "stepped", "nearest"), bool),
+    unmoved=float,
+    stops=(float, 2),  # past which a compressed tag is pegged, and has nothing to send
+)
+TAG_STATE = fields(seen=bool, time=int, value=float)
+
+
+class Samples(NamedTuple):
+    """Samples of any valves, in the order in which they were decided."""
+
+    valve: Array
+    time: Array
+    decided: Array
+    cell: Array  # where each sample's values start
+    values: Array
+    sparse: Array  # the feed sends only changes
+
+
+class Grid:
+    def __init__(self, layouts: Sequence[Layout]) -> None:
+        self.first_tag = offsets(len(layout.tags) for layout in layouts)
+        depths = [2 * layout.max_gap // layout.period + 3 for layout in layouts]
+        self.first_cell = offsets(np.diff(self.first_tag) * depths)
+        self.valves = records(
+            VALVE,
+            (
+                {
+                    "period": layout.period,
+                    "silence": layout.silence,
+                    "first_tag": self.first_tag[index],
+                    "tags": len(layout.tags),
+                    "ring": self.first_cell[index],
+                    "depth": depths[index],
+                }
+                for index, layout in enumerate(layouts)
+            ),
+        )
+        self.tags = records(
+            TAG,
+            (
+                {
+                    "valve": index,
+                    "hold": tag.hold,
+                    "interval": 0 if tag.compressed else tag.interval,
+                    "stepped": tag.role in STEPPED,
+                    "nearest": layout.in_rows and tag.role in STROKE_ROLES,
+                    "unmoved": max(UNMOVED * tag.size, 2 * tag.resolution),
+                    "stops": _stops(tag),
+                    # Where a stem is compared with it, a slow start must not be missed.
+                    "pegged_wait": FOREVER if layout.slots("position", "flow") else PEGGED_WAIT,
+                    "max_gap": FOREVER
+                    if tag.hold and tag.role in STEPPED
+                    else min(tag.max_gap, layout.max_gap),
+                }
+                for index, layout in enumerate(layouts)
+                for tag in layout.tags
+            ),
+        )
+        self.valve_state = np.zeros(len(self.valves), VALVE_STATE)
+        self.tag_state = np.zeros(len(self.tags), TAG_STATE)
+        self.waiting = np.zeros(self.first_cell[-1])  # a ring of undecided samples for each valve
+        self._burst = int(np.diff(self.first_cell).max())  # the most that one reading releases
+
+    def align(self, readings: Readings) -> Iterator[Samples]:
+        """Take readings in order of time within each valve; count and drop any that are not."""
+        done = 0
+        while done < len(readings.time):
+            room = min(2 * len(readings.time), MOST_CELLS) + self._burst
+            valve, time, decided, cell = np.empty((4, room), np.int64)
+            out = Samples(valve, time, decided, cell, np.empty(room), np.empty(room, bool))
+            state = self.valve_state, self.tag_state, self.waiting
+            done, count, cells = _align(
+                self.valves, self.tags, *state, *readings, done, room - self._burst, out
+            )
+            if count:
+                heads = valve[:count], time[:count], decided[:count], cell[:count]
+                yield Samples(*heads, out.values[:cells], out.sparse[:count])
+
+
+def _stops(tag: Tag) -> tuple[float, float]:
+    if not tag.compressed:
+        return -np.inf, np.inf
+    if tag.role in OPENINGS:
+        return tag.travel[0] + UNMOVED * tag.span, tag.travel[1] - UNMOVED * tag.span
+    return UNMOVED * tag.typical if tag.role == "flow" else -np.inf, np.inf
+
+
+@kernel
+def _align(
+    valves: Array,
+    tags: Array,
+    valve_states: Array,
+    tag_states: Array,
+    waiting: Array,
+    channels: Array,
+    times: Array,
+    values: Array,
+    start: int,
+    room: int,
+    out: Samples,
+) -> tuple[int, int, int]:
+    count = cells = 0
+    for index in range(start, len(times)):
+        if cells > room:
+            return index, count, cells
+        channel, time = channels[index], times[index]
+        tag, last = tags[channel], tag_states[channel]
+        valve, state = valves[tag["valve"]], valve_states[tag["valve"]]
+        first, width = valve["first_tag"], valve["tags"]
+        if last["seen"] and time == last["time"]:
+            state["repeated"] += 1
+            continue
+        if state["started"] and time < state["clock"]:
+            state["late"] += 1
+            continue
+
+        # After a silence of the whole valve, give out what waited and start a new grid.
+        skipped = _heed_feed(valve, state, tag, last, time, values[index])
+        silent = time - state["clock"] > valve["silence"] * (1 + skipped)
+        resumes = not state["started"] or silent or skipped != state["skipped"]
+        for restart in range(0 if resumes else 1, 2):
+            if restart and resumes:
+                again = state["started"] and state["clock"] == time  # it may be given out already
+                state["due"] = min(state["due"], time + valve["period"]) if again else time
+                state["started"], state["skipped"] = True, skipped
+            period = valve["period"] * (1 + state["skipped"])
+            if restart:
+                state["clock"] = time
+                at, row = state["due"], state["head"]
+                if last["seen"] and last["time"] >= at:
+                    filled = (last["time"] - at) // period + 1
+                    at, row = at + filled * period, (row + filled) % valve["depth"]
+                while at <= time:
+                    cell = valve["ring"] + row * width + channel - first
+                    waiting[cell] = _between(valve, state, tag, last, at, time, values[index])
+                    at, row = at + period, row + 1 if row + 1 < valve["depth"] else 0
+                last["seen"], last["time"], last["value"] = True, time, values[index]
+
+            while state["started"] and state["due"] <= state["clock"]:
+                due, known = state["due"], 0
+                for slot in range(width - 1, -1, -1):
+                    other, latest = tags[first + slot], tag_states[first + slot]
+                    if latest["seen"] and latest["time"] >= due:
+                        value = waiting[valve["ring"] + state["head"] * width + slot]
+                    elif time > due and not (
+                        restart and _awaited(valve, state, other, latest, time)
+                    ):
+                        value = _held(state, other, latest, due)
+                    else:
+                        break
+                    out.values[cells + slot] = value
+                    known += 1
+                if known < width:
+                    break
+                out.valve[count], out.cell[count] = tag["valve"], cells
+                out.time[count], out.decided[count] = due, time
+                out.sparse[count] = state["sparse"] >= SPARSE
+                count, cells = count + 1, cells + width
+                state["due"] += period
+                state["head"] = state["head"] + 1 if state["head"] + 1 < valve["depth"] else 0
+    return len(times), count, cells
+
+
+@inlined
+def _heed_feed(
+    valve: Record, state: Record, tag: Record, last: Record, time: int, value: float
+) -> int:
+    """Learn from a reading how the feed is sent, and return the periods that it skips."""
+    skipped: int = state["skipped"]
+    if not last["seen"]:
+        return skipped
+    if value == last["value"]:
+        state["sparse"] = max(state["sparse"] - 2, 0)
+    if tag["stepped"] or not tag["interval"]:
+        return skipped
+    gap = time - last["time"]
+    if 2 * gap < 3 * tag["interval"]:  # by far the commonest, and needs no division
+        state["paced"] = 0
+        return 0
+    missed = (4 * gap + tag["interval"]) // (4 * tag["interval"]) - 1
+    if missed <= skipped:
+        state["paced"] = 0
+        return int(missed)
+    if state["clock"] > last["time"] + tag["interval"] // 2:  # other tags came meanwhile
+        unmoved = abs(value - last["value"]) <= tag["unmoved"]
+        state["sparse"] = min(max(state["sparse"] + (1 if unmoved else -2), 0), SPARSEST)
+    state["slowest"] = min(state["slowest"], missed) if state["paced"] else missed
+    state["paced"] += 1
+    if state["paced"] < PACE_READINGS * valve["tags"]:
+        return skipped
+    state["paced"] = state["sparse"] = 0  # the tags were slow, and not unchanged
+    return int(state["slowest"])
+
+
+@inlined
+def _awaited(valve: Record, state: Record, tag: Record, last: Record, now: int) -> bool:
+    """Say whether the tag's next reading could still be interpolated back to its last."""
+    unchanged = state["sparse"] >= SPARSE and 0 < 2 * tag["interval"] < 3 * valve["period"]
+    usable = last["seen"] and not (tag["hold"] or unchanged or np.isnan(last["value"]))
+    wait = min(tag["max_gap"], tag["pegged_wait"]) if _is_pegged(tag, last) else tag["max_gap"]
+    return bool(usable and now - last["time"] <= wait * (1 + state["skipped"]))
+
+
+@inlined
+def _is_pegged(tag: Record, last: Record) -> bool:
+    return not tag["stops"][0] < last["value"] < tag["stops"][1]
+
+
+@inlined
+def _held(state: Record, tag: Record, last: Record, at: int) -> float:
+    if not last["seen"]:
+        return SILENT
+    lasts = tag["hold"] and at - last["time"] <= tag["max_gap"]
+    lasts |= _is_pegged(tag, last) and at - last["time"] <= COMPRESSED_GAP
+    if lasts or state["sparse"] >= SPARSE or np.isnan(last["value"]):
+        return float(last["value"])
+    return SILENT
+
+
+@inlined
+def _between(
+    valve: Record, state: Record, tag: Record, last: Record, at: int, time: int, value: float
+) -> float:
+    if at == time:
+        return value
+    if not _awaited(valve, state, tag, last, time):
+        return _held(state, tag, last, at)
+    share = (at - last["time"]) / (time - last["time"])
+    if tag["nearest"] and time - last["time"] < 1.5 * valve["period"] * (1 + state["skipped"]):
+        # A blend of two points on a valve's curve does not lie on that curve.
+        return value if share >= 0.5 and not np.isnan(value) else float(last["value"])
+    return float(last["value"] + share * (value - last["value"]))
+
+
+@inlined
+def step_to(state: Record, time: int, period: int) -> int:
+    """Move a state's `time` and `step` on, and return the step, or 0 if there was a break."""
+    elapsed: int = time - state["time"]
+    steady = elapsed == period or elapsed == state["step"]
+    state["time"], state["step"] = time, elapsed
+    return elapsed if steady else 0

@@ -1,0 +1,117 @@
+"""Decides whether a loop is in use. It is, unless its tags give evidence that it is not."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pipeline.clock import DAY
+from pipeline.compiled import Array, Record, fields, inlined, records
+from pipeline.method.signals.layout import ABSENT, Layout
+
+# From the weakest reason not to judge to the strongest. A relation says which it can work through.
+IN_USE, UNFED, MANUAL, DOWN = range(4)
+
+MOST_MODES = 16
+NO_FLOW = 0.05  # of the typical flow
+NO_HEAD = 0.15  # of the typical pressure drop
+BLED = 0.5  # of the typical outlet pressure: below it, the line behind the valve is dead too
+SHUT, WIDE_OPEN = 0.03, 0.9  # of travel
+LONGEST_STOP = 3 * DAY  # a long weekend; no history excuses a longer one
+_ROLES = ("flow", "inlet_pressure", "outlet_pressure", "mode", "running")
+
+VALVE = fields(
+    **dict.fromkeys((*_ROLES, "opening", "longest_stop"), int),
+    **dict.fromkeys(("shut", "stroke", "usual_flow", "usual_drop", "usual_outlet"), float),
+    modes=(float, MOST_MODES),
+    listed_are_manual=bool,
+)
+STATE = fields(stopped=int)  # stopped: since when it is wide open with no flow
+
+
+def settings(layouts: Sequence[Layout]) -> Array:
+    return records(VALVE, map(_valve, layouts))
+
+
+def _valve(layout: Layout) -> dict[str, Any]:
+    slots = {role: layout.slot(role) for role in _ROLES}
+    usual = {role: layout.tags[s].typical if s != ABSENT else np.nan for role, s in slots.items()}
+    opening = layout.slot("command", "position")
+    shut, full = layout.ends(opening) if opening != ABSENT else (0.0, 1.0)
+    return {
+        **slots,
+        "opening": opening,
+        "shut": shut,
+        "stroke": full - shut,
+        "usual_flow": usual["flow"],
+        "usual_drop": usual["inlet_pressure"] - usual["outlet_pressure"],
+        "usual_outlet": usual["outlet_pressure"],
+        "longest_stop": min(2 * layout.action.longest_stop, LONGEST_STOP),
+        "modes": ((layout.manual or layout.auto) + (np.nan,) * MOST_MODES)[:MOST_MODES],
+        "listed_are_manual": bool(layout.manual),
+    }
+
+
+@inlined
+def reading(values: Array, cell: int, slot: int) -> float:
+    """Return a tag's value in a sample, or NaN if it is missing or the valve has no such tag."""
+    if slot == ABSENT or not np.isfinite(values[cell + slot]):
+        return np.nan
+    return float(values[cell + slot])
+
+
+@inlined
+def openness(valve: Record, values: Array, cell: int) -> float:
+    """How far the valve is told to open, from 0 to 1."""
+    return float((reading(values, cell, valve["opening"]) - valve["shut"]) / valve["stroke"])
+
+
+@inlined
+def use_of(valve: Record, state: Record, values: Array, cell: int, time: int, usual: bool) -> int:
+    """`usual` says that the valve has tags besides its flow, which all read as they do in use."""
+    running = reading(values, cell, valve["running"])
+    if running == 0:
+        return DOWN
+    use = _inferred(valve, state, values, cell, time, usual) if np.isnan(running) else IN_USE
+    return max(MANUAL, use) if is_manual(valve, values, cell) else use
+
+
+@inlined
+def is_manual(valve: Record, values: Array, cell: int) -> bool:
+    mode, listed = reading(values, cell, valve["mode"]), False
+    if np.isnan(mode):
+        return False
+    for place in range(MOST_MODES):
+        listed |= mode == valve["modes"][place]
+    return bool(listed == valve["listed_are_manual"])
+
+
+@inlined
+def _inferred(
+    valve: Record, state: Record, values: Array, cell: int, time: int, usual: bool
+) -> int:
+    """With no `running` tag, read a shutdown from the flow and the pressures."""
+    flow = reading(values, cell, valve["flow"]) / valve["usual_flow"]
+    if not np.isfinite(flow):
+        return IN_USE  # and a meter that is missing has its own alarm
+    if valve["opening"] == ABSENT:
+        return DOWN if abs(flow) < NO_FLOW and not usual else IN_USE
+
+    opened = openness(valve, values, cell)
+    outlet = reading(values, cell, valve["outlet_pressure"])
+    drop = reading(values, cell, valve["inlet_pressure"]) - outlet
+    if valve["usual_drop"] > 0 and np.isfinite(drop):
+        # No head is a lost supply while the plant behind is live and the loop calls for flow.
+        idle = opened < SHUT or outlet < BLED * valve["usual_outlet"]
+        if drop < NO_HEAD * valve["usual_drop"] and flow < 0.5 and idle:
+            return DOWN
+        if drop > NO_HEAD * valve["usual_drop"]:
+            state["stopped"] = 0
+            return IN_USE
+
+    # Some plants stop the pump and leave the controller to wind up, and their history shows it.
+    if not (flow < NO_FLOW and (opened > WIDE_OPEN or state["stopped"])):
+        state["stopped"] = 0
+        return IN_USE
+    state["stopped"] = state["stopped"] or time
+    return UNFED if time - state["stopped"] < valve["longest_stop"] else IN_USE

@@ -1,0 +1,174 @@
+"""Tells a tag that measures from one that is frozen, or that a historian has filled in."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pipeline.clock import HOUR
+from pipeline.compiled import Array, Record, attributes, fields, inlined, records
+from pipeline.method.signals import troubles
+from pipeline.method.signals.layout import ABSENT, OPENINGS, STEPPED, Layout, Tag
+from pipeline.roles import STROKE_ROLES
+
+OVER_RANGE = 0.1  # of an instrument's span; transmitters read a little past their ends
+IMPOSSIBLE = {"signal": 1000.0, "context": 1000.0}  # times a tag's size, beyond its history
+AT_STOP = 0.01  # of travel
+STIRRED = {"position": 0.01, "flow": 0.03, "command": 0.01}  # of its size: a witness has moved
+HEADER = 0.5  # of the typical flow: more than a header does to it within hours
+UNSENT = 4 * HOUR  # for which a pressure or a temperature may stay within a gateway's deadband
+CATCHING_UP = 12  # samples in which a valve and its smoothing follow the command's last move
+FOLLOWED = 0.4  # the least share of flow that a sound valve gives for each share of travel
+
+TAG = fields(
+    stepped=bool,
+    leads=bool,  # it is the command or, where there is none, the position
+    **dict.fromkeys(("floor", "ceiling", "least", "most", "stirred", "resolution"), float),
+    **dict.fromkeys(("longest_flat", "longest_line", "longest_unsent"), int),
+    witness=int,  # a command or position may rest; this slot shows whether it really does
+    second=int,  # for a position: the flow, which shows whether the stem or its reading stands
+    gain=float,  # the least change of that flow for a unit of command
+)
+STATE = fields(
+    value=float,
+    flat=int,  # samples for which it has stood still
+    **dict.fromkeys(("witness", "second"), float),  # when it last moved
+    **dict.fromkeys(("smoothed", "second_smoothed"), float),
+    **dict.fromkeys(("stirred", "outrun"), bool),
+    line=int,  # steps along one straight line
+    anchor=float,  # where that began,
+    age=int,  # how many samples ago,
+    slopes=(float, 2),  # and the least and the most that it can rise in a sample
+)
+
+
+def settings(layouts: Sequence[Layout]) -> Array:
+    return records(TAG, (_tag(layout, tag) for layout in layouts for tag in layout.tags))
+
+
+def _possible(tag: Tag) -> tuple[float, float]:
+    """Return the values beyond which a reading is a code, such as -9999, and no measurement."""
+    if tag.low is not None and tag.high is not None:
+        margin = OVER_RANGE * (tag.high - tag.low)
+        return tag.low - margin, tag.high + margin
+    size = max(abs(tag.least), abs(tag.most))
+    if tag.role in OPENINGS and size:
+        size = max(size, tag.travel[1]) / 10
+    elif tag.role == "pv":
+        size = max(size, 6 * (tag.most - tag.least))  # its scale may have its zero nearby
+    reach = IMPOSSIBLE.get(tag.role, 8.0) * size if tag.most > tag.least else np.inf
+    if tag.role in OPENINGS and size:
+        return min(tag.least - reach, tag.travel[0] - OVER_RANGE * tag.span), tag.most + 3 * reach
+    return tag.least - reach, tag.most + 3 * reach
+
+
+def _tag(layout: Layout, tag: Tag) -> dict[str, Any]:
+    floor, ceiling = _possible(tag)
+    witness = second = ABSENT
+    leads = tag.role == "command" or (tag.role == "position" and layout.slot("command") == ABSENT)
+    least, most, stirred, gain = tag.least, tag.most, 0.0, 0.0
+    if tag.role in OPENINGS:
+        least, most = tag.travel[0] + AT_STOP * tag.span, tag.travel[1] - AT_STOP * tag.span
+        behind = ("position", "flow") if tag.role == "command" else ("flow",)
+        witness = layout.slot(*behind) if leads else layout.slot("command")
+    if witness != ABSENT:
+        beside = layout.tags[witness]
+        stirred = max(STIRRED[beside.role] * beside.size, 2 * beside.noise, 2 * beside.resolution)
+        if leads and tag.role == "position":
+            stirred = max(stirred, HEADER * beside.typical)  # no controller need keep it moving
+        if not leads and (second := layout.slot("flow")) != ABSENT:
+            gain = layout.action.opens * FOLLOWED * layout.tags[second].typical / beside.span
+    return {
+        **attributes(tag),
+        "stepped": tag.role in STEPPED,
+        "leads": leads,
+        "longest_unsent": 0 if tag.role in STROKE_ROLES else UNSENT // layout.period,
+        "floor": floor,
+        "ceiling": ceiling,
+        "least": least,
+        "most": most,
+        "stirred": stirred,
+        "witness": witness,
+        "second": second,
+        "gain": gain,
+    }
+
+
+@inlined
+def follow(tag: Record, state: Record, value: float, witness: float, second: float) -> None:
+    """Take a tag's next good reading, with those of its witnesses."""
+    # What the witnesses did along with the tag must not trail on into its rest.
+    gain = 0.5 if tag["leads"] or value == state["value"] else 1.0
+    if np.isfinite(witness):
+        state["smoothed"] += gain * (witness - state["smoothed"])
+    if np.isfinite(second):
+        state["second_smoothed"] += gain * (second - state["second_smoothed"])
+    if tag["longest_line"]:
+        follow_line(state, value, tag["resolution"])
+    state["flat"] = state["flat"] + 1 if value == state["value"] else 0
+    state["value"] = value
+    steady = max(state["flat"], state["age"]) >= CATCHING_UP if tag["leads"] else state["flat"] > 0
+    if not steady:
+        state["witness"], state["second"] = state["smoothed"], state["second_smoothed"]
+        state["stirred"] = state["outrun"] = False
+    moved = state["smoothed"] - state["witness"]
+    if abs(moved) > tag["stirred"]:
+        state["stirred"] = True
+        if tag["gain"]:
+            # A flow that goes where the command sends it has a moving stem behind it.
+            share = (state["second_smoothed"] - state["second"]) / (tag["gain"] * moved)
+            far = abs(moved) > 5 * tag["stirred"]
+            state["outrun"] = share > 1 or (state["outrun"] and not far)
+
+
+@inlined
+def follow_line(state: Record, value: float, resolution: float) -> None:
+    """Count the steps for which a tag has kept to one line, but for rounding, and to one way."""
+    step, slopes = value - state["value"], state["slopes"]
+    state["age"] += 1
+    if step == 0:
+        return
+    slack = max(resolution, 1e-6 * abs(value))
+    rise = value - state["anchor"]
+    slopes[0] = max(slopes[0], (rise - slack) / state["age"])
+    slopes[1] = min(slopes[1], (rise + slack) / state["age"])
+    state["line"] += 1
+    if slopes[0] > slopes[1] or step * (state["value"] - state["anchor"]) < 0:
+        state["line"], state["anchor"], state["age"] = 0, value, 0
+        slopes[0], slopes[1] = -np.inf, np.inf
+
+
+@inlined
+def is_still(tag: Record, state: Record) -> bool:
+    """Say whether a tag has been flat or straight for longer than a measurement can be."""
+    return bool(0 < tag["longest_flat"] < state["flat"] or _is_straight(tag, state))
+
+
+@inlined
+def _is_straight(tag: Record, state: Record) -> bool:
+    """Rounding turns a gentle line into a few long steps."""
+    rounded = state["line"] > 1 and state["age"] > tag["longest_line"] + tag["longest_flat"]
+    return bool(tag["longest_line"] and (rounded or state["line"] > tag["longest_line"]))
+
+
+@inlined
+def trouble_of(tag: Record, state: Record, all_still: bool, sparse: bool) -> int:
+    """`all_still` says that none of the valve's tags is alive, so that none vouches for another."""
+    if state["outrun"]:
+        return troubles.FROZEN
+    if not is_still(tag, state):
+        return troubles.NONE
+    if _is_straight(tag, state) and state["flat"] <= tag["longest_flat"]:
+        # A controller draws a straight line too, while its valve stands and its error is steady.
+        winding = tag["leads"] and not (all_still or state["stirred"])
+        return troubles.NONE if winding else troubles.BRIDGED
+    if all_still:
+        return troubles.FROZEN
+    if sparse and state["flat"] < tag["longest_unsent"]:
+        return troubles.NONE
+    if not tag["least"] < state["value"] < tag["most"]:
+        return troubles.NONE  # pegged at the end of its range, which is evidence
+    if tag["witness"] == ABSENT:
+        return troubles.NONE if tag["leads"] else troubles.FROZEN
+    # A flat command is frozen if the valve moves. A flat position under it is stuck, or at rest.
+    return troubles.FROZEN if tag["leads"] and state["stirred"] else troubles.NONE

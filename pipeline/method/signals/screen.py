@@ -1,0 +1,209 @@
+"""Decides whether a sample can be judged at all: is the loop in use, and are the tags alive?"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pipeline.clock import DAY, MINUTE
+from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records
+from pipeline.method.signals import in_use, liveness, troubles, units
+from pipeline.method.signals.grid import SILENT, Samples, step_to
+from pipeline.method.signals.in_use import DOWN, IN_USE, reading
+from pipeline.method.signals.layout import ABSENT, STEPPED, Layout
+from pipeline.status import HEALTHY, OFF, WARMING_UP
+
+WARM_UP = 10 * MINUTE  # the longest that a flow needs to settle after a stop
+LONGEST_REST = 7 * DAY  # for which a valve that never shut in its history may be shut and all flat
+_ZERO_WHEN_SHUT = ("command", "position", "flow")
+
+VALVE = fields(
+    **dict.fromkeys(("first_tag", "tags", "period", "warm_up", "longest_rest"), int),
+    never_zero=bool,  # it has a tag, such as a pressure, that a shut valve does not bring to 0
+    only_pv=bool,  # that is its pv alone, which does fall to 0 once an operator has shut the loop
+)
+STATE = fields(time=int, step=int, warming=int, still=int)  # still: since when every tag is
+SCREENED = fields(
+    status=np.int8,  # OFF, WARMING_UP, or HEALTHY where nothing stands in the way
+    use=np.int8,
+    trouble=np.int8,  # of the first tag that has one
+    detail=np.int32,  # which conversion, if that tag was rescaled, or by what seconds it is late
+    since=int,  # from when a clock that is off explains any breach
+    slot=int,
+)
+
+
+class _Arrays(NamedTuple):
+    valves: Array
+    uses: Array
+    lives: Array
+    units: Array
+    valve_state: Array
+    use_state: Array
+    life_state: Array
+    unit_state: Array
+
+
+class Screen:
+    def __init__(self, layouts: Sequence[Layout]) -> None:
+        first_tag = offsets(len(layout.tags) for layout in layouts)
+        self.arrays = _Arrays(
+            records(VALVE, map(_valve, layouts, first_tag)),
+            in_use.settings(layouts),
+            liveness.settings(layouts),
+            units.settings(layouts),
+            np.zeros(len(layouts), STATE),
+            np.zeros(len(layouts), in_use.STATE),
+            np.zeros(first_tag[-1], liveness.STATE),
+            np.zeros(first_tag[-1], units.STATE),
+        )
+
+    def screen(self, samples: Samples) -> Array:
+        """Return a record for each sample, and mark what is no measurement as NaN, in place."""
+        out = np.zeros(len(samples.time), SCREENED)
+        _screen(*self.arrays, samples, out)
+        return out
+
+
+def _valve(layout: Layout, first_tag: int) -> dict[str, Any]:
+    analog = [tag for tag in layout.tags if tag.role not in STEPPED]
+    rests = layout.action.rests_shut or layout.action.on_off
+    lasting = {tag.role for tag in analog if tag.least * tag.most > 0} - {*_ZERO_WHEN_SHUT}
+    return {
+        "first_tag": first_tag,
+        "tags": len(layout.tags),
+        "period": layout.period,
+        "warm_up": max(WARM_UP, 2 * layout.period),
+        "longest_rest": 2**62 if rests else LONGEST_REST,
+        "never_zero": len(analog) > 1 and bool(lasting),
+        "only_pv": lasting == {"pv"},
+    }
+
+
+@kernel
+def _screen(
+    valves: Array,
+    uses: Array,
+    lives: Array,
+    unit_tags: Array,
+    valve_states: Array,
+    use_states: Array,
+    life_states: Array,
+    unit_states: Array,
+    samples: Samples,
+    out: Array,
+) -> None:
+    values = samples.values
+    for index in range(len(samples.time)):
+        number, cell, time = samples.valve[index], samples.cell[index], samples.time[index]
+        valve, state, found = valves[number], valve_states[number], out[index]
+        first, last = valve["first_tag"], valve["first_tag"] + valve["tags"]
+        step = step_to(state, time, valve["period"]) or valve["period"]
+        _check_values(lives, unit_tags, unit_states, first, last, values, cell, time, found)
+        usual, zero = _survey(lives, uses[number]["flow"], first, last, values, cell)
+        zero = zero and not (valve["only_pv"] and in_use.is_manual(uses[number], values, cell))
+        if zero and valve["never_zero"] and reading(values, cell, uses[number]["running"]) != 0:
+            for tag in range(first, last):
+                if not lives[tag]["stepped"]:
+                    _spoil(values, cell, tag - first, troubles.ZEROED, found)
+
+        use = in_use.use_of(uses[number], use_states[number], values, cell, time, usual)
+        if use == DOWN:
+            for tag in range(first, last):
+                life_states[tag]["flat"] = life_states[tag]["line"] = 0
+        else:
+            opened = in_use.openness(uses[number], values, cell)
+            sparse = samples.sparse[index]
+            _check_lives(valve, state, lives, life_states, opened, sparse, values, cell, found)
+
+        # The plant needs as long to settle as it was stopped, up to a limit.
+        found["use"] = use
+        found["status"] = OFF if use != IN_USE else WARMING_UP if state["warming"] else HEALTHY
+        warming = state["warming"] + (step if use != IN_USE else -step)
+        state["warming"] = min(max(warming, 0), valve["warm_up"])
+
+
+@inlined
+def _check_values(
+    lives: Array,
+    unit_tags: Array,
+    unit_states: Array,
+    first: int,
+    last: int,
+    values: Array,
+    cell: int,
+    time: int,
+    found: Record,
+) -> None:
+    """Take out what is missing, impossible or in another unit."""
+    for tag in range(first, last):
+        life, unit, slot = lives[tag], unit_tags[tag], tag - first
+        if life["stepped"]:
+            continue
+        value = values[cell + slot]
+        witness = unit_states[tag if unit["witness"] == ABSENT else first + unit["witness"]]
+        if not np.isfinite(value):
+            _spoil(values, cell, slot, troubles.SILENT if value == SILENT else troubles.BAD, found)
+        elif units.is_rescaled(unit, unit_states[tag], witness, value, time):
+            if found["trouble"] == troubles.NONE:
+                found["detail"] = unit_states[tag]["conversion"]
+            _spoil(values, cell, slot, troubles.RESCALED, found)
+        elif not life["floor"] <= value <= life["ceiling"]:
+            _spoil(values, cell, slot, troubles.BAD, found)
+
+
+@inlined
+def _survey(
+    lives: Array, flow: int, first: int, last: int, values: Array, cell: int
+) -> tuple[bool, bool]:
+    """Say whether the tags besides the flow all read as usual, and whether all tags read 0."""
+    others, usual, zero = False, True, True
+    for tag in range(first, last):
+        life, value = lives[tag], values[cell + tag - first]
+        if not life["stepped"]:
+            zero &= value == 0
+            if tag - first != flow:
+                others, usual = True, usual and life["least"] <= value <= life["most"]
+    return others and usual, zero
+
+
+@inlined
+def _check_lives(
+    valve: Record,
+    state: Record,
+    lives: Array,
+    life_states: Array,
+    opened: float,
+    sparse: bool,
+    values: Array,
+    cell: int,
+    found: Record,
+) -> None:
+    """Take out what is frozen or filled in."""
+    first, analog, still = valve["first_tag"], 0, 0
+    for tag in range(first, first + valve["tags"]):
+        life, value = lives[tag], values[cell + tag - first]
+        if not life["stepped"] and np.isfinite(value):
+            witness = reading(values, cell, life["witness"])
+            second = reading(values, cell, life["second"])
+            liveness.follow(life, life_states[tag], value, witness, second)
+            analog += life["longest_flat"] > 0
+            still += liveness.is_still(life, life_states[tag])
+
+    # At either stop, the command, the position and the flow may all be flat in good faith.
+    state["still"] = (state["still"] or state["time"]) if still == analog > 1 else 0
+    resting = opened < in_use.SHUT or opened > 1 - liveness.AT_STOP
+    rested = opened < in_use.SHUT and state["time"] - state["still"] > valve["longest_rest"]
+    all_still = state["still"] != 0 and (rested or not resting)
+    for tag in range(first, first + valve["tags"]):
+        if not lives[tag]["stepped"] and np.isfinite(values[cell + tag - first]):
+            trouble = liveness.trouble_of(lives[tag], life_states[tag], all_still, sparse)
+            if trouble != troubles.NONE:
+                _spoil(values, cell, tag - first, trouble, found)
+
+
+@inlined
+def _spoil(values: Array, cell: int, slot: int, trouble: int, found: Record) -> None:
+    values[cell + slot] = np.nan
+    if found["trouble"] == troubles.NONE:
+        found["trouble"], found["slot"] = trouble, slot
