@@ -7,7 +7,18 @@ from contextlib import suppress
 from functools import cache
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Protocol,
+    Self,
+    TypeVar,
+    cast,
+    get_args,
+    get_origin,
+    overload,
+)
 
 import numba
 import numpy as np
@@ -20,6 +31,64 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 _INLINED: dict[str, Any] = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
 _ROOT = Path(__file__).parent.parent
+
+Row = TypeVar("Row")
+
+
+class Rows(Protocol[Row]):
+    """A structured array of one `Struct`. A field's name gives its column."""
+
+    @overload
+    def __getitem__(self, index: int | tuple[int, int]) -> Row: ...
+    @overload
+    def __getitem__(self, index: str) -> Array: ...
+    @overload
+    def __getitem__(self, index: slice | Array) -> "Rows[Row]": ...
+    def __setitem__(self, index: int | str | slice | Array, value: Row | object) -> None: ...
+    def __len__(self) -> int: ...
+
+
+class Struct:
+    """Declares a record of plain numbers, for numba and mypy alike. It has no instances.
+
+    >>> class Tank(Struct):
+    ...     level: float
+    ...     recent: Annotated[Array, float, 3]
+    >>> tank = Tank.zeros(2)[1]
+    >>> tank.level = 4.0
+    >>> float(tank.level), tank.recent.tolist()
+    (4.0, [0.0, 0.0, 0.0])
+    """
+
+    plain: ClassVar[np.dtype[Any]]
+    dtype: ClassVar[np.dtype[Any]]  # whose elements have the fields as attributes
+
+    def __init_subclass__(cls) -> None:
+        def field(hint: Any) -> Any:
+            if get_origin(hint) is not Annotated:
+                return hint.plain if isinstance(hint, type) and issubclass(hint, Struct) else hint
+            _, item, *shape = get_args(hint)
+            return (field(item), tuple(shape)) if shape else item
+
+        if taken := [name for name in cls.__annotations__ if hasattr(np.record, name)]:
+            raise TypeError(f"numpy's records have an attribute {taken[0]}")
+        cls.plain = fields(**{name: field(hint) for name, hint in cls.__annotations__.items()})
+        cls.dtype = np.dtype((np.record, cls.plain))
+
+    @classmethod
+    def zeros(cls, *shape: int) -> Rows[Self]:
+        return cast(Rows[Self], np.zeros(shape, cls.dtype))
+
+    @classmethod
+    def empty(cls, count: int) -> Rows[Self]:
+        return cast(Rows[Self], np.empty(count, cls.dtype))
+
+    @classmethod
+    def rows(cls, rows: Iterable[Mapping[str, Any]]) -> Rows[Self]:
+        return cast(Rows[Self], records(cls.dtype, rows))
+
+
+Small = Annotated[int, np.int8]
 
 
 def compiled(function: Function) -> Function:

@@ -20,10 +20,11 @@ ROLES = (
     "running",
     "context",
     "signal",
+    "witness",  # another tag of the plant, which `fit` has found to tell of this valve
 )
 STROKE_ROLES = ("command", "position", "flow")  # compared directly, so they set the sample period
 SWITCHES = ("opened", "closed")  # an on/off valve's limit switches
-REPEATABLE = ("context", "signal")
+REPEATABLE = ("context", "signal", "witness")
 SOLE_VALVE = "valve"  # the name of the one valve in a file that names none
 
 

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 import valvewatch
 from pipeline.engine.engine import Engine
 from pipeline.engine.scores import Scores
-from pipeline.jobs.training.company import in_company
+from pipeline.jobs.training.fleetwide import as_fleet
 from pipeline.jobs.training.fleet import histories
 from pipeline.jobs.training.valve import fit_valve
 from pipeline.method.signals.routing import columns_of
@@ -36,7 +36,7 @@ def fitted(readings, family="trend", excluded=(), declared=lambda use: {}):
     uses = [replace(use, **declared(use)) for use in implied_uses(columns_of(tables))]
     with threadpool_limits(1):
         fits = [fit_valve(*valve, excluded, family) for valve in histories(tables, uses)]
-    return in_company(fits)
+    return as_fleet(fits)
 
 
 @functools.cache

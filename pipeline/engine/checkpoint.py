@@ -116,7 +116,7 @@ class Checkpoints:
         yield from (part for part in engine.state() if part[0] != "waiting")
         yield "order", self._reorder.valve_state, valves
         yield "arrivals", self._reorder.tag_state, engine.grid.first_tag
-        yield "hours", self._summaries.state, engine.detector.first_relation
+        yield "hours", self._summaries.state, engine.first_relation
         yield "latest", self._latest, valves
 
     def _waiting(self, valves: Array) -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""Sorts a fleet into cohorts: the valves that bear witness for each other."""
+"""Sorts a fleet into cohorts: the valves that are judged in step, and so can speak for each other."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.compiled import Array
 from pipeline.method.signals.layout import Layout
 
-MOST_STRANGERS = 32  # in a cohort of valves that have no group
+MOST_VALVES = 32  # in a cohort, unless one group has more
 
 
 class _HasLayout(Protocol):
@@ -21,26 +21,34 @@ def cohorts(models: Sequence[_HasLayout]) -> Array:
     return cohorts_of([(model.layout.valve, model.layout.group) for model in models])
 
 
-def cohorts_of(valves: Sequence[tuple[str, str | None]]) -> Array:
-    """A group is a cohort. Valves with no group, or alone in theirs, form even runs by name.
+def cohorts_of(valves: Sequence[tuple[str, str | None]], most: int = MOST_VALVES) -> Array:
+    """Whole groups, and then the valves that are in none, form even runs by name.
 
-    >>> cohorts_of([("A", "north"), ("B", None), ("C", "north"), ("D", "south")]).tolist()
+    >>> cohorts_of([("A", "north"), ("B", None), ("C", "north"), ("D", "south")], 2).tolist()
     [0, 1, 0, 1]
     """
-    groups, cohort, sizes = np.unique(
-        [(group or "").casefold() for _, group in valves], return_inverse=True, return_counts=True
+    group = _groups([name for _, name in valves])
+    by_name = np.argsort(np.argsort([name for name, _ in valves]))
+    _, unit, sizes = np.unique(
+        np.where(group < 0, len(valves) + by_name, group), return_inverse=True, return_counts=True
     )
-    strangers = np.flatnonzero((groups[cohort] == "") | (sizes[cohort] == 1))
-    strangers = strangers[np.argsort([valves[number][0] for number in strangers.tolist()])]
-    runs = -(-len(strangers) // MOST_STRANGERS)
-    cohort[strangers] = len(groups) + np.arange(len(strangers)) * runs // max(len(strangers), 1)
-    numbered: Array = np.unique(cohort, return_inverse=True)[1]
+    runs = -(-len(valves) // most)
+    run = (np.cumsum(sizes) - (sizes + 1) // 2) * runs // max(len(valves), 1)
+    numbered: Array = np.unique(run[unit], return_inverse=True)[1]
     return numbered
 
 
-def grouped(models: Sequence[_HasLayout]) -> Array:
-    """Mark the valves whose cohort is their declared group."""
-    names = [(model.layout.group or "").casefold() for model in models]
+def groups(models: Sequence[_HasLayout]) -> Array:
+    """Number each valve's group; -1 if it has none, or is alone in it."""
+    return _groups([model.layout.group for model in models])
+
+
+def members(cohort: Array) -> list[Array]:
+    """List each cohort's valves."""
+    return np.split(np.argsort(cohort, kind="stable"), np.cumsum(np.bincount(cohort))[:-1])
+
+
+def _groups(given: Sequence[str | None]) -> Array:
+    names = np.array([(name or "").casefold() for name in given], str)
     _, group, sizes = np.unique(names, return_inverse=True, return_counts=True)
-    marked: Array = (np.array(names) != "") & (sizes[group] > 1)
-    return marked
+    return np.where((names != "") & (sizes[group] > 1), group, -1)

@@ -7,23 +7,21 @@ from itertools import starmap
 import numpy as np
 import pyarrow as pa
 
-from pipeline.compiled import Array
-from pipeline.engine.alarms.annunciator import Annunciator
+from pipeline.clock import DAY
+from pipeline.compiled import Array, Rows
 from pipeline.engine.alarms.events import Event
-from pipeline.engine.alarms.sharing import Sharing
-from pipeline.engine.cohorts import cohorts, grouped
-from pipeline.engine.herald import Herald
+from pipeline.engine.alarms.keeper import Keeper
+from pipeline.engine.cohorts import cohorts, groups, members
 from pipeline.engine.model import ValveModel
-from pipeline.method.detection.detector import Detector
-from pipeline.method.detection.skew import Skews
-from pipeline.method.detection.witness import Witnesses
-from pipeline.method.diagnosis.diagnoser import Diagnoser
-from pipeline.method.diagnosis.evidence import Judged
-from pipeline.method.diagnosis.sources import SymptomSources
+from pipeline.method.clocks import Skews
+from pipeline.method.condition.record import ConditionRow, Record, Watched
+from pipeline.method.judge.valve import Judge, Judged, Verdict
 from pipeline.method.models.predictor import Predictions, Predictor
 from pipeline.method.signals.grid import Grid, Samples
 from pipeline.method.signals.routing import Readings, Router
-from pipeline.method.signals.screen import Screen
+from pipeline.method.signals.screen import Screen, Screened
+from pipeline.method.stiction.clip import judge_clip
+from pipeline.status import ALARM
 
 
 @dataclass(frozen=True)
@@ -33,9 +31,10 @@ class Step:
     samples: Samples
     status: Array  # of the valve at each sample
     predictions: Predictions
-    verdicts: Array  # one for each row of the predictions
+    verdicts: Rows[Verdict]  # one for each row of the predictions
     events: list[Event]
     failing: Array  # at each sample, when the failure alarm that stands was raised, or 0
+    condition: list[ConditionRow]  # of the days that have ended
 
 
 class Engine:
@@ -53,21 +52,15 @@ class Engine:
         self.screen = Screen(layouts)
         valves = [(model.layout, [watch.relation for watch in model.watches]) for model in models]
         self.predictor = Predictor(valves)
-        settings, periods = [model.watched() for model in models], self.grid.valves["period"].copy()
+        self._watched = [Watched(model.watched(), model.measures, model.panel) for model in models]
+        settings, group = [one.settings for one in self._watched], groups(models)
         self.cohort = cohorts(models) if cohort is None else np.unique_inverse(cohort)[1]
-        in_group = grouped(models)
+        self._members = members(self.cohort)
         self.skews = Skews(settings)
-        self.detector = Detector(settings)
-        self.witnesses = Witnesses(settings, self.cohort, in_group)
-        self.sharing = Sharing([model.valve for model in models], self.cohort, in_group, periods)
-        self.annunciator = Annunciator(self.detector.first_relation, periods, self.sharing.waits)
-        self.diagnoser = Diagnoser(
-            [
-                (SymptomSources(*valve), model.healthy_symptoms)
-                for valve, model in zip(valves, models, strict=True)
-            ]
-        )
-        self.herald = Herald(self.models, self.annunciator, self.sharing, self.diagnoser)
+        self.judge = Judge(settings)
+        self.first_relation = self.judge.first_relation
+        self.record = Record(self._watched, group, self.judge)
+        self.alarms = Keeper(self._watched, self.cohort, group, self.judge, self.record)
 
     def relation_names(self) -> pa.Table:
         """Give the `valve` and `signal` of each relation, in the order of the fleet's arrays."""
@@ -90,23 +83,27 @@ class Engine:
     def state(self) -> Iterator[tuple[str, Array, Array]]:
         """Name each array of state, with where each valve's rows start in it."""
         valves = np.arange(len(self.models) + 1)
-        tags, relations = self.grid.first_tag, self.detector.first_relation
-        yield "clocks", self.grid.valve_state, valves
-        yield "readings", self.grid.tag_state, tags
-        yield "waiting", self.grid.waiting, self.grid.first_cell
-        yield "running", self.screen.arrays.valve_state, valves
-        yield "stops", self.screen.arrays.use_state, valves
-        yield "flats", self.screen.arrays.life_state, tags
-        yield "units", self.screen.arrays.unit_state, tags
-        yield "lags", self.predictor.state, relations
-        yield "skews", self.skews.state, self.skews.first_pair
-        yield "statistics", self.detector.state, relations
-        yield "offsets", self.witnesses.state, valves
-        yield "alarms", self.annunciator.state, valves
-        yield "blindness", self.annunciator.blindness, valves
-        yield "upsets", self.sharing.state, valves
-        yield "evidence", self.diagnoser.evidence.state, valves
-        yield "diagnoses", self.diagnoser.state, valves
+        tags, relations = self.grid.first_tag, self.first_relation
+        parts = (
+            ("clocks", self.grid.valve_state, valves),
+            ("readings", self.grid.tag_state, tags),
+            ("waiting", self.grid.waiting, self.grid.first_cell),
+            ("running", self.screen.arrays.valve_state, valves),
+            ("stops", self.screen.arrays.use_state, valves),
+            ("flats", self.screen.arrays.life_state, tags),
+            ("units", self.screen.arrays.unit_state, tags),
+            ("lags", self.predictor.state, relations),
+            ("skews", self.skews.state, self.skews.first_pair),
+            ("tests", self.judge.relations, relations),
+            ("commands", self.judge.commands, valves),
+            ("findings", self.judge.valves, valves),
+            ("witnessed", self.judge.hours.arrays.sums, self.judge.hours.first),
+            ("tracks", self.record.tracks, self.record.first),
+            ("alarms", self.alarms.state, valves),
+            ("upsets", self.alarms.process.state, valves),
+            ("outages", self.alarms.data.state, valves),
+        )
+        return ((name, np.asarray(rows), first) for name, rows, first in parts)
 
     def feed(self, table: pa.Table) -> Iterator[Step]:
         return self.process(self.router.route(table))
@@ -115,16 +112,49 @@ class Engine:
         """Advance the state as the steps are taken from the iterator."""
         return starmap(self.decide, self.predict(readings))
 
-    def predict(self, readings: Readings) -> Iterator[tuple[Samples, Array, Predictions]]:
+    def predict(self, readings: Readings) -> Iterator[tuple[Samples, Rows[Screened], Predictions]]:
         """The first half of `process`. It shares no state with `decide`, so it may run ahead."""
-        for samples in self.grid.align(readings):
-            yield samples, self.screen.screen(samples), self.predictor.predict(samples)
+        for samples, screened in map(self.screen.screen, self.grid.align(readings)):
+            yield samples, screened, self.predictor.predict(samples)
 
-    def decide(self, samples: Samples, screened: Array, predictions: Predictions) -> Step:
-        self.skews.check(samples, screened, predictions)
-        verdicts = self.detector.judge(samples, screened, predictions)
-        self.witnesses.hear(samples, predictions, verdicts)
-        announced = self.annunciator.announce(samples, screened, predictions, verdicts)
-        judged = Judged(samples, announced.failing, predictions, verdicts)
-        events = list(self.herald.events(judged, announced.changes))
-        return Step(samples, announced.status, predictions, verdicts, events, announced.failing)
+    def decide(self, samples: Samples, screened: Rows[Screened], predictions: Predictions) -> Step:
+        judged = Judged.of(samples, self.skews.check(samples, screened, predictions), predictions)
+        events: list[Event] = []
+        condition: list[ConditionRow] = []
+        for sample, new_day in self.judge.run(judged):
+            valve, time = int(samples.valve[sample]), int(samples.decided[sample])
+            if new_day:
+                closed, rows = self._close_day(valve, time)
+                condition += rows
+                for one in closed:
+                    if self.record.worn(one) or self.judge.valves[one].failing:
+                        events += self.alarms.attend(one, time, judged, None)
+                continue
+            if (command := self.judge.commands[valve]).clip_ready:
+                loops = (one for one in self._watched[valve].settings if one.relation.control)
+                judge_clip(command.cycle, next(loops))
+                command.clip_ready = False
+            events += self.alarms.attend(valve, time, judged, sample)
+            found = self.judge.valves[valve]
+            judged.status[sample] = ALARM if found.alarmed else found.status
+            judged.failing[sample] = found.failing
+        verdicts = judged.verdicts
+        return Step(
+            samples, judged.status, predictions, verdicts, events, judged.failing, condition
+        )
+
+    def last_day(self) -> list[ConditionRow]:
+        """End the days that are open, as at the end of a replay. That raises no alarm."""
+        ends = self.judge.valves["day_end"]
+        open_days = (valve for valve in range(len(ends)) if 0 < ends[valve] < 2**62)
+        return [row for valve in open_days for row in self._close_day(valve, 2**62)[1]]
+
+    def _close_day(self, valve: int, time: int) -> tuple[list[int], list[ConditionRow]]:
+        """The first sample of a day ends the last for the whole cohort, whose figures compare."""
+        cohort, ends = self._members[self.cohort[valve]], self.judge.valves["day_end"]
+        end = int(ends[valve])
+        closing = ends[cohort] == end if end else cohort == valve
+        ends[cohort[closing]] = (time // DAY + 1) * DAY
+        if not end:
+            return [], []
+        return cohort[closing].tolist(), self.record.close_day(cohort, closing, end // DAY - 1)

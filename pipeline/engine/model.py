@@ -4,10 +4,12 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pipeline.method.detection import rate
-from pipeline.method.detection.bounds import Bounds, Tolerated
-from pipeline.method.detection.settings import Setting, settings_of
-from pipeline.method.diagnosis.symptoms import HealthySymptoms
+from pipeline.method.tests import rate
+from pipeline.method.tests.bounds import Bounds, Tolerated
+from pipeline.method.tests.settings import Setting, settings_of
+from pipeline.method.condition.quantities import QUANTITIES, Measure
+from pipeline.method.condition.record import bound_of, is_indirect
+from pipeline.method.witnesses.panel import Panel
 from pipeline.method.models.relation import Relation
 from pipeline.method.relations import kind_of
 from pipeline.method.signals.layout import Layout
@@ -58,7 +60,8 @@ class ValveModel:
     left_out: tuple[LeftOut, ...] = ()
     family: str | None = None  # if the user forced one
     false_alarms: str = rate.DEFAULT
-    healthy_symptoms: HealthySymptoms = field(default_factory=HealthySymptoms)
+    measures: tuple[Measure, ...] = ()  # of its condition; a capacity comes first
+    panel: Panel | None = None  # of its witnesses
 
     @property
     def valve(self) -> str:
@@ -92,11 +95,16 @@ class ValveModel:
     def sensitivity(self) -> Sensitivity:
         """Give the smallest lasting faults that would be noticed, in the plant's terms."""
         found, weak = [], False
-        for setting in self.watched():
+        settings = self.watched()
+        slow = [bound_of(one, settings) for one in self.measures if is_indirect(one, settings)]
+        for setting in settings:
             relation, tolerated = setting.relation, setting.tolerated
             stick = kind_of(relation).yardstick(self.layout, relation)
             if stick and stick.percent:
-                least = CLEARLY * setting.least_offset + max(tolerated.below, tolerated.above)
+                least = CLEARLY * setting.least_offset
+                if setting.policy.indirect:
+                    least = 100 * -math.expm1(-CLEARLY * slow.pop() / 100) * stick.percent
+                least += max(tolerated.below, tolerated.above)
                 # A controller answers a fault by going where a slope that was guessed is in doubt.
                 least /= 1.0 if relation.trend.measured else relation.trend.response[0]
                 percent = math.ceil(2 * least / stick.percent) / 2
@@ -106,6 +114,10 @@ class ValveModel:
                 weak |= percent > stick.limit
             elif words := kind_of(relation).notices(setting.policy):
                 found.append(words)
-        measured = any(self.limit_of(watch) for watch in self.watches)
+        for bound in slow:
+            percent = math.ceil(100 * -math.expm1(-CLEARLY * bound / 100))
+            found.append(f"{percent}% less capacity within days")
+            weak |= percent > QUANTITIES["capacity"].limit
+        measured = bool(slow) or any(self.limit_of(watch) for watch in self.watches)
         text = "would notice " + (", ".join(dict.fromkeys(found)) or "only a gross change")
         return Sensitivity(text, weak or not (measured or self.layout.action.on_off))

@@ -21,7 +21,7 @@ SCHEMA = pa.schema(
 
 class Scores:
     def __init__(self, engine: Engine) -> None:
-        self._first_relation = engine.detector.first_relation
+        self._first_relation = engine.first_relation
         self._names = engine.relation_names()
         # Each tag has a row at every sample. A second relation of it has one only while it speaks.
         self._always = ~engine.second_relations()

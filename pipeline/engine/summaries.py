@@ -35,9 +35,9 @@ SUMS = fields(
 class Summaries:
     def __init__(self, engine: Engine, width: int | Array = HOUR) -> None:
         """`width` is the length of a stretch: one for all, or one for each valve."""
-        self.state = np.zeros(len(engine.detector.state), SUMS)  # the stretches still open
+        self.state = np.zeros(engine.first_relation[-1], SUMS)  # the stretches still open
         self._widths = np.full(len(engine.models), width)
-        self._first_relation = engine.detector.first_relation
+        self._first_relation = engine.first_relation
         roles = [(role, "position") if role == "command" else (role,) for role in LOOP_ROLES]
         self._loops = np.array([[m.layout.slot(*some) for some in roles] for m in engine.models])
         self._second = engine.second_relations()

@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.clock import SECOND
 from pipeline.compiled import Array
-from pipeline.jobs.survey.loop import LoopHistory
+from pipeline.method.loop import LoopHistory
 from pipeline.jobs.survey.results import Survey
 from pipeline.jobs.survey.valve import Surveyed
 from pipeline.jobs.training.history import spells

@@ -18,6 +18,7 @@ CLEARED = {
     "data": "Readings are good again",
 }
 WITHDRAWN = "The valve was sound: the clock of one of its tags is off"
+SETTLED = "The plant has settled in its new state, where the valve is judged as far as it can be"
 NOW_A_FAILURE = "The valve itself is now found at fault"
 
 
@@ -44,6 +45,8 @@ class Event:
     limit_earliest: datetime | None = None
     limit_latest: datetime | None = None
     valves: tuple[str, ...] = ()  # that a shared alarm covers
+    quantity: str | None = None  # of the condition record, that measures the first cause
+    value: float | None = None  # its size, in that quantity's unit
 
 
 def alarm_id(valve: str | None, kind: str, raised: int) -> str:

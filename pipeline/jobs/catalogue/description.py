@@ -11,7 +11,7 @@ from pipeline.clock import SECOND, as_datetime
 from pipeline.engine.model import ValveModel, Watch
 from pipeline.jobs.retraining.drift import LOOK_BACK, VALVE_MOVED, drift_of
 from pipeline.method.relations import kind_of
-from pipeline.method.relations.policy import STATISTICS
+from pipeline.method.tests.base import NAMES
 from pipeline.store import models, surveys
 from pipeline.store.retraining import ends_in_alarm, latest_hours, since_repair
 from pipeline.store.trial import Trial
@@ -154,7 +154,7 @@ def _relation(model: ValveModel, watch: Watch, limits: Sequence[float]) -> Relat
         final_error=watch.validation.final_error,
         centre=watch.bounds.centre,
         width=watch.bounds.width,
-        bounds={n: limit for n, limit in zip(STATISTICS, limits, strict=True) if limit < math.inf},
+        bounds={n: limit for n, limit in zip(NAMES, limits, strict=True) if limit < math.inf},
         new_ranges=len(relation.extensions),
         against=kind_of(relation).against,
         fluid=trend.head.fluid,

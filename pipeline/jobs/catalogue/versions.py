@@ -8,7 +8,7 @@ import sqlalchemy as sql
 
 from pipeline.engine.model import ValveModel
 from pipeline.errors import InputError
-from pipeline.method.detection import rate
+from pipeline.method.tests import rate
 from pipeline.roles import TagUse
 from pipeline.store import models
 from pipeline.store.models import Valve

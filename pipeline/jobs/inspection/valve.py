@@ -15,7 +15,7 @@ from pipeline.jobs.inspection.grades import TagGrade, grade
 from pipeline.jobs.inspection.remarks import OUTER_LOOP, action_of, remarks_on
 from pipeline.jobs.inspection.visibility import visibility
 from pipeline.jobs.survey.jobs import stiction_of
-from pipeline.jobs.training.company import Fitted, in_company, marks_of
+from pipeline.jobs.training.fleetwide import Fitted, as_fleet, marks_of
 from pipeline.jobs.training.history import History
 from pipeline.jobs.training.layouts import learn_layout
 from pipeline.jobs.training.valve import MOST_TAGS
@@ -56,7 +56,7 @@ def inspect_fleet(valves: Iterable[tuple[Sequence[TagUse], Readings]]) -> list[I
             unfitted = ValveModel(history.layout, (), 0, 0, 0)
             command, setpoint = (marks_of(history, role) for role in ("command", "setpoint"))
             marked.append(Fitted(unfitted, command=command, setpoint=setpoint))
-    outer = {model.valve for model in in_company(marked) if model.layout.outer}
+    outer = {model.valve for model in as_fleet(marked) if model.layout.outer}
     return [_as_outer(valve) if valve.valve in outer else valve for valve in found]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
 
-from pipeline.method.diagnosis.outlook import LIMITS
+from pipeline.method.causes.rules import CAUSES
 from pipeline.method.relations import plans_for
 from pipeline.method.relations.kind import CAPACITY, STEM, SUPPLY, Kind, Plan
 from pipeline.method.signals.layout import Layout, Tag, Working
@@ -37,9 +37,9 @@ def visibility(roles: Collection[str], on_off: bool = False) -> Visibility:
             for cause in _seen(own.union(added), on_off)[0] - named:
                 needs.setdefault(cause, list(added))
     return Visibility(
-        [cause for cause in LIMITS if cause in named],
-        [cause for cause in LIMITS if cause in hinted and cause in needs],
-        {cause: needs[cause] for cause in LIMITS if cause in needs},
+        [cause for cause in CAUSES if cause in named],
+        [cause for cause in CAUSES if cause in hinted and cause in needs],
+        {cause: needs[cause] for cause in CAUSES if cause in needs},
     )
 
 

@@ -13,11 +13,11 @@ from pipeline.engine.model import ValveModel
 from pipeline.errors import InputError
 from pipeline.jobs.maintenance.deviation import Hours
 from pipeline.jobs.training.history import History
-from pipeline.method.detection.settings import Setting
+from pipeline.method.tests.settings import Setting
 from pipeline.method.models.relation import HEAD, OPENING, Relation
 from pipeline.method.relations import kind_of
 from pipeline.method.relations.kind import CAPACITY
-from pipeline.method.relations.policy import JUMP
+from pipeline.method.tests.base import JUMP
 from pipeline.method.signals.layout import ABSENT, OPENINGS, Layout
 from pipeline.roles import role_named
 from pipeline.store.summaries import last_reading
@@ -153,7 +153,9 @@ def _prediction(setting: Setting, values: np.ndarray, assumed: list[int]) -> Pre
 
 def _row(layout: Layout, relation: Relation, values: np.ndarray) -> Record:
     never_consecutive = np.zeros(1, np.int64)  # so no lag applies
-    return History(layout, never_consecutive, values[None], never_consecutive).predict(relation)[0]
+    return History(
+        layout, never_consecutive, values[None], never_consecutive, never_consecutive
+    ).predict(relation)[0]
 
 
 def _inputs(relation: Relation) -> list[int]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.clock import DAY, HOUR, spoken
 from pipeline.jobs.maintenance.deviation import Deviation, Hours, finest_offset
-from pipeline.method.detection.settings import Setting
+from pipeline.method.tests.settings import Setting
 from pipeline.method.relations import kind_of
 from pipeline.method.relations.kind import CAPACITY, STEM
 from pipeline.store.lifecycle import Alarm
@@ -70,7 +70,7 @@ class Check:
             setting = self.settings[signal]
             if len(hours := self.hours[signal].telling(setting)) < 2 * count:
                 continue
-            if setting.policy.witnessed:
+            if setting.policy.indirect:
                 if not (self.plan.announced or _is_trim(hours, setting)):
                     return self._undecided(signal, hours.typical())
                 continue
@@ -89,7 +89,7 @@ class Check:
         found = {}
         for signal, own in self.hours.items():
             setting = self.settings[signal]
-            since = end - LONGEST_CHECK if setting.policy.witnessed else start
+            since = end - LONGEST_CHECK if setting.policy.indirect else start
             if len(hours := own[(own.start > since) & (own.start <= end)].telling(setting)):
                 found[signal] = hours
         return found
@@ -100,7 +100,7 @@ class Check:
         shows = {name: kind_of(settings[name].relation).shows for name in now}
         off = [name for name in now if now[name].is_offset(settings[name])]
         flow = next((name for name in off if shows[name] == CAPACITY), None)
-        indirect = bool(flow and settings[flow].policy.witnessed)
+        indirect = bool(flow and settings[flow].policy.indirect)
         if indirect and elapsed < INDIRECT_CHECK:
             return None
         if flow and now[flow].offset * side_of(plan, flow, settings[flow]) > 0:
@@ -169,7 +169,7 @@ def _is_trim(hours: Hours, setting: Setting) -> bool:
     if not SMALLEST_TRIM <= 1 + share <= LARGEST_TRIM or not half:
         return False
     change = hours[half:].typical().share - hours[:half].typical().share
-    return not setting.policy.witnessed or abs(change) < abs(share) / 3
+    return not setting.policy.indirect or abs(change) < abs(share) / 3
 
 
 def _failed(outcome: str) -> Progress:

@@ -8,7 +8,7 @@ import sqlalchemy as sql
 
 from pipeline.clock import HOUR
 from pipeline.compiled import Array
-from pipeline.method.detection.settings import Setting
+from pipeline.method.tests.settings import Setting
 from pipeline.method.relations import kind_of
 from pipeline.method.relations.policy import OFFSETS
 from pipeline.store.summaries import load_summaries, summaries

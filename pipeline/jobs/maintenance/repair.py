@@ -14,7 +14,7 @@ from pipeline.clock import DAY, HOUR, as_time, spoken
 from pipeline.compiled import Array
 from pipeline.jobs.maintenance.checking import CHECK, FIRST_BASELINE, Check, relearning, side_of
 from pipeline.jobs.maintenance.deviation import Deviation, Hours
-from pipeline.method.detection.settings import Setting
+from pipeline.method.tests.settings import Setting
 from pipeline.method.relations import kind_of
 from pipeline.method.relations.kind import CAPACITY, STEM
 from pipeline.store import lifecycle, models

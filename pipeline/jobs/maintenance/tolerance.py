@@ -15,9 +15,9 @@ import sqlalchemy as sql
 from pipeline.clock import as_time
 from pipeline.engine.model import CLEARLY
 from pipeline.jobs.maintenance.deviation import Hours, amount, finest_offset
-from pipeline.method.detection.bounds import Tolerated
-from pipeline.method.detection.latch import RELEASE
-from pipeline.method.detection.settings import Setting
+from pipeline.method.tests.bounds import Tolerated
+from pipeline.method.tests.latch import RELEASE
+from pipeline.method.tests.settings import Setting
 from pipeline.method.relations import kind_of
 from pipeline.method.relations.kind import CAPACITY
 from pipeline.method.relations.loop import STICTION_LIMIT
@@ -102,7 +102,7 @@ def _widened(
             swing = max(swing, min(float(swings.max()) - MARGIN * bound, most))
 
     # With no pressures, only a lasting offset blames the valve.
-    blaming = setting.lasting * setting.relation.typical if setting.policy.witnessed else finest
+    blaming = setting.lasting * setting.relation.typical if setting.policy.indirect else finest
     # A controller answers a fault by leaving the learned range, where doubt hides a part of it.
     shown = limit * (setting.relation.trend.response[0] or 1.0)
     most, sides = shown - CLEARLY * blaming, [before.below, before.above]

@@ -22,7 +22,7 @@ from pipeline.jobs.retraining.valve import (
     latest,
 )
 from pipeline.jobs.survey.jobs import survey_history
-from pipeline.jobs.training.company import like
+from pipeline.jobs.training.fleetwide import like
 from pipeline.jobs.training.episodes import MOST_SHARE
 from pipeline.jobs.training.valve import Period, fit_valve, within
 from pipeline.method.signals.routing import Readings

@@ -47,7 +47,7 @@ def challenge(
             f"{'high' if excess > 0 else 'low'} for the baseline's trend"
         )
         if (setting := watched[found.relation]).blames_offsets:
-            return replace(result, finding=fault, needs_witnesses=setting.policy.witnessed)
+            return replace(result, finding=fault, needs_witnesses=setting.policy.indirect)
         result.refusals.append(fault)  # a supply, say, is no fault of the valve
     if not ranges:
         return result

@@ -90,7 +90,7 @@ def _hours(model: ValveModel, columns: dict[str, Array]) -> Iterator[_Hours]:
         rough = np.maximum(spread / scale / usual - 1, 0)[~unfamiliar]
         new = columns["start"][own] > model.end
         # An offset that may be the header's is for the valve's witnesses to judge.
-        accusing = offset[(known | (offset != 0)) & (not watched.policy.witnessed)]
+        accusing = offset[(known | (offset != 0)) & (not watched.policy.indirect)]
         # A seat, say, has nothing to show while the valve stays open.
         needed = kind_of(watch.relation).has_curve or not watch.relation.gate
         yield _Hours(signal, PLAIN * unfamiliar[new], accusing, offset[known], rough, needed)

@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.engine.cohorts import cohorts, grouped
 from pipeline.jobs.retraining.valve import Proposal
-from pipeline.method.detection import witness
+from pipeline.method.tests import witness
 from pipeline.method.signals.layout import Layout
 
 

@@ -12,7 +12,7 @@ from pipeline.engine.alarms.events import Event
 from pipeline.engine.driver.driver import Driver
 from pipeline.engine.model import ValveModel
 from pipeline.engine.summaries import Summaries
-from pipeline.method.detection.detector import VERDICT
+from pipeline.method.tests.detector import VERDICT
 from pipeline.method.models.predictor import PREDICTION
 from pipeline.method.relations.policy import LASTING
 from pipeline.method.signals.routing import Readings

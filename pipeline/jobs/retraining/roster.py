@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pipeline.errors import InputError
-from pipeline.method.detection import rate
+from pipeline.method.tests import rate
 from pipeline.roles import TagUse
 from pipeline.store import models
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pipeline.clock import HOUR
 from pipeline.engine.model import ValveModel
-from pipeline.method.detection import rate
+from pipeline.method.tests import rate
 from pipeline.method.relations.policy import JUMP, SLOW_SPREAD
 
 UNFAMILIAR = 3.0  # jump bounds of doubt, on both sides together, that make a range worth learning

@@ -11,8 +11,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from pipeline.compiled import Array
 from pipeline.engine.duty import SLOWEST
-from pipeline.jobs.survey.loop import LoopHistory
-from pipeline.jobs.survey.strokes import PARTS, noise_of, smoothed, strokes_of
+from pipeline.method.loop import LoopHistory
+from pipeline.method.strokes import PARTS, noise_of, smoothed, strokes_of
 
 WINDOW = 128  # samples, or means of 2, 4, 8... of them for slower cycles
 SHORTEST, LONGEST = 7, 18  # periods that one size of window looks for, in its own samples

@@ -9,7 +9,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from pipeline.clock import HOUR
 from pipeline.jobs.survey.cycles import Cycle
-from pipeline.jobs.survey.stiction.verdict import DIRECT, StictionVerdict
+from pipeline.method.stiction.verdict import DIRECT, StictionVerdict
 from pipeline.jobs.survey.valve import Surveyed, oscillation
 from pipeline.method.finding import NAMES, Finding
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from pipeline.clock import DAY, HOUR, MINUTE, spoken
 from pipeline.compiled import Array
-from pipeline.jobs.survey.loop import LoopHistory, lasting
-from pipeline.jobs.survey.strokes import noise_of
+from pipeline.method.loop import LoopHistory, lasting
+from pipeline.method.strokes import noise_of
 from pipeline.jobs.training.history import spells
 from pipeline.method.finding import Finding, finding, written
 from pipeline.method.models.change import find_change

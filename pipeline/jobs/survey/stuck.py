@@ -7,8 +7,8 @@ import numpy as np
 
 from pipeline.clock import HOUR, MINUTE, spoken
 from pipeline.compiled import Array
-from pipeline.jobs.survey.loop import LoopHistory, lasting
-from pipeline.jobs.survey.strokes import PARTS, noise_of, smoothed, step_of, strokes_of
+from pipeline.method.loop import LoopHistory, lasting
+from pipeline.method.strokes import PARTS, noise_of, smoothed, step_of, strokes_of
 from pipeline.jobs.training.history import spells
 from pipeline.method.finding import Finding, finding, written
 

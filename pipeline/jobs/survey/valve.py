@@ -7,9 +7,9 @@ import numpy as np
 from pipeline.clock import DAY, spoken
 from pipeline.jobs.survey import service
 from pipeline.jobs.survey.cycles import REGULAR, Cycle, find_cycle
-from pipeline.jobs.survey.loop import LoopHistory
-from pipeline.jobs.survey.stiction.verdict import FRICTION, StictionVerdict, examine
-from pipeline.jobs.survey.strokes import strokes_of
+from pipeline.method.loop import LoopHistory
+from pipeline.method.stiction.verdict import FRICTION, StictionVerdict, examine
+from pipeline.method.strokes import strokes_of
 from pipeline.jobs.survey.stuck import find_stuck
 from pipeline.method.finding import NAMES, Finding, finding
 from pipeline.ranks import median, quantile

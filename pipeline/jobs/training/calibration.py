@@ -1,145 +1,124 @@
-"""Learns a relation's bounds by running the detector over its out-of-fold residuals."""
+"""Learns a relation's bounds by running the judge over its out-of-fold residuals."""
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pipeline.clock import HOUR, MONTH
-from pipeline.compiled import Array, kernel
+from pipeline.clock import DAY, MONTH
+from pipeline.compiled import Array, Rows
 from pipeline.jobs.training.history import History
-from pipeline.method.detection import witness
-from pipeline.method.detection.bounds import Bounds, fit_tail
-from pipeline.method.detection.detector import Detector
-from pipeline.method.detection.settings import COUNT, Setting
-from pipeline.method.detection.statistics import MEMORY
-from pipeline.method.models.predictor import Predictions
+from pipeline.method.blocks import DURATIONS
+from pipeline.method.condition.day import take_day
+from pipeline.method.condition.quantities import Reading, as_log, measures_of
+from pipeline.method.judge.valve import Judge, Judged
+from pipeline.method.models.predictor import Prediction, Predictions
 from pipeline.method.models.relation import Relation
 from pipeline.method.models.trend import block_means, lagged, robust_width
 from pipeline.method.relations import kind_of
 from pipeline.method.relations.kind import FEWEST_ROWS
-from pipeline.method.relations.policy import (
-    FAST_SPREAD,
-    JUMP,
-    MEDIUM_MEAN,
-    OFFSETS,
-    SLOW_MEAN,
-    SLOW_SPREAD,
-    STATISTICS,
-    resolution_of,
-)
+from pipeline.method.relations.policy import resolution_of
 from pipeline.method.signals.in_use import DOWN, IN_USE
-from pipeline.method.signals.screen import SCREENED
-from pipeline.ranks import median, quantile
+from pipeline.method.signals.screen import Screened
+from pipeline.method.tests.base import COUNT, NAMES, OFFSETS, BlockTest
+from pipeline.method.tests.bounds import Bounds, fit_tail
+from pipeline.method.tests.residual import IN_A_ROW, Swing
+from pipeline.method.tests.settings import Setting
 from pipeline.status import HEALTHY, OFF
 
-MEMORIES_NEEDED = 12  # a statistic is used only if the history is this many times its memory
-# Long averages are nearly Gaussian, so it is the squares of their peaks that are exponential.
-POWERS = {MEDIUM_MEAN: 1.5, SLOW_MEAN: 2.0, SLOW_SPREAD: 1.5}
-# A tag that is followed has no slow offset, and its spread is the pace of its wandering.
-NOT_OF_A_WANDERER = (SLOW_MEAN, FAST_SPREAD, SLOW_SPREAD)
+FEWEST_BLOCKS = 12  # that the history must hold, for a test to learn a bound
+MANY = 100  # samples, whose mean is nearly Gaussian: it is its peaks' squares that are exponential
 DRIFT = 0.33  # for each tenfold by which the history falls short of a month
 
 
+class Calibrated(NamedTuple):
+    bounds: Bounds
+    trace: Array  # of the statistics at each sample; NaN where it was not judged
+    days: dict[str, pd.DataFrame]  # each quantity's readings, by the number of the day
+
+
 def calibrate(
-    history: History, relation: Relation, unseen: Array, rows: Array
-) -> tuple[Bounds, Array]:
-    """Return the bounds, and the statistics at each sample (NaN where it was not judged)."""
+    history: History, relation: Relation, unseen: Rows[Prediction], rows: Array
+) -> Calibrated:
     layout, kind = history.layout, kind_of(relation)
     judged = rows[np.isfinite(unseen["expected"][rows])]
     rows = judged[unseen["speaks"][judged]]
     if len(rows) < FEWEST_ROWS:
-        return Bounds(), np.broadcast_to(np.nan, (len(unseen), COUNT))
-    trace, spoken = np.full((len(unseen), COUNT), np.nan), unseen.take(rows)
-    bounds = _usual(history, relation, spoken)
+        return Calibrated(Bounds(), np.broadcast_to(np.nan, (len(unseen), COUNT)), {})
+    residual = (unseen["measured"][rows] - unseen["expected"][rows]) / unseen["scale"][rows]
+    residual = np.clip(residual, *np.quantile(residual, [0.002, 0.998]))
+    if follow := kind.follow(layout, relation, residual):
+        residual = residual - lagged(residual, 0, follow)
+    bounds = replace(_usual(history, relation, residual), follow=follow)
     policy = kind.policy(layout, relation, bounds)
-    if policy.witnessed:
-        wander = rms(hourly_offsets(history, relation, unseen, rows).to_numpy())
-        bounds = replace(bounds, wander=wander, own_wander=wander)
+    limits = [math.inf] * COUNT
+    trace, days = _run(history, Setting(layout, relation, bounds, policy, limits), unseen, judged)
 
-    screened = np.zeros(len(unseen), SCREENED)
-    screened["status"], screened["use"] = OFF, DOWN
-    screened["status"][judged], screened["use"][judged] = HEALTHY, IN_USE
-    setting = Setting(layout, relation, bounds, policy, [math.inf] * COUNT)
-    predictions = Predictions(np.arange(len(unseen)), unseen)
-    Detector([[setting]]).judge(history.samples(), screened, predictions, trace)
-
-    residual = _residual(spoken)
-    residual -= lagged(residual, 0, bounds.follow) if bounds.follow else 0.0
     drift = float(np.std(block_means(residual, max(len(rows) // 8, 1))))
     drift *= DRIFT * max(0.0, math.log10(MONTH / bounds.span))
     tails = {}
-    for statistic, rule in policy.rules.items():
-        memory = MEMORY[statistic] if statistic < len(MEMORY) else MEMORY[JUMP]
-        too_short = len(rows) < MEMORIES_NEEDED * memory
+    for test in policy.tests:
+        samples = test.duration // layout.period if isinstance(test, BlockTest) else IN_A_ROW
+        # The swing of a tag that is followed is only the pace of its wandering.
         if (
-            rule.learned
-            and not too_short
-            and not (bounds.follow and statistic in NOT_OF_A_WANDERER)
+            test.learned
+            and len(rows) >= FEWEST_BLOCKS * samples
+            and not (follow and isinstance(test, Swing))
         ):
-            values = np.nan_to_num(trace[rows, statistic])
-            tail = fit_tail(values, memory, bounds.span, POWERS.get(statistic, 1.0))
-            tails[STATISTICS[statistic]] = replace(tail, drift=drift * (statistic in OFFSETS))
-    return replace(bounds, tails=tails), trace
+            values = np.nan_to_num(trace[rows, test.place])
+            tail = fit_tail(values, samples / 2, bounds.span, 1.5 if samples > MANY else 1.0)
+            tails[NAMES[test.place]] = replace(tail, drift=drift * (test.place in OFFSETS))
+    flows = days["capacity"].beyond_doubt.dropna().map(as_log) if "capacity" in days else ()
+    wander = float(np.sqrt(np.mean(np.square(flows)))) / 100 if len(flows) > 1 else 0.0
+    return Calibrated(replace(bounds, tails=tails, wander=wander), trace, days)
 
 
-def _residual(rows: Array) -> Array:
-    residual = (rows["measured"] - rows["expected"]) / rows["scale"]
-    clipped: Array = np.clip(residual, *quantile(residual, [0.002, 0.998]))
-    return clipped
-
-
-def _usual(history: History, relation: Relation, rows: Array) -> Bounds:
-    layout, residual, scale = history.layout, _residual(rows), rows["scale"]
-    if follow := kind_of(relation).follow(layout, relation, residual):
-        residual = residual - lagged(residual, 0, follow)
-    deviation = np.minimum(np.abs(residual - _averaged(residual)), np.abs(residual))
-    roughness, resolution = np.abs(np.diff(residual)), resolution_of(layout.tags[relation.target])
-    cap = max(8 * float(max(deviation.mean(), roughness.mean())), 2 * resolution)
-    activity = np.abs(rows["expected"] - _averaged(rows["expected"])) / scale
+def _usual(history: History, relation: Relation, residual: Array) -> Bounds:
+    layout = history.layout
+    length = max(min(DURATIONS[-1] // layout.period, len(residual) // FEWEST_BLOCKS), 2)
+    swing = float(
+        np.median(residual[: len(residual) // length * length].reshape(-1, length).std(axis=1))
+    )
+    roughness = np.abs(np.diff(residual))
+    cap = max(
+        8 * max(swing, float(roughness.mean())), 2 * resolution_of(layout.tags[relation.target])
+    )
     return Bounds(
-        centre=float(median(residual)),
+        centre=float(np.median(residual)),
         width=robust_width(residual) or float(residual.std()),
-        cap=cap,
-        usual_spread=float(np.minimum(deviation, cap).mean()),
+        usual_swing=swing,
         usual_roughness=float(np.minimum(roughness, cap).mean()),
-        usual_step=float(quantile(np.abs(np.diff(rows["expected"])) / scale[1:], 0.75)),
-        usual_activity=float(quantile(activity, 0.9)),
-        follow=follow,
-        span=len(rows) * layout.period,
+        cap=cap,
+        span=len(residual) * layout.period,
     )
 
 
-def _averaged(series: Array) -> Array:
-    return lagged(series, 0, MEMORY[MEDIUM_MEAN] - 1)
-
-
-def rms(offsets: Array) -> float:
-    known = offsets[np.isfinite(offsets)]
-    return float(np.sqrt(np.mean(known**2))) if len(known) else 0.0
-
-
-def hourly_offsets(
-    history: History, relation: Relation, predicted: Array, rows: Array
-) -> "pd.Series[float]":
-    """Give what a valve would have told its neighbours, by the number of the hour."""
-    time = history.time[rows]
-    offsets = np.full(len(rows), np.nan)
-    state, hours = np.zeros(1, witness.STATE), history.layout.period / HOUR
-    _close_hours(state, time, predicted.take(rows), abs(relation.typical), hours, offsets)
-    closed = np.flatnonzero(np.isfinite(offsets))
-    return pd.Series(offsets[closed], time[closed - 1] // HOUR)
-
-
-@kernel
-def _close_hours(
-    states: Array, time: Array, rows: Array, typical: float, hours: float, offsets: Array
-) -> None:
-    state = states[0]
-    for index in range(len(time)):
-        if time[index] >= (state["hour"] + 1) * HOUR:
-            closing = state["hour"] % witness.KEPT
-            witness.close_hour(state, typical, time[index] // HOUR)
-            offsets[index] = state["offsets"][closing]
-        witness.add_sample(state, rows[index], 0.0, 0.0, hours)
+def _run(
+    history: History, setting: Setting, unseen: Rows[Prediction], rows: Array
+) -> tuple[Array, dict[str, pd.DataFrame]]:
+    screened = Screened.zeros(len(unseen))
+    screened["status"], screened["use"] = OFF, DOWN
+    screened["status"][rows], screened["use"][rows] = HEALTHY, IN_USE
+    judged = Judged.of(
+        history.samples(), screened, Predictions(np.arange(len(unseen)), unseen), True
+    )
+    judge, measures = Judge([[setting]]), measures_of([setting])
+    days: dict[int, list[Reading]] = {}
+    valve, command = judge.valves[0], judge.commands[0]
+    for sample, new_day in judge.run(judged):
+        if command.clip_ready:
+            command.cycle.clipped = command.cycle.stride = command.cycle.clip_turns = 0
+            command.clip_ready = False
+        if new_day and valve.day_end:
+            days[valve.day_end // DAY - 1] = take_day(judge, 0, [setting], measures)
+        if new_day:
+            valve.day_end = (history.time[sample] // DAY + 1) * DAY
+    days[valve.day_end // DAY - 1] = take_day(judge, 0, [setting], measures)
+    return judged.trace, {
+        measure.quantity: pd.DataFrame([one[n] for one in days.values()], list(days)).assign(
+            beyond_doubt=[one[n].beyond_doubt for one in days.values()]
+        )
+        for n, measure in enumerate(measures)
+    }

@@ -7,24 +7,24 @@ import scipy
 
 from pipeline.compiled import Array
 from pipeline.jobs.training.history import spells
-from pipeline.method.detection.bounds import declustered
-from pipeline.method.detection.statistics import MEMORY
-from pipeline.method.relations.policy import FAST_MEAN, FAST_SPREAD, ROUGHNESS, Policy
+from pipeline.method.tests.bounds import declustered
+from pipeline.method.tests.base import BlockTest
+from pipeline.method.relations.policy import Policy
 
 MOST_EPISODES = 4  # what happens more often is how this valve behaves
 MOST_SHARE = 0.08
 STANDS_OUT = 2.5  # times the height of the ordinary peaks
 
 
-def odd_episodes(traces: Sequence[tuple[Policy, Array]], usable: Array) -> Array:
+def odd_episodes(traces: Sequence[tuple[Policy, Array]], usable: Array, period: int) -> Array:
     """Mark the few excursions of any relation that dwarf all of its others."""
     odd = np.zeros(len(usable), bool)
     for policy, trace in traces:
-        for statistic in (FAST_MEAN, ROUGHNESS, FAST_SPREAD):
-            if rule := policy.rules.get(statistic):
-                more = odd | _episodes(
-                    trace[:, statistic], MEMORY[statistic], max(rule.floor, rule.slight / 3)
-                )
+        shortest = {type(test): test for test in reversed(policy.tests)}
+        for test in shortest.values():
+            if isinstance(test, BlockTest):
+                floor = max(test.floor, test.worth_acting_on / 3)
+                more = odd | _episodes(trace[:, test.place], test.duration // period, floor)
                 if np.sum(more & usable) <= MOST_SHARE * usable.sum():
                     odd = more
     return odd & usable

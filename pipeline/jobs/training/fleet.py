@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from pipeline.errors import InputError
 from pipeline.jobs.training import warm_up
-from pipeline.jobs.training.company import Fitted
+from pipeline.jobs.training.fleetwide import Fitted
 from pipeline.jobs.training.valve import fit_valve
 from pipeline.method.signals.routing import Readings, Router
 from pipeline.method.signals.spill import by_valve

@@ -20,6 +20,7 @@ class History:
     time: Array
     values: Array  # [sample, slot]; not finite where missing
     status: Array
+    working: Array  # in use, with the valve between its stops
     frozen: tuple[int, ...] = ()  # samples of each tag that the screen took out for standing still
 
     def samples(self, rows: slice = slice(None)) -> Samples:
@@ -43,10 +44,12 @@ def aligned(layout: Layout, readings: Readings) -> tuple[Array, Array]:
 
 
 def screened(layout: Layout, time: Array, values: Array) -> History:
-    kept = values.copy()
-    found = Screen([layout]).screen(samples_of(time, kept))
+    samples, found = Screen([layout]).screen(samples_of(time, values))
+    kept = samples.values.reshape(values.shape)
     frozen = np.isnan(kept[1:]) & np.isfinite(values[1:]) & (values[1:] == values[:-1])
-    return History(layout, time, kept, found["status"], tuple(frozen.sum(axis=0).tolist()))
+    return History(
+        layout, time, kept, found["status"], found["working"], tuple(frozen.sum(axis=0).tolist())
+    )
 
 
 def spells(mask: Array) -> Array:

@@ -11,7 +11,7 @@ from pipeline.compiled import Array
 from pipeline.engine.model import Validation
 from pipeline.jobs.training.history import History, samples_of
 from pipeline.method.models.design import Design
-from pipeline.method.models.predictor import PREDICTION, Predictor
+from pipeline.method.models.predictor import Prediction, Predictor
 from pipeline.method.models.relation import HEAD, MOST_INPUTS, OPENING, Relation, Remainder, Trend
 from pipeline.method.models.remainder import fit_remainder, useful_inputs
 from pipeline.method.models.trend import curve_of
@@ -24,8 +24,7 @@ GAP = 0.02  # of the history, on each side of a fold
 MOST_ROWS = 3000  # neighbouring samples repeat each other, so more add time and no accuracy
 BLOCKS = 4  # in each fold, whose errors are compared
 NEGLIGIBLE = 0.03  # a gain in error that is not worth a more complex model
-COSTLY = ("gp", "mlp")  # each takes longer to fit than all the others together
-FEW_INPUTS = 2  # that the GP's points cover so well that an MLP finds nothing more
+COSTLY = "gp"  # it takes longer to fit than all the rest of a valve
 LINEAR = ("trend", "ridge", "pls")
 IN_STEP = 0.5  # the share of the head's variance that the opening may explain
 TURNS_BACK = 0.05  # of a curve's whole rise; less is the ripple of any flexible fit
@@ -66,7 +65,7 @@ def select(
     candidates = _candidates(kind, inputs, forced)
     if not forced and _in_step(design, early):
         candidates = [family for family in candidates if family in LINEAR]
-    errors = race(candidates, trial, len(inputs), forced)
+    errors = race(candidates, trial, forced)
     chosen = forced if forced in errors else simplest(errors)
     sound = dict(errors)
     while kind.has_curve and not forced and _turns_back(kind, design, chosen, inputs, rows):
@@ -94,7 +93,7 @@ def select(
 
 
 def race(
-    families: Sequence[str], trial: Callable[[str, int], Array], inputs: int, forced: str | None
+    families: Sequence[str], trial: Callable[[str, int], Array], forced: str | None
 ) -> dict[str, Array]:
     """Give the errors, block by block, of the families that stay in the race to its last fold.
 
@@ -103,10 +102,8 @@ def race(
     """
     errors: dict[str, Array] = {}
     for family in families:
-        if family not in COSTLY or family == forced:
+        if family != COSTLY or family == forced:
             errors[family] = np.concatenate([trial(family, fold) for fold in range(FOLDS)])
-            continue
-        if family == "mlp" and inputs <= FEW_INPUTS and "gp" in set(families) - set(errors):
             continue
         leader = min(errors.values(), key=np.mean).reshape(FOLDS, -1)
         own, run = np.zeros_like(leader), list[int]()
@@ -231,7 +228,7 @@ def _errors(design: Design, trend: Trend, remainder: Remainder, rows: Array) -> 
 
 
 def _unseen(history: History, models: list[Relation], starts: list[int]) -> Array:
-    unseen = np.empty(len(history.time), PREDICTION)
+    unseen = Prediction.empty(len(history.time))
     edges = [0, *starts[1:], len(unseen)]
     for model, start, stop in zip(models, edges, edges[1:], strict=False):
         run_up = min(start, 2000)  # for the lag to settle

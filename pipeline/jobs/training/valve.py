@@ -1,5 +1,6 @@
 """Fits one valve from its readings."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,27 +9,29 @@ import numpy as np
 import pandas as pd
 
 from pipeline import status
-from pipeline.clock import as_datetime
+from pipeline.clock import HOUR, as_datetime
 from pipeline.compiled import Array
 from pipeline.engine.model import LeftOut, ValveModel, Watch
 from pipeline.errors import InputError
-from pipeline.jobs.training.calibration import calibrate, hourly_offsets
-from pipeline.jobs.training.company import Fitted, marks_of
+from pipeline.jobs.training.calibration import calibrate
+from pipeline.jobs.training.fleetwide import Fitted, marks_of
 from pipeline.jobs.training.episodes import odd_episodes
 from pipeline.jobs.training.history import History, spells
 from pipeline.jobs.training.layouts import learn_layout
 from pipeline.jobs.training.selection import early_part, select
-from pipeline.method.diagnosis.learning import learn_symptoms
+from pipeline.method.condition.quantities import Measure, as_log, measures_of, per_unit, wander_of
 from pipeline.method.models.change import Change, find_change
 from pipeline.method.models.design import speaking
 from pipeline.method.models.pressures import fit_head, heads
 from pipeline.method.models.relation import Head
 from pipeline.method.relations import kind_of, plans_for
-from pipeline.method.relations.kind import FEWEST_ROWS, Kind, Plan
+from pipeline.method.relations.kind import CAPACITY, FEWEST_ROWS, Kind, Plan
 from pipeline.method.relations.policy import Policy
 from pipeline.method.signals.layout import ABSENT
 from pipeline.method.signals.routing import Readings
 from pipeline.ranks import quantile
+from pipeline.method.tests.settings import Setting
+from pipeline.method.witnesses.hours import WHOLE
 from pipeline.roles import TagUse, of_valve
 
 MOST_TAGS = 200
@@ -40,7 +43,8 @@ class _Learned(NamedTuple):
     watch: Watch
     policy: Policy
     trace: Array  # of its statistics
-    offsets: "pd.Series[float] | None"
+    days: dict[str, pd.DataFrame]
+    expected: Array  # by models that had not seen each sample
 
 
 def fit_valve(
@@ -74,8 +78,10 @@ def fit_valve(
 
     fitted = _watches(history, usable, family)
     # An upset that only the supply or the setpoint shows is the plant's everyday business.
-    telling = [one for one in fitted if one.policy.vital or kind_of(one.watch.relation).has_curve]
-    odd = odd_episodes([(one.policy, one.trace) for one in telling], usable)
+    telling = [
+        one for one in fitted if one.policy.essential or kind_of(one.watch.relation).has_curve
+    ]
+    odd = odd_episodes([(one.policy, one.trace) for one in telling], usable, history.layout.period)
     if odd.any():
         fitted = _watches(history, usable & ~odd, family)
     watches = tuple(one.watch for one in fitted)
@@ -103,18 +109,47 @@ def fit_valve(
         samples=int(np.sum(usable & ~odd & measured.any(axis=1))),
         left_out=tuple(sorted(left_out, key=lambda period: period.start)),
         family=family,
-        healthy_symptoms=learn_symptoms(
-            history.layout,
-            [watch.relation for watch in watches],
-            history.samples(),
-            usable & ~odd,
-        ),
     )
-    fit = Fitted(
-        model, command=marks_of(history, "command"), setpoint=marks_of(history, "setpoint")
+    settings = model.watched()
+    measures = tuple(
+        _learned(one, settings[one.relation], fitted[one.relation].days.get(one.quantity))
+        for one in measures_of(settings)
     )
-    offsets = next((one.offsets for one in fitted if one.offsets is not None), fit.offsets)
-    return replace(fit, offsets=offsets)
+    command, setpoint = (marks_of(history, role) for role in ("command", "setpoint"))
+    fit = Fitted(replace(model, measures=measures), command=command, setpoint=setpoint)
+    flow = next((one for one in fitted if kind_of(one.watch.relation).shows == CAPACITY), None)
+    if flow and flow.policy.indirect and flow.days:
+        fit = replace(fit, flows=flow.days["capacity"].value.dropna())
+    if (flow and not flow.policy.indirect) or history.layout.slot("position", "command") == ABSENT:
+        return fit
+    return replace(fit, hours=_hours(history, usable & ~odd & (bool(flow) | history.working), flow))
+
+
+def _hours(history: History, working: Array, flow: _Learned | None) -> pd.DataFrame:
+    """Give the means of the hours in which the loop was at work, as the engine takes them."""
+    values, hour = history.values, history.time // HOUR
+    measured = values[:, flow.watch.relation.target] if flow else 0.0
+    opening = values[:, history.layout.slot("position", "command")]
+    expected = flow.expected if flow else 0.0
+    samples = pd.DataFrame({"opening": opening, "measured": measured, "expected": expected})
+    working = working & np.isfinite(opening + expected)
+    whole = pd.Series(working).groupby(hour).mean() > WHOLE
+    return samples[working].groupby(hour[working]).mean().reindex(whole.index[whole])
+
+
+def _learned(measure: Measure, setting: Setting, days: pd.DataFrame | None) -> Measure:
+    """Give a measure what its days in the history showed."""
+    values = np.empty(0) if days is None else days.value.dropna().to_numpy()
+    values = np.array([as_log(one) for one in values]) if measure.quantity == "capacity" else values
+    absolute = measure.quantity in ("friction", "stroke-time") and len(values)
+    healthy = float(np.median(values)) if absolute else 0.0
+    wander = wander_of(values - healthy)
+    if math.isnan(wander):  # the residual's whole width is the most that its slow part can be
+        sized = measure.quantity in ("capacity", "offset", "leak")
+        wander = (
+            setting.bounds.width * per_unit(measure.quantity, setting) if sized else healthy / 2
+        )
+    return replace(measure, wander=wander, healthy=healthy)
 
 
 def within(time: Array, periods: Sequence[Period]) -> Array:
@@ -164,15 +199,14 @@ def _watch(
     spoken = speaking(design.form.gate, history.values, rows, layout.period)
     selected = select(history, kind, design, spoken, family)
     relation, unseen = selected.relation, selected.unseen
-    bounds, trace = calibrate(history, relation, unseen, rows)
-    while laxer := kind.eased(relation, trace):
-        relation, (bounds, trace) = laxer, calibrate(history, laxer, unseen, rows)
+    bounds, trace, days = calibrate(history, relation, unseen, rows)
     policy = kind.policy(layout, relation, bounds)
     spoken = spoken[np.isfinite(unseen["expected"][spoken])]
     residual = unseen["measured"][spoken] - unseen["expected"][spoken]
     watch = Watch(relation, bounds, replace(selected.validation, histogram=_histogram(residual)))
-    offsets = hourly_offsets(history, relation, unseen, spoken) if policy.witnessed else None
-    return _Learned(watch, policy, trace, offsets)
+    return _Learned(
+        watch, policy, trace, days, np.where(unseen["speaks"], unseen["expected"], np.nan)
+    )
 
 
 def _histogram(residual: Array) -> tuple[tuple[float, int], ...]:

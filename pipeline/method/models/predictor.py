@@ -10,6 +10,8 @@ import numpy as np
 from pipeline.compiled import (
     Array,
     Record,
+    Rows,
+    Struct,
     attributes,
     fields,
     inlined,
@@ -36,6 +38,7 @@ from pipeline.method.signals.layout import ABSENT, Layout
 HEAD_DOUBT = 0.25  # share of the change due to a pressure drop that the history did not cover
 CHOKING = 1.1  # times the greatest head in the history
 STEEPEST_TRIM = math.log(50)  # an equal-percentage trim passes 50 times more open than all but shut
+CUT_OFF = 5  # times `stop`: the furthest from a stop that tight shut-off is set
 INPUT_DOUBT = 1.5  # times the change that an input's slope suggests, past its range
 
 RELATION = fields(
@@ -51,6 +54,7 @@ RELATION = fields(
     spans=(float, 4),
     drops=(float, 2),
     gas=bool,
+    positioned=bool,  # its driver is a command
     has_variance=bool,
     period=int,
 )
@@ -69,23 +73,24 @@ RELATION_STATE = fields(
 INPUT = fields(
     slot=int, low=float, high=float, mean=float, scale=float, sensitivity=float, carried=float
 )
-PREDICTION = fields(
-    measured=float,
-    expected=float,  # NaN where a tag is missing
-    below=float,  # how much lower a healthy valve could read, for want of history here
-    above=float,
-    transient=float,  # the same, either way, while a quick move settles
-    scale=float,  # of the error here, against that at the typical value
-    opening=float,  # the driver after its delay and lag
-    head=float,
-    settled=bool,
-    speaks=bool,  # its gate, if it has one, is open
-)
+
+
+class Prediction(Struct):
+    measured: float
+    expected: float  # NaN where a tag is missing
+    below: float  # how much lower a healthy valve could read, for want of history here
+    above: float
+    transient: float  # the same, either way, while a quick move settles
+    scale: float  # of the error here, against that at the typical value
+    opening: float  # the driver after its delay and lag
+    head: float
+    settled: bool
+    speaks: bool  # its gate, if it has one, is open
 
 
 class Predictions(NamedTuple):
     first: Array  # where each sample's rows start: one for each relation of its valve
-    rows: Array
+    rows: Rows[Prediction]
 
 
 def fading(lag: float, delay: float) -> float:
@@ -102,7 +107,7 @@ def taken_up(plug: float, driver: float, play: float) -> float:
 class Predictor:
     def __init__(self, valves: Sequence[tuple[Layout, Sequence[Relation]]]) -> None:
         self.first_relation = offsets(len(relations) for _, relations in valves)
-        relations = [(layout.period, one) for layout, some in valves for one in some]
+        relations = [(layout, one) for layout, some in valves for one in some]
         numbers, first_number, first_knot = (
             array("d"),
             [],
@@ -128,7 +133,7 @@ class Predictor:
     def predict(self, samples: Samples) -> Predictions:
         counts = self._counts[samples.valve]
         first = np.cumsum(counts) - counts
-        out = Predictions(first, np.empty(counts.sum(), PREDICTION))
+        out = Predictions(first, Prediction.empty(counts.sum()))
         settings = self.first_relation, self.relations, self.inputs, self.numbers
         _predict(*settings, self.state, np.empty(self._room), samples, out)
         self._extender.extend(samples, *out)
@@ -143,9 +148,10 @@ def _inputs(relation: Relation) -> list[tuple[float, ...]]:
 
 
 def _relation(
-    timed: tuple[int, Relation], first_input: int, first_number: int, first_knot: int
+    owned: tuple[Layout, Relation], first_input: int, first_number: int, first_knot: int
 ) -> dict[str, Any]:
-    period, relation = timed
+    layout, relation = owned
+    period = layout.period
     trend, remainder = relation.trend, relation.remainder
     gate = relation.gate or Gate(ABSENT, ((0.0, 0.0),))
     return {
@@ -154,6 +160,7 @@ def _relation(
         **attributes(remainder),
         **attributes(relation),
         "period": period,
+        "positioned": relation.trend.driver == layout.slot("command"),
         "gain": 1 / (1 + trend.lag),
         "fade": fading(trend.lag, trend.delay),
         "settling": math.ceil(trend.delay + 3 * trend.lag) * period,
@@ -311,7 +318,15 @@ def _along_curve(relation: Record, state: Record, numbers: Array, row: Record) -
         near = abs(curved) - relation["response"][0] * least
         far = relation["response"][1] * most - abs(curved)
         row["below"], row["above"] = (near, far) if rising else (far, near)
-    if min(opening - relation["travel"][0], relation["travel"][1] - opening) < relation["stop"]:
+    # Near a stop, a positioner may drive the stem right onto it.
+    to_stop = (
+        relation["travel"][int(2 * opening > relation["travel"][0] + relation["travel"][1])]
+        - opening
+    )
+    if abs(to_stop) < CUT_OFF * relation["stop"]:
+        row["below"] += max(-slope * to_stop, 0.0) * relation["positioned"]
+        row["above"] += max(slope * to_stop, 0.0) * relation["positioned"]
+    if abs(to_stop) < relation["stop"]:
         row["below"] += abs(slope) * relation["stop"]
         row["above"] += abs(slope) * relation["stop"]
 

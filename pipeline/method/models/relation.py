@@ -160,4 +160,5 @@ class Relation:
     gate: Gate | None = None
     context_lag: float = 0.0  # samples
     control: Control | None = None
+    meter_floor: float = 0.0  # the least flow that its meter reads, other than none
     stroke_time: int = 0  # the usual one of an on/off valve

@@ -56,6 +56,15 @@ def curve_of(trend: Trend, opening: Array) -> Array:
     return curve
 
 
+def slope_at(trend: Trend, opening: float) -> float:
+    """The curve's slope about an opening, over a tenth of the openings that were seen."""
+    low, high = trend.driver_range
+    if not (trend.knots or trend.bend) or high <= low:
+        return trend.slope
+    around = min(max(opening, low), high) + np.array([-0.05, 0.05]) * (high - low)
+    return float(np.diff(curve_of(trend, around))[0] / np.diff(around)[0]) or trend.slope
+
+
 def lagged(driver: Array, delay: float, lag: float) -> Array:
     """The reference for the compiled delay and lag, over an unbroken series."""
     whole = int(delay)

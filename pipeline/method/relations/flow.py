@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.clock import SECOND
+from pipeline.clock import HOUR, SECOND
 from pipeline.compiled import Array
 from pipeline.method.models.design import Design, filled, speaking
 from pipeline.method.models.pressures import fit_head, heads
@@ -16,15 +16,9 @@ from pipeline.method.models.relation import Relation, Trend
 from pipeline.method.models.trend import fit_play, step_slope
 from pipeline.method.relations import kind, policy, seat
 from pipeline.method.relations.kind import CAPACITY, FEWEST_ROWS, Breach, Kind, Plan, Yardstick
-from pipeline.method.relations.policy import (
-    LASTING,
-    NEVER,
-    RINGING,
-    SLOW_SPREAD,
-    Policy,
-    Residuals,
-    Rule,
-)
+from pipeline.method.relations.policy import Policy, Residuals
+from pipeline.method.tests.base import NEVER, RINGING, WEAR
+from pipeline.method.tests.residual import Swing
 from pipeline.method.signals.layout import ABSENT, Layout
 from pipeline.ranks import median
 
@@ -32,9 +26,9 @@ SLOWEST_FLOW = 30 * SECOND  # as a time constant: the valve's, with its transmit
 # The near side matters: a failing valve answers its command with too little.
 RESPONSE, GUESSED_RESPONSE = (0.85, 1.2), (0.7, 3.0)
 # Shares of the typical flow.
-SLIGHT_OFFSET = 0.04  # meters, gauges and the fluid's density leave this much between them
-SLIGHT_SWING = 0.003
-SLIGHT_PLAY = 0.01  # between the stem and the plug
+LEAST_OFFSET = 0.04  # meters, gauges and the fluid's density leave this much between them
+LEAST_SWING = 0.003
+LEAST_PLAY = 0.01  # between the stem and the plug
 HEADER_WANDERS = 10.0  # times its usual wander, before the plant is said to have moved
 LOST = 0.8  # however a header wanders, the loss of nearly all flow is news
 GROSS = 0.5  # more flow would take over twice the pressure drop, which no header has in hand
@@ -95,28 +89,30 @@ class Flow(Kind):
         commanded = layout.tags[relation.trend.driver].role == "command"
         direct = relation.trend.head.inlet != ABSENT
         if direct:
-            rules = policy.offset_rules(tag, SLIGHT_OFFSET * size)
+            tests = policy.offset_tests(layout, tag, LEAST_OFFSET * size)
         else:
-            slight = max(1.5 * SLIGHT_OFFSET, min(HEADER_WANDERS * seen.wander, LOST))
-            rules = policy.offset_rules(tag, slight * size, NEVER)
+            least = max(1.5 * LEAST_OFFSET, min(HEADER_WANDERS * seen.wander, LOST))
+            tests = policy.offset_tests(layout, tag, least * size, NEVER)
         if commanded:
-            rules |= policy.swing_rules(layout, tag, seen, SLIGHT_SWING * size, RINGING)
-        elif layout.slot("command") != ABSENT:
+            tests += policy.swing_tests(layout, tag, seen, LEAST_SWING * size, RINGING)
+        elif layout.slot("command") != ABSENT and HOUR >= Swing.fewest * layout.period:
             # The position shows stick-slip directly, which leaves the flow only slack behind it.
-            rules[SLOW_SPREAD] = Rule(max(SLIGHT_PLAY * size, seen.usual_spread), patience=RINGING)
+            play = max(LEAST_PLAY * size, seen.usual_swing)
+            tests += (Swing(play, patience=RINGING, duration=HOUR),)
         return Policy(
-            rules,
+            tests,
             # A header that valves share may do more than that, and they will bear witness to it.
             gross=float("inf") if direct or layout.group else GROSS * size,
-            witnessed=not direct,
-            must_move=commanded,
+            indirect=not direct,
+            ridden_out=True,
+            shows_stem=layout.slot("command") != ABSENT and not layout.action.on_off,
         )
 
     def yardstick(self, layout: Layout, relation: Relation) -> Yardstick:
         return Yardstick(abs(relation.typical) / 100, "{}% less flow", LIMIT)
 
     def message(self, layout: Layout, relation: Relation, breach: Breach) -> str:
-        if breach.statistic != LASTING:
+        if breach.statistic != WEAR:
             return super().message(layout, relation, breach)
         side = "above" if breach.extent > 0 else "below"
         return f"Flow has stayed {abs(breach.extent):.0%} {side} {self.against}"

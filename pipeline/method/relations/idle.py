@@ -12,13 +12,13 @@ from pipeline.method.models.design import Design, speaking
 from pipeline.method.models.relation import Gate, Relation, Trend
 from pipeline.method.relations import response
 from pipeline.method.relations.kind import FEWEST_ROWS, Kind, Plan
-from pipeline.method.relations.policy import NEVER, Policy, Residuals, offset_rules
-from pipeline.method.signals.layout import Layout
+from pipeline.method.relations.policy import Policy, Residuals, offset_tests
+from pipeline.method.tests.base import NEVER
+from pipeline.method.signals.layout import AT_STOP, Layout
 
-AT_REST = 0.01  # of a tag's range
 RESTS = 0.25  # the share of the history at its lowest value that makes a tag a shut valve's command
 COOLING_OFF = 20 * MINUTE  # for what the valve last passed to work its way out
-SLIGHT = 0.05  # of the pv's range: what two sound sensors differ by
+LEAST = 0.05  # of the pv's range: what two sound sensors differ by
 
 
 class Idle(Kind):
@@ -35,10 +35,10 @@ class Idle(Kind):
         tag = layout.tags[plan.driver]
         # With no flow, nothing says which end is shut, but it is the one at which the valve rests.
         ends, opening = layout.ends(plan.driver), values[rows, plan.driver]
-        shut = max(ends, key=lambda end: np.sum(np.abs(opening - end) <= AT_REST * tag.span))
+        shut = max(ends, key=lambda end: np.sum(np.abs(opening - end) <= AT_STOP * tag.span))
         shut = ends[0] if layout.action.opens else shut
         resting = {s: top for s in plan.context if (top := _rest(values[rows, s])) is not None}
-        span = shut - AT_REST * tag.span, shut + AT_REST * tag.span
+        span = shut - AT_STOP * tag.span, shut + AT_STOP * tag.span
         gate = Gate(plan.driver, (span,), COOLING_OFF, tuple(resting.items()))
         rows = speaking(gate, values, rows, layout.period)
         context = tuple(slot for slot in plan.context if slot not in resting)
@@ -52,10 +52,12 @@ class Idle(Kind):
 
     def policy(self, layout: Layout, relation: Relation, seen: Residuals) -> Policy:
         tag = layout.tags[relation.target]
-        return Policy(offset_rules(tag, SLIGHT * (tag.most - tag.least), NEVER), vital=False)
+        return Policy(
+            offset_tests(layout, tag, LEAST * (tag.most - tag.least), NEVER), essential=False
+        )
 
 
 def _rest(series: Array) -> float | None:
     """Return the value up to which a tag is at rest, if it has a rest."""
-    top = float(series.min() + AT_REST * np.ptp(series))
+    top = float(series.min() + AT_STOP * np.ptp(series))
     return top if np.mean(series <= top) > RESTS else None

@@ -8,12 +8,13 @@ from typing import ClassVar, NamedTuple
 from pipeline.compiled import Array
 from pipeline.method.models.design import Design
 from pipeline.method.models.relation import Caution, Relation, Trend
-from pipeline.method.relations.policy import SWINGS, Policy, Residuals
-from pipeline.method.signals.layout import ABSENT, Layout, Tag
+from pipeline.method.relations.policy import Policy, Residuals
+from pipeline.method.tests.base import SWINGS
+from pipeline.method.signals.layout import ABSENT, AT_STOP, Layout, Tag
 
 STEM, CAPACITY, SEAT, SUPPLY = "stem", "capacity", "seat", "supply"  # what a relation can show
 FEWEST_ROWS = 100
-CUT_OFF = 0.02  # of the travel: near either end, positioners drive the stem onto its stop
+SEATING = 2 * AT_STOP  # of the travel: so near a stop, nothing says just where a sound stem is
 PLANT_CHECK = "Look at the trend around the onset, and ask operations what changed then"
 
 
@@ -52,7 +53,7 @@ class Kind(ABC):
     name: ClassVar[str]  # models store it
     shows: ClassVar[str | None] = None
     has_curve: ClassVar[bool] = False  # its target is worth drawing against the opening
-    families: ClassVar[tuple[str, ...]] = ("ridge", "pls", "polynomial", "gp", "mlp")
+    families: ClassVar[tuple[str, ...]] = ("ridge", "gp")
     extrapolates: ClassVar[bool] = False  # its inputs' slopes hold past the range that was seen
     against: ClassVar[str] = "its expected value"
     plant_check: ClassVar[str] = PLANT_CHECK  # for a process alarm
@@ -81,10 +82,6 @@ class Kind(ABC):
     def follow(self, layout: Layout, relation: Relation, residual: Array) -> float:
         """Return the samples over which to follow a target that has no level of its own, or 0."""
         return 0.0
-
-    def eased(self, relation: Relation, trace: Array) -> Relation | None:
-        """Return a laxer relation, if its statistics over the history say that it needs one."""
-        return None
 
     def is_complete(self, relation: Relation) -> bool:
         """Say whether a stored relation has learned all that this kind can use."""
@@ -130,7 +127,7 @@ def driven_by(layout: Layout, slot: int) -> Trend:
     if not (low - 0.1 * tag.span <= tag.least and tag.most <= high + 0.1 * tag.span):
         low, high = 2 * tag.least - tag.most - 1, 2 * tag.most - tag.least + 1  # an unknown scale
     low, high = tag.stroke or (low, high)
-    return Trend(0.0, slot, travel=(low, high), stop=CUT_OFF * (high - low))
+    return Trend(0.0, slot, travel=(low, high), stop=SEATING * (high - low))
 
 
 def readable(tag: Tag, lowest: float = -1e300) -> tuple[float, float]:

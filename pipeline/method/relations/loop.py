@@ -17,31 +17,21 @@ from pipeline.method.models import trend as trends
 from pipeline.method.models.design import HABIT, Design, filled, speaking
 from pipeline.method.models.relation import Control, Gate, Relation, Trend
 from pipeline.method.relations.kind import FEWEST_ROWS, Breach, Cause, Kind, Plan, title
-from pipeline.method.relations.policy import (
-    CYCLE,
-    NEVER,
-    SLOW_MEAN,
-    STALL,
-    STICK_SLIP,
-    SWEEP,
-    Policy,
-    Residuals,
-    Rule,
-    offset_rules,
-    resolution_of,
-)
+from pipeline.method.relations.policy import Policy, Residuals, offset_tests, resolution_of
+from pipeline.method.tests.base import CYCLE, NEVER, NO_ANSWER, STALL, STICK_SLIP
+from pipeline.method.tests.cycle import Cycle, StickSlip
+from pipeline.method.tests.loop import SHAKE, NoAnswer, Stall
 from pipeline.method.signals.layout import ABSENT, Layout, Tag
 
-AT_STOP = 0.03  # of travel: noise in the pv shakes a saturated command by about this much
 SLOW_LOOP = 10 * MINUTE  # the time constant of a loop whose history has no change of setpoint
 SLOWEST_LOOP = HOUR  # the longest that a loop takes to recover from a stop
 UNTAGGED_SETPOINT = 30 * MINUTE  # over which the pv's own level stands in for a setpoint
-STALL_TIMES = (10 * MINUTE, 40 * MINUTE)  # the least and the most that a stay at a stop must last
+LEAST_STALL = 10 * MINUTE  # a sound loop answers a large step of its load from a stop
 UPSET = 8.0  # usual errors; every change of load makes a few
+RIDDEN_OUT = 0.03  # of the pv: an error so small, while the command has room, is no news
 LOOP_GAIN = 0.1  # no controller is tuned so feebly that its gain times the valve's is under this
 LEAST_SWING = 0.015  # of travel; nobody would pull a valve for less
-FEWEST_TURNS = 6  # three whole cycles
-ALREADY_CYCLES = 0.02  # of the history
+HUNTING = 24  # turns in a row, which no upset leaves behind
 STICTION_LIMIT = 3.0  # percent of travel
 
 
@@ -116,50 +106,42 @@ class Loop(Kind):
         tagged = relation.trend.driver != ABSENT
         return 0.0 if tagged else max(UNTAGGED_SETPOINT / layout.period, 32.0)
 
-    def eased(self, relation: Relation, trace: Array) -> Relation | None:
-        """A loop that already cycled in its history is blamed only for a wider cycle."""
-        stick_slip = np.mean(trace[:, STICK_SLIP] > FEWEST_TURNS)
-        if relation.control is None or stick_slip < ALREADY_CYCLES:
-            return None
-        wider = replace(relation.control, swing=1.5 * relation.control.swing)
-        return replace(relation, control=wider)
-
     def is_complete(self, relation: Relation) -> bool:
         return relation.control is not None
 
     def policy(self, layout: Layout, relation: Relation, seen: Residuals) -> Policy:
         tag = layout.tags[relation.target]
-        rules = offset_rules(tag, UPSET * seen.width, NEVER)
-        del rules[SLOW_MEAN]  # integral action leaves no small, lasting error
+        tests = offset_tests(
+            layout, tag, max(UPSET * seen.width, RIDDEN_OUT * abs(tag.typical)), NEVER
+        )
         own_stem = _has_own_stem(layout)
         if relation.control:
-            stall = np.clip(1.5 * relation.control.longest_stall, *STALL_TIMES)
-            stall = max(stall, 2 * layout.period)
-            rules[STALL] = Rule(float(stall) / SECOND, patience=NEVER, learned=False)
+            stall = max(1.5 * relation.control.longest_stall, LEAST_STALL, 2 * layout.period)
+            tests += (Stall(stall / SECOND, patience=NEVER),)
         if relation.control and own_stem:
-            rules[SWEEP] = Rule(1.0, learned=False)
-            rules[CYCLE] = Rule(4 * FEWEST_TURNS, patience=NEVER, alone=True)
-            rules[STICK_SLIP] = Rule(FEWEST_TURNS - 0.5, learned=False)
+            hunting = Cycle(HUNTING, patience=NEVER, needs_history=False)
+            tests += NoAnswer(1.0), hunting, StickSlip(1.0)
         # A stop at which the loop rests by habit lies outside the gate, and is no loss of control.
         low, high = _stops(layout.tags[layout.slot("command", "position")])
         first, last = relation.gate.spans[0] if relation.gate else (-1e300, 1e300)
         return Policy(
-            rules,
-            stops=(low if first < low else -1e300, high if last > high else 1e300),
-            vital=own_stem and layout.slot("flow") == ABSENT,
-            settling=max(SLOWEST_LOOP, 20 * layout.period),
+            tests,
+            stops=(SHAKE if first < low else -1e300, 100 - SHAKE if last > high else 1e300),
+            essential=own_stem and layout.slot("flow") == ABSENT,
+            settling=SLOWEST_LOOP,
             command=layout.slot("command") if relation.control else ABSENT,
         )
 
     def notices(self, policy: Policy) -> str | None:
-        return "a seized or sticking stem" if SWEEP in policy.rules else None
+        sees = any(isinstance(test, NoAnswer) for test in policy.tests)
+        return "a seized or sticking stem" if sees else None
 
     def message(self, layout: Layout, relation: Relation, breach: Breach) -> str:
         name = title(layout.tags[relation.target]).lower()
         if breach.statistic == STALL:
             stay = spoken(breach.extent * SECOND)
             return f"The command has been at its stop for {stay}, and no longer holds the {name}"
-        if breach.statistic == SWEEP:
+        if breach.statistic == NO_ANSWER:
             return f"The command has swept its travel to a stop, and the {name} did not answer"
         if breach.statistic in (CYCLE, STICK_SLIP):
             return f"The loop cycles, and its command swings by {breach.extent:.1f}% of travel"
@@ -171,7 +153,7 @@ class Loop(Kind):
         return ("stuck", "stiction") if _has_own_stem(layout) else ()
 
     def cause(self, layout: Layout, relation: Relation, breach: Breach) -> Cause | None:
-        if breach.statistic == SWEEP:
+        if breach.statistic == NO_ANSWER:
             size = "has not answered a full stroke of its command"
             return Cause("stuck", size, rivals=("actuator", "clogging"))
         if breach.statistic == STICK_SLIP and breach.blamed:
@@ -188,5 +170,5 @@ def _has_own_stem(layout: Layout) -> bool:
 
 
 def _stops(tag: Tag) -> tuple[float, float]:
-    low, high = tag.stroke or tag.travel
-    return low + AT_STOP * (high - low), high - AT_STOP * (high - low)
+    low, high = tag.stroke_ends
+    return low + SHAKE / 100 * (high - low), high - SHAKE / 100 * (high - low)

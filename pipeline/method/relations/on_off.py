@@ -9,12 +9,13 @@ from pipeline.compiled import Array
 from pipeline.method.models.design import Design, filled
 from pipeline.method.models.relation import Gate, Relation, Trend
 from pipeline.method.relations.kind import Breach, Cause, Kind, Plan
-from pipeline.method.relations.policy import JUMP, STROKE, Policy, Residuals, Rule
+from pipeline.method.relations.policy import Policy, Residuals
+from pipeline.method.tests.base import STROKE
+from pipeline.method.tests.on_off import ARRIVED, Arrival, StrokeTime
 from pipeline.method.signals.in_use import UNFED
 from pipeline.method.signals.layout import Layout
 from pipeline.roles import SWITCHES
 
-ARRIVED = 0.1  # of travel; limit switches are set about this far from the ends
 SLOWER = 1.5  # times the usual stroke, as in-service tests of valves allow
 GIVEN_UP = 6  # usual strokes, after which a valve is not slow but stuck
 SHORTEST_WAIT = 30 * SECOND
@@ -56,15 +57,12 @@ class OnOff(Kind):
     def policy(self, layout: Layout, relation: Relation, seen: Residuals) -> Policy:
         # Samples time a stroke only to the nearest period.
         slow = SLOWER * relation.stroke_time + layout.period
-        rules = {
-            JUMP: Rule(ARRIVED * _stroke(layout, relation), learned=False),
-            STROKE: Rule(slow / SECOND, learned=False),
-        }
-        command, ends = relation.trend.driver, relation.trend.travel
-        return Policy(rules, works_through=UNFED, must_move=True, command=command, stops=ends)
+        given_up = max(GIVEN_UP * relation.stroke_time, SHORTEST_WAIT) + 3 * layout.period
+        tests = Arrival(given_up / SECOND), StrokeTime(slow / SECOND)
+        return Policy(tests, works_through=UNFED, command=relation.trend.driver)
 
     def notices(self, policy: Policy) -> str:
-        return f"a stroke that fails, or takes over {spoken(policy.rules[STROKE].floor * SECOND)}"
+        return f"a stroke that fails, or takes over {spoken(policy.tests[-1].floor * SECOND)}"
 
     def message(self, layout: Layout, relation: Relation, breach: Breach) -> str:
         if breach.statistic == STROKE and not _short(layout, relation, breach):

@@ -1,34 +1,12 @@
-"""What a relation asks of the detector: which statistics count, from what size, against whom."""
+"""What a relation asks of the judge: which tests count, from what size, against whom."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from pipeline.clock import HOUR
+from pipeline.method.blocks import DURATIONS
 from pipeline.method.signals.in_use import IN_USE
 from pipeline.method.signals.layout import ABSENT, Layout, Tag
-
-STATISTICS = (
-    *("jump", "fast mean", "medium mean", "slow mean"),  # of an offset
-    *("roughness", "fast spread", "slow spread"),  # of a swing
-    *("stall", "sweep", "cycle", "stick-slip", "stroke"),  # of the command, and what comes of it
-)
-JUMP, FAST_MEAN, MEDIUM_MEAN, SLOW_MEAN, ROUGHNESS, FAST_SPREAD, SLOW_SPREAD = range(7)
-STALL, SWEEP, CYCLE, STICK_SLIP, STROKE = range(7, len(STATISTICS))
-LASTING = len(STATISTICS)  # the offset that is left once the valve's neighbours have been heard
-OFFSETS, SWINGS = range(ROUGHNESS), range(ROUGHNESS, STALL)
-
-AT_ONCE, NEVER = 0, 2**62
-RINGING = 3 * HOUR  # an upset sets a loop swinging, but has died away by then; friction has not
-
-
-class Rule(NamedTuple):
-    """How one statistic is used."""
-
-    floor: float  # nothing smaller means anything, at any rate of false alarms
-    slight: float = 0.0  # nobody would act on less, at the default rate
-    patience: int = AT_ONCE  # for which it must stay past its bound before the valve is blamed
-    learned: bool = True  # it is used only with a bound from the history, if that is higher
-    alone: bool = False  # the floor will do where the history is too short for that
+from pipeline.method.tests.base import AT_ONCE, Test
+from pipeline.method.tests.residual import Jump, Offset, Roughness, Swing
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,47 +15,64 @@ class Residuals:
 
     centre: float = 0.0
     width: float = 0.0
-    usual_spread: float = 0.0
+    usual_swing: float = 0.0
     usual_roughness: float = 0.0
-    wander: float = 0.0  # of its mean over half a day, as a share of the expected value
+    wander: float = 0.0  # of a flow's daily mean, as a share of the expected flow
 
 
 @dataclass(frozen=True, slots=True)
 class Policy:
-    rules: dict[int, Rule]  # by statistic
+    tests: tuple[Test, ...]
     sign: float = 0.0  # if only a residual of this sign counts
-    gross: float = float("inf")  # a jump up that is past this blames the valve, whatever the rules
-    witnessed: bool = False  # a lasting offset blames it, unless its neighbours share that
+    gross: float = float("inf")  # a jump up that is past this blames the valve, whatever the test
+    indirect: bool = False  # the header moves it too, so only the day's record blames the valve
     works_through: int = IN_USE  # the strongest reason to be `off` that does not silence it
-    vital: bool = True  # the valve is not judged while this is not
-    must_move: bool = False  # only a target that has moved since the fault can be well again
-    working: tuple[float, float] = (-1e300, 1e300)  # the openings at which it can prove so
-    two_sided: bool = True  # a swing must go both ways
+    essential: bool = True  # the valve is not judged while this is not
+    ridden_out: bool = False  # its upsets are no news while the loop holds its setpoint
+    shows_stem: bool = False  # its target moves when the stem does
+    working: tuple[float, float] = (-1e300, 1e300)  # the openings at which it can prove sound
     settling: int = 0  # the longest that it takes to recover from a stop
-    command: int = ABSENT  # the slot that the statistics of the command watch
-    stops: tuple[float, float] = (-1e300, 1e300)  # past these, that command has lost control
+    command: int = ABSENT  # the slot that the tests of the command watch
+    stops: tuple[float, float] = (-1e300, 1e300)  # in percent: past these, it has lost control
 
 
 def resolution_of(tag: Tag) -> float:
     return max(tag.resolution, 1e-3 * (tag.most - tag.least), 1e-9)
 
 
-def offset_rules(tag: Tag, slight: float = 0.0, patience: int = AT_ONCE) -> dict[int, Rule]:
+def offset_tests(
+    layout: Layout, tag: Tag, least: float = 0.0, patience: int = AT_ONCE, alone: bool = False
+) -> tuple[Test, ...]:
     """A jump rests on four samples, so it needs more than a mean does."""
-    resolution = resolution_of(tag)
-    rules = dict.fromkeys(OFFSETS, Rule(0.5 * resolution, slight, patience))
-    return rules | {JUMP: Rule(1.5 * resolution, 1.5 * slight, patience)}
+    step, history = resolution_of(tag), not alone
+    # A reading that is held until it has changed by a step can be that far off for hours.
+    mean_floor = step * (1.0 if tag.hold else 0.5)
+    means = (
+        Offset(
+            mean_floor,
+            worth_acting_on=least,
+            patience=patience,
+            needs_history=history,
+            duration=one,
+        )
+        for one in DURATIONS
+        if one >= Offset.fewest * layout.period
+    )
+    return Jump(
+        1.5 * step, worth_acting_on=1.5 * least, patience=patience, needs_history=history
+    ), *means
 
 
-def swing_rules(
+def swing_tests(
     layout: Layout, tag: Tag, seen: Residuals, least: float = 0.0, patience: int = AT_ONCE
-) -> dict[int, Rule]:
+) -> tuple[Test, ...]:
     """Noise changes with the load. With no `least` swing, all of it is taken to be the plant's."""
     smoothed = any(one.compressed for one in layout.tags)
-    floor = max(0.5 * resolution_of(tag), least)
-    spread = max(floor, seen.usual_spread * (0.5 if least and not smoothed else 1.1))
-    rules = dict.fromkeys((FAST_SPREAD, SLOW_SPREAD), Rule(spread, patience=patience))
-    if smoothed:
-        return rules  # the history has lost the roughness that a live feed will show
-    rough = max(floor, seen.usual_roughness * (1.4 if least else 3.0), 1.5 * seen.usual_spread)
-    return rules | {ROUGHNESS: Rule(rough, patience=patience)}
+    floor, usual = max(0.5 * resolution_of(tag), least), seen.usual_swing
+    swing = max(floor, usual * (0.5 if least and not smoothed else 1.1))
+    rough = max(floor, seen.usual_roughness * (1.4 if least else 3.0), 1.2 * usual)
+    durations = [one for one in DURATIONS if one >= Swing.fewest * layout.period]
+    tests: list[Test] = [Swing(swing, patience=patience, duration=one) for one in durations]
+    if not smoothed:  # or the history has lost the roughness that a live feed will show
+        tests += (Roughness(rough, patience=patience, duration=one) for one in durations)
+    return tuple(tests)

@@ -9,7 +9,7 @@ from pipeline.compiled import Array
 from pipeline.method.models.design import Design
 from pipeline.method.models.relation import Relation, Trend
 from pipeline.method.relations.kind import STEM, Kind, Plan, Yardstick, driven_by, readable
-from pipeline.method.relations.policy import Policy, Residuals, offset_rules, swing_rules
+from pipeline.method.relations.policy import Policy, Residuals, offset_tests, swing_tests
 from pipeline.method.signals.in_use import UNFED
 from pipeline.method.signals.layout import ABSENT, Layout, Tag
 
@@ -17,8 +17,8 @@ SLOWEST_VALVE = (
     30 * SECOND
 )  # as a time constant; a longer lag would only smooth the command's noise
 RESPONSE = (0.96, 1.04)  # a positioner's span is good to a few percent
-SLIGHT_OFFSET = 0.015  # of travel; a sound positioner's zero moves by 1% in weeks
-SLIGHT_SWING = 0.002  # of travel; about the mean error that 0.8% of stiction leaves
+LEAST_OFFSET = 0.015  # of travel; a sound positioner's zero moves by 1% in weeks
+LEAST_SWING = 0.003  # of travel; the spread that 1% of stiction leaves
 LIMIT = 5.0  # percent of travel
 
 
@@ -41,7 +41,7 @@ class Position(Kind):
     def trend(self, design: Design, rows: Array) -> Trend:
         layout, form = design.layout, design.form
         command = layout.tags[form.trend.driver]
-        low, high = command.stroke or command.travel
+        low, high = command.stroke_ends
         slope = layout.action.follows * layout.tags[form.target].span / (high - low)
         # Near either stop the positioner seats the stem, which would tilt a short line.
         (low, high), stop = form.trend.travel, form.trend.stop
@@ -52,11 +52,11 @@ class Position(Kind):
 
     def policy(self, layout: Layout, relation: Relation, seen: Residuals) -> Policy:
         tag, travel = layout.tags[relation.target], _travel(layout, relation)
-        rules = offset_rules(tag, SLIGHT_OFFSET * travel)
-        rules |= swing_rules(layout, tag, seen, SLIGHT_SWING * travel)
+        tests = offset_tests(layout, tag, LEAST_OFFSET * travel)
+        tests += swing_tests(layout, tag, seen, LEAST_SWING * travel)
         (low, high), stop = relation.trend.travel, relation.trend.stop
         working = low + stop, high - stop  # a stem that rests on its stop shows no friction
-        return Policy(rules, works_through=UNFED, must_move=True, working=working)
+        return Policy(tests, works_through=UNFED, shows_stem=True, working=working)
 
     def yardstick(self, layout: Layout, relation: Relation) -> Yardstick:
         return Yardstick(_travel(layout, relation) / 100, "{}% of travel", LIMIT)
@@ -68,5 +68,5 @@ class Position(Kind):
 def _travel(layout: Layout, relation: Relation) -> float:
     """The whole stroke, in the position's units."""
     command = layout.tags[relation.trend.driver]
-    low, high = command.stroke or command.travel
+    low, high = command.stroke_ends
     return abs(relation.trend.slope) * (high - low)

@@ -15,13 +15,14 @@ from pipeline.method.models.design import BRIEF, Design, filled
 from pipeline.method.models.relation import Relation, Trend
 from pipeline.method.relations import kind
 from pipeline.method.relations.kind import Kind, Plan, Yardstick
-from pipeline.method.relations.policy import NEVER, Policy, Residuals, offset_rules
+from pipeline.method.relations.policy import Policy, Residuals, offset_tests
+from pipeline.method.tests.base import NEVER
 from pipeline.method.signals.layout import ABSENT, Layout
 
 RESPONSE = (0.0, 3.0)  # nothing is known of a process outside the range that was seen
 EXPLAINED = 0.8  # the share of the pv's slow variation that its inputs must explain
 OWN_SHARE = 0.3  # and the share of what the context leaves that the opening must
-SLIGHT_TRAVEL = 0.05  # an offset that this much of the travel would make is an everyday load
+LEAST_TRAVEL = 0.05  # an offset that this much of the travel would make is an everyday load
 LONGEST_DEAD_TIME = 15 * MINUTE
 ROWS = 6000
 
@@ -31,7 +32,7 @@ class Response(Kind):
     has_curve = True
     extrapolates = True
     # A balance is linear in its loads, and a richer model is wild where a fault takes the loop.
-    families = ("ridge", "pls")
+    families = ("ridge",)
     against = "what the opening and the other tags should give"
     plant_check = (
         "Check the supply and the load. If they are as usual, see whether the valve leaks, or is "
@@ -87,8 +88,10 @@ class Response(Kind):
         return trends.with_knots(trend, opening, pv - (x - x.mean(axis=0))[:, 1:] @ others)
 
     def policy(self, layout: Layout, relation: Relation, seen: Residuals) -> Policy:
-        slight = SLIGHT_TRAVEL * _stroke(layout, relation)
-        return Policy(offset_rules(layout.tags[relation.target], slight, NEVER), vital=False)
+        least = LEAST_TRAVEL * _stroke(layout, relation)
+        return Policy(
+            offset_tests(layout, layout.tags[relation.target], least, NEVER), essential=False
+        )
 
     def yardstick(self, layout: Layout, relation: Relation) -> Yardstick:
         words = "a change in the pv worth {}% of travel"

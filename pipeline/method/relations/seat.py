@@ -7,13 +7,13 @@ from pipeline.compiled import Array
 from pipeline.method.models.design import Design
 from pipeline.method.models.relation import Gate, Relation, Trend
 from pipeline.method.relations.kind import FEWEST_ROWS, SEAT, Breach, Cause, Kind, Plan
-from pipeline.method.relations.policy import SLOW_MEAN, Policy, Residuals, offset_rules
+from pipeline.method.relations.policy import Policy, Residuals, offset_tests
 from pipeline.method.signals.in_use import MANUAL
-from pipeline.method.signals.layout import ABSENT, Layout
+from pipeline.method.signals.layout import ABSENT, AT_STOP, Layout, Tag
 
-SEATED = 0.01  # of travel
 DYING_AWAY = 2 * MINUTE  # for the stem to arrive, and the line and the meter's damping to drain
-SLIGHT_LEAK = 0.05  # of the typical flow; meters are poor near zero
+LEAST_LEAK = 0.05  # of the typical flow; meters are poor near zero
+FLAT_TRAVEL = 0.1  # no valve passes the same flow over so much of its travel
 LIMIT = 0.15
 STAYED_OPEN = 0.5  # no seat passes so much
 
@@ -29,24 +29,25 @@ class Seat(Kind):
         return [] if ABSENT in slots else [Plan(*slots)]
 
     def design(self, layout: Layout, values: Array, plan: Plan, rows: Array) -> Design:
-        gate = Gate(plan.driver, (_beyond(layout, plan.driver, SEATED, -1),), DYING_AWAY)
-        return Design.of(
-            layout, values, Relation(self.name, plan.target, Trend(0.0), gate=gate), ()
+        gate = Gate(plan.driver, (_beyond(layout, plan.driver, AT_STOP, -1),), DYING_AWAY)
+        floor = _floor(
+            values[rows, plan.target], values[rows, plan.driver] / layout.tags[plan.driver].span
         )
+        form = Relation(self.name, plan.target, Trend(0.0), gate=gate, meter_floor=floor)
+        return Design.of(layout, values, form, ())
 
     def trend(self, design: Design, rows: Array) -> Trend:
         """The history may show a meter's zero, or a minimum stop."""
         shown = len(rows) >= FEWEST_ROWS
-        return Trend(float(np.median(design.target[rows])) if shown else 0.0)
+        return Trend(float(np.median(design.target[rows])) if shown else design.form.meter_floor)
 
     def policy(self, layout: Layout, relation: Relation, seen: Residuals) -> Policy:
         tag = layout.tags[relation.target]
         # A flow that leaps from sample to sample may come from an opening between two of them.
-        rules = offset_rules(
-            tag, max(SLIGHT_LEAK * abs(tag.typical), tag.noise / 2, 4 * seen.width)
+        least = max(
+            LEAST_LEAK * open_flow(tag), tag.noise / 2, 4 * seen.width, relation.meter_floor
         )
-        rules = {one: rule._replace(alone=True) for one, rule in rules.items() if one < SLOW_MEAN}
-        return Policy(rules, sign=1.0, works_through=MANUAL)
+        return Policy(offset_tests(layout, tag, least, alone=True), sign=1.0, works_through=MANUAL)
 
     def message(self, layout: Layout, relation: Relation, breach: Breach) -> str:
         amount = self.amount(layout.tags[relation.target], breach.residual)
@@ -56,7 +57,7 @@ class Seat(Kind):
         return ("leak",)
 
     def cause(self, layout: Layout, relation: Relation, breach: Breach) -> Cause:
-        share = abs(breach.residual / (layout.tags[relation.target].typical or 1.0))
+        share = abs(breach.residual / open_flow(layout.tags[relation.target]))
         size = f"passes {share:.0%} of its usual flow while shut"
         commanded = relation.gate and layout.tags[relation.gate.slot].role == "command"
         if commanded and share > STAYED_OPEN:
@@ -65,11 +66,27 @@ class Seat(Kind):
         return Cause("leak", size, share / LIMIT, rivals)
 
 
+def open_flow(tag: Tag) -> float:
+    """The flow that a leak is measured against. Some valves spend most of their time near shut."""
+    return max(abs(tag.typical), abs(tag.most) / 2) or 1.0
+
+
+def _floor(flow: Array, opening: Array) -> float:
+    """Give the least that a meter reads, if it reads that over a good part of the travel."""
+    if not (flowing := flow > 0).any():
+        return 0.0
+    flow, opening = flow[flowing], opening[flowing]
+    low, high = np.quantile(flow, [0.15, 0.99])
+    lowest = opening[flow <= 1.15 * low]
+    flat = len(lowest) and np.ptp(np.quantile(lowest, [0.05, 0.95])) > FLAT_TRAVEL
+    return float(low) if flat and 0 < low < high / 3 else 0.0
+
+
 def off_the_seat(layout: Layout, slot: int) -> Gate:
     """The openings at which flow has a curve. An on/off valve has one point of it."""
     if layout.action.on_off:
         return Gate(slot, (_beyond(layout, slot, 0.9, 1),), DYING_AWAY)
-    return Gate(slot, (_beyond(layout, slot, SEATED, 1),))
+    return Gate(slot, (_beyond(layout, slot, AT_STOP, 1),))
 
 
 def _beyond(layout: Layout, slot: int, share: float, side: int) -> tuple[float, float]:

@@ -7,7 +7,7 @@ from pipeline.method.models.design import Design
 from pipeline.method.models.relation import Caution, Relation, Trend
 from pipeline.method.models.trend import block_means
 from pipeline.method.relations.kind import Kind, Plan
-from pipeline.method.relations.policy import Policy, Residuals, offset_rules, swing_rules
+from pipeline.method.relations.policy import Policy, Residuals, offset_tests, swing_tests
 from pipeline.method.signals.layout import ABSENT, STEPPED, Layout
 
 WANDERS = 0.5  # the share of a signal's variance that is slow, if it has no level of its own
@@ -16,7 +16,6 @@ FOLLOW = 8.0  # samples
 
 class Signal(Kind):
     name = "signal"
-    families = ("ridge", "pls", "pca", "polynomial", "gp", "mlp")
 
     def plans(self, layout: Layout) -> list[Plan]:
         measured = [slot for slot, tag in enumerate(layout.tags) if tag.role not in STEPPED]
@@ -44,4 +43,4 @@ class Signal(Kind):
 
     def policy(self, layout: Layout, relation: Relation, seen: Residuals) -> Policy:
         tag = layout.tags[relation.target]
-        return Policy(offset_rules(tag) | swing_rules(layout, tag, seen), two_sided=False)
+        return Policy(offset_tests(layout, tag) + swing_tests(layout, tag, seen))

@@ -4,7 +4,8 @@ from pipeline.compiled import Array
 from pipeline.method.models.design import BRIEF, Design, filled
 from pipeline.method.models.relation import Caution, Relation, Trend
 from pipeline.method.relations.kind import SUPPLY, Breach, Cause, Kind, Plan
-from pipeline.method.relations.policy import FAST_MEAN, JUMP, NEVER, Policy, Residuals, Rule
+from pipeline.method.relations.policy import Policy, Residuals, offset_tests
+from pipeline.method.tests.base import NEVER
 from pipeline.method.signals.layout import ABSENT, Layout
 from pipeline.ranks import quantile
 
@@ -38,10 +39,8 @@ class Supply(Kind):
         return (Caution(flow, -1e300, most, 4 * lost / most),) if most > 0 else ()
 
     def policy(self, layout: Layout, relation: Relation, seen: Residuals) -> Policy:
-        lost = _lost(layout)
-        floors = {JUMP: 1.5 * lost, FAST_MEAN: lost}
-        rules = {one: Rule(floor, patience=NEVER, alone=True) for one, floor in floors.items()}
-        return Policy(rules, sign=-1.0, vital=False)
+        tests = offset_tests(layout, layout.tags[relation.target], _lost(layout), NEVER, alone=True)
+        return Policy(tests, sign=-1.0, essential=False, ridden_out=True)
 
     def cause(self, layout: Layout, relation: Relation, breach: Breach) -> Cause:
         share = abs(breach.residual / (relation.trend.level or 1.0))

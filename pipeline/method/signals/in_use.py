@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.clock import DAY
 from pipeline.compiled import Array, Record, fields, inlined, records
-from pipeline.method.signals.layout import ABSENT, Layout
+from pipeline.method.signals.layout import ABSENT, AT_STOP, Layout
 
 # From the weakest reason not to judge to the strongest. A relation says which it can work through.
 IN_USE, UNFED, MANUAL, DOWN = range(4)
@@ -16,13 +16,16 @@ MOST_MODES = 16
 NO_FLOW = 0.05  # of the typical flow
 NO_HEAD = 0.15  # of the typical pressure drop
 BLED = 0.5  # of the typical outlet pressure: below it, the line behind the valve is dead too
-SHUT, WIDE_OPEN = 0.03, 0.9  # of travel
+SHUT, WIDE_OPEN = 3 * AT_STOP, 0.9  # of travel
+NEAR_STOP = 0.055  # of travel: controllers' output limits are commonly 5 and 95%
 LONGEST_STOP = 3 * DAY  # a long weekend; no history excuses a longer one
-_ROLES = ("flow", "inlet_pressure", "outlet_pressure", "mode", "running")
+_ROLES = ("position", "flow", "inlet_pressure", "outlet_pressure", "mode", "running")
 
 VALVE = fields(
     **dict.fromkeys((*_ROLES, "opening", "longest_stop"), int),
-    **dict.fromkeys(("shut", "stroke", "usual_flow", "usual_drop", "usual_outlet"), float),
+    **dict.fromkeys(
+        ("shut", "stroke", "seat", "lift", "usual_flow", "usual_drop", "usual_outlet"), float
+    ),
     modes=(float, MOST_MODES),
     listed_are_manual=bool,
 )
@@ -38,8 +41,11 @@ def _valve(layout: Layout) -> dict[str, Any]:
     usual = {role: layout.tags[s].typical if s != ABSENT else np.nan for role, s in slots.items()}
     opening = layout.slot("command", "position")
     shut, full = layout.ends(opening) if opening != ABSENT else (0.0, 1.0)
+    seat, lifted = layout.ends(slots["position"]) if slots["position"] != ABSENT else (0.0, 1.0)
     return {
         **slots,
+        "seat": seat,
+        "lift": lifted - seat,
         "opening": opening,
         "shut": shut,
         "stroke": full - shut,
@@ -64,6 +70,14 @@ def reading(values: Array, cell: int, slot: int) -> float:
 def openness(valve: Record, values: Array, cell: int) -> float:
     """How far the valve is told to open, from 0 to 1."""
     return float((reading(values, cell, valve["opening"]) - valve["shut"]) / valve["stroke"])
+
+
+@inlined
+def is_throttling(valve: Record, values: Array, cell: int) -> bool:
+    """Say whether the command, and the stem too if it is seen, are off their stops."""
+    stem = (reading(values, cell, valve["position"]) - valve["seat"]) / valve["lift"]
+    told = abs(openness(valve, values, cell) - 0.5)
+    return not (told > 0.5 - NEAR_STOP or abs(stem - 0.5) > 0.5 - NEAR_STOP)
 
 
 @inlined

@@ -8,8 +8,9 @@ from pipeline.compiled import Array
 from pipeline.roles import REPEATABLE, SWITCHES, TagUse
 
 ABSENT = -(2**20)  # the slot of a role that a valve lacks; as an index, it raises
-STEPPED = ("mode", "running", "setpoint", *SWITCHES)  # they hold until changed
+STEPPED = ("mode", "running", "setpoint", "witness", *SWITCHES)  # they hold until changed
 OPENINGS = ("command", "position")
+AT_STOP = 0.01  # of travel
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +45,11 @@ class Tag:
         if self.low is not None and self.high is not None:
             return self.low, self.high
         return (0.0, 1.0) if self.typical <= 1 and 0 < self.most <= 5 else (0.0, 100.0)
+
+    @property
+    def stroke_ends(self) -> tuple[float, float]:
+        """The part of that scale over which this valve moves."""
+        return self.stroke or self.travel
 
     @property
     def span(self) -> float:
@@ -109,7 +115,7 @@ class Layout:
         tag, way = self.tags[slot], self.action.opens or 1
         if tag.role == "position" and self.slot("command") != ABSENT:
             way *= self.action.follows
-        low, high = tag.stroke or tag.travel
+        low, high = tag.stroke_ends
         return (low, high) if way > 0 else (high, low)
 
     @property

@@ -8,12 +8,11 @@ import numpy as np
 from pipeline.clock import HOUR
 from pipeline.compiled import Array, Record, attributes, fields, inlined, records
 from pipeline.method.signals import troubles
-from pipeline.method.signals.layout import ABSENT, OPENINGS, STEPPED, Layout, Tag
+from pipeline.method.signals.layout import ABSENT, AT_STOP, OPENINGS, STEPPED, Layout, Tag
 from pipeline.roles import STROKE_ROLES
 
 OVER_RANGE = 0.1  # of an instrument's span; transmitters read a little past their ends
 IMPOSSIBLE = {"signal": 1000.0, "context": 1000.0}  # times a tag's size, beyond its history
-AT_STOP = 0.01  # of travel
 STIRRED = {"position": 0.01, "flow": 0.03, "command": 0.01}  # of its size: a witness has moved
 HEADER = 0.5  # of the typical flow: more than a header does to it within hours
 UNSENT = 4 * HOUR  # for which a pressure or a temperature may stay within a gateway's deadband

@@ -101,6 +101,9 @@ class Router:
             for valve in (use.valve, *use.former_names):
                 keys |= {(valve, name) for name in names}
                 keys |= {(v, f"{valve}.{name}") for name in names for v in (None, valve)}
+            if use.role == "witness":  # perhaps another valve's column, in readings by valve
+                owner, _, name = use.tag.rpartition(".")
+                keys = {(None, use.tag), (owner, name), (owner, use.tag)}
             # A bare role cannot say which of several valves it belongs to.
             alone = SOLE_VALVE in (use.valve, *use.former_names) or uses[0].valve == uses[-1].valve
             if alone or not role_named(use.tag):

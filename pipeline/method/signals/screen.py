@@ -1,15 +1,26 @@
 """Decides whether a sample can be judged at all: is the loop in use, and are the tags alive?"""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from pipeline.clock import DAY, MINUTE
-from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records
+from pipeline.compiled import (
+    Array,
+    Record,
+    Rows,
+    Small,
+    Struct,
+    fields,
+    inlined,
+    kernel,
+    offsets,
+    records,
+)
 from pipeline.method.signals import in_use, liveness, troubles, units
 from pipeline.method.signals.grid import SILENT, Samples, step_to
-from pipeline.method.signals.in_use import DOWN, IN_USE, reading
+from pipeline.method.signals.in_use import DOWN, IN_USE, MANUAL, reading
 from pipeline.method.signals.layout import ABSENT, STEPPED, Layout
 from pipeline.status import HEALTHY, OFF, WARMING_UP
 
@@ -23,14 +34,18 @@ VALVE = fields(
     only_pv=bool,  # that is its pv alone, which does fall to 0 once an operator has shut the loop
 )
 STATE = fields(time=int, step=int, warming=int, still=int)  # still: since when every tag is
-SCREENED = fields(
-    status=np.int8,  # OFF, WARMING_UP, or HEALTHY where nothing stands in the way
-    use=np.int8,
-    trouble=np.int8,  # of the first tag that has one
-    detail=np.int32,  # which conversion, if that tag was rescaled, or by what seconds it is late
-    since=int,  # from when a clock that is off explains any breach
-    slot=int,
-)
+
+
+class Screened(Struct):
+    status: Small  # OFF, WARMING_UP, or HEALTHY where nothing stands in the way
+    use: Small
+    trouble: Small  # of the first tag that has one
+    working: bool  # in use, with its valve between the stops
+    announced: bool  # a `running` tag says that it is down
+    detail: Annotated[int, np.int32]  # the tag's conversion, or by what seconds it is late
+    slot: int
+    since: int  # from when a clock that is off explains any breach
+    shifted: int  # a bit for each relation that rests on a tag with such a clock
 
 
 class _Arrays(NamedTuple):
@@ -58,11 +73,14 @@ class Screen:
             np.zeros(first_tag[-1], units.STATE),
         )
 
-    def screen(self, samples: Samples) -> Array:
-        """Return a record for each sample, and mark what is no measurement as NaN, in place."""
-        out = np.zeros(len(samples.time), SCREENED)
-        _screen(*self.arrays, samples, out)
-        return out
+    def screen(self, samples: Samples) -> tuple[Samples, Rows[Screened]]:
+        """Give the samples with NaN for what is no measurement, and a record for each."""
+        kept, out = (
+            samples._replace(values=samples.values.copy()),
+            Screened.zeros(len(samples.time)),
+        )
+        _screen(*self.arrays, kept, out)
+        return kept, out
 
 
 def _valve(layout: Layout, first_tag: int) -> dict[str, Any]:
@@ -114,10 +132,14 @@ def _screen(
         else:
             opened = in_use.openness(uses[number], values, cell)
             sparse = samples.sparse[index]
+            if use == MANUAL and uses[number]["opening"] != ABSENT:  # it is meant to stand still
+                still = life_states[first + uses[number]["opening"]]
+                still["flat"] = still["line"] = still["age"] = 0
             _check_lives(valve, state, lives, life_states, opened, sparse, values, cell, found)
 
         # The plant needs as long to settle as it was stopped, up to a limit.
-        found["use"] = use
+        found["use"], found["announced"] = use, reading(values, cell, uses[number]["running"]) == 0
+        found["working"] = use == IN_USE and in_use.is_throttling(uses[number], values, cell)
         found["status"] = OFF if use != IN_USE else WARMING_UP if state["warming"] else HEALTHY
         warming = state["warming"] + (step if use != IN_USE else -step)
         state["warming"] = min(max(warming, 0), valve["warm_up"])

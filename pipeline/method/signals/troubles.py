@@ -51,3 +51,4 @@ TROUBLES = (
         recovery=6 * HOUR,
     ),
 )
+OF_A_FEED = (SILENT, BAD, FROZEN, BRIDGED, ZEROED, OUTAGE)

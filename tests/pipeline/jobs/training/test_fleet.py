@@ -8,7 +8,7 @@ import pytest
 
 from pipeline.engine.engine import Engine
 from pipeline.jobs.training import valve
-from pipeline.jobs.training.company import Fitted, in_company
+from pipeline.jobs.training.fleetwide import Fitted, as_fleet
 from pipeline.jobs.training.fleet import Unfitted, for_each_valve, try_to_fit
 from pipeline.jobs.training.layouts import learn_layout
 from pipeline.method.signals.routing import columns_of
@@ -77,4 +77,4 @@ def test_absurd_numbers_in_one_valve_leave_the_others_fitted(tag, size):
     odd, other = fit_all({"A": sound.assign(**{tag: sound[tag] * size}), "B": sound})
 
     assert isinstance(other, Fitted)
-    assert isinstance(odd, Unfitted) or len(Engine(in_company([odd, other])).models) == 2
+    assert isinstance(odd, Unfitted) or len(Engine(as_fleet([odd, other])).models) == 2

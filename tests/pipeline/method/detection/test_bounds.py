@@ -4,8 +4,8 @@ from scipy.signal import lfilter
 
 from pipeline.clock import HOUR, YEAR
 from pipeline.errors import InputError
-from pipeline.method.detection.bounds import fit_tail
-from pipeline.method.detection.rate import interval_of
+from pipeline.method.tests.bounds import fit_tail
+from pipeline.method.tests.rate import interval_of
 
 
 def test_tails_from_short_histories_keep_their_rate_on_average():

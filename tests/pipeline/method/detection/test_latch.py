@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from pipeline.clock import DAY, HOUR, MINUTE
-from pipeline.method.detection import latch
-from pipeline.method.detection.latch import GROSS_DEBT, LOUD, RELAPSE, RELEASE
-from pipeline.method.detection.settings import SETTING
+from pipeline.method.tests import latch
+from pipeline.method.tests.latch import GROSS_DEBT, LOUD, RELAPSE, RELEASE
+from pipeline.method.tests.settings import SETTING
 
 PHASES = {latch.SOUND: "sound", latch.STRAYING: "straying", latch.GROSS: "gross"}
 START, STEP, SHORT_WAIT, LONG_WAIT = 1000 * DAY, MINUTE, 20 * MINUTE, DAY

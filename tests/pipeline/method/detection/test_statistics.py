@@ -4,9 +4,9 @@ import numba
 import numpy as np
 import pytest
 
-from pipeline.method.detection import statistics
-from pipeline.method.detection.settings import SETTING
-from pipeline.method.detection.statistics import (
+from pipeline.method.tests import statistics
+from pipeline.method.tests.settings import SETTING
+from pipeline.method.tests.statistics import (
     ACTIVITY_DOUBT,
     AVERAGES,
     FAR_OUT,

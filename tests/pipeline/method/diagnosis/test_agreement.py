@@ -8,7 +8,7 @@ import pytest
 
 import valvewatch
 from connectors.files import Files, ReadOptions
-from pipeline.jobs.training.company import in_company
+from pipeline.jobs.training.fleetwide import as_fleet
 from pipeline.jobs.training.fleet import histories
 from pipeline.jobs.training.valve import fit_valve
 from tests.fleets import LATER, events_of, fitted, loop
@@ -39,7 +39,7 @@ def test_events_agree_with_their_own_evidence(name, tmp_path):
     valvewatch.simulate(path, days=6, write_tags=tags, **plant)
     history = Files(path)
     valves = histories(history, tag_uses(history, tags, ReadOptions()))
-    models = in_company([fit_valve(*valve, (), "trend") for valve in valves])
+    models = as_fleet([fit_valve(*valve, (), "trend") for valve in valves])
     events = []
     for turn, growth in enumerate(["0s", "1d", "0s", "2d"]):
         start = LATER + pd.Timedelta(days=4 * turn)

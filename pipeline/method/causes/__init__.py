@@ -1,0 +1,1 @@
+"""Names and sizes the fault behind a failure alarm."""

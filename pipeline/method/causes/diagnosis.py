@@ -1,0 +1,181 @@
+"""Gives a failure its cause, size and outlook, and says when a new look at it is news."""
+
+import math
+from dataclasses import replace
+from typing import Annotated, Any
+
+import numpy as np
+
+from pipeline.clock import DAY, HOUR, as_datetime
+from pipeline.compiled import Array, Struct
+from pipeline.method.causes import wording
+from pipeline.method.causes.rules import CAUSES, HIGH, Fault, find_fault
+from pipeline.method.causes.symptoms import Seen, Symptoms
+from pipeline.method.condition.quantities import QUANTITIES
+from pipeline.method.relations import kind_of
+from pipeline.method.relations.kind import Breach
+from pipeline.method.tests.base import JUMP, SWINGS, WEAR
+
+CATEGORIES = ("maintenance-required", "out-of-specification", "failure")
+MAINTENANCE, OUT_OF_SPECIFICATION, FAILED = range(3)
+CONFIDENCES = ("", "low", "medium", "high")
+GROSS = 3.0  # times its limit, at which a fault makes the valve a failure
+QUIET = 6 * HOUR  # after an event, in which a new size or date alone is not news
+SETTLED = DAY  # after which a cause that has held is not renamed as the fault grows
+AGREEMENT = 0.35  # the share by which the last hours may differ from the record, for it to stand
+OF_THE_STEM = ("stuck", "stiction", "deadband", "actuator", "position-sensor")
+
+
+class Told(Struct):
+    """What an alarm's last event said. Causes are by their places in CAUSES, plus one."""
+
+    causes: Annotated[Array, np.int8, 3]
+    confidence: int
+    category: int
+    share: float  # of the limit
+    dates: Annotated[Array, int, 3]
+    time: int
+    named: int  # when its first cause was
+    rival: int  # the first cause at the last review
+
+
+def causes_of(told: Told) -> tuple[str, ...]:
+    return tuple(CAUSES[number - 1] for number in told.causes if number)
+
+
+def diagnose(symptoms: Symptoms, told: Told, first: bool) -> dict[str, Any] | None:
+    """Give the fields of an event, and note them as `told`; or None if they are no news."""
+    fault = find_fault(symptoms)
+    fault, dates, onset = _with_record(
+        symptoms, fault if first else _unrenamed(fault, told, symptoms.time)
+    )
+    stuck = fault.causes[:1] == ("stuck",)
+    category = FAILED if stuck or fault.share >= GROSS else int(not fault.share < 1)
+    news = first or _is_news(fault, category, dates, told, symptoms.time)
+    told.rival = CAUSES.index(fault.causes[0]) + 1 if fault.causes else 0
+    if not news:
+        return None
+    told.named = symptoms.time if first or told.rival != told.causes[0] else told.named
+    told.causes[:] = [*(CAUSES.index(cause) + 1 for cause in fault.causes), 0, 0, 0][:3]
+    told.confidence, told.category, told.time = fault.confidence, category, symptoms.time
+    told.share, told.dates[:] = 0.0 if math.isnan(fault.share) else fault.share, dates or 0
+
+    earliest, at, latest = tuple(map(as_datetime, dates)) or (None, None, None)
+    fields: dict[str, Any] = {"limit_earliest": earliest, "limit_at": at, "limit_latest": latest}
+    fields |= _shown(fault) | {"since": onset}
+    fields |= {"category": CATEGORIES[category], "check": fault.check or wording.NO_CAUSE_CHECK}
+    if not fault.causes:
+        return fields
+    unit = " of travel" * (fault.quantity in ("offset", "friction"))
+    limit = f"{QUANTITIES[fault.quantity].limit if fault.quantity else fault.limit:g}%{unit}"
+    share = math.nan if fault.limit == 1 else fault.share
+    return fields | {
+        "causes": fault.causes[:3],
+        "confidence": CONFIDENCES[fault.confidence],
+        "size": fault.words or wording.size_text(fault.causes[0], fault.size),
+        "check": wording.CHECKS[fault.causes[0]],
+        "outlook": wording.outlook_text(fault.causes[0], share, limit, dates),
+        "quantity": fault.quantity or None,
+        "value": rounded(fault.size) if fault.quantity else None,
+    }
+
+
+def compared(seen: Seen, breach: Breach | None = None) -> dict[str, Any]:
+    """Give the fields that show what disagreed."""
+    layout, relation, breach = seen.setting.layout, seen.setting.relation, breach or seen.breach()
+    expected = float(seen.row.expected + seen.state.reference)
+    return {
+        "signal": relation.signal,
+        "measured": rounded(expected + breach.residual),
+        "expected": rounded(expected),
+        "message": kind_of(relation).message(layout, relation, breach),
+    }
+
+
+def rounded(value: float) -> float | None:
+    return float(f"{value:.6g}") if math.isfinite(value) else None
+
+
+def _with_record(symptoms: Symptoms, fault: Fault) -> tuple[Fault, list[int], int]:
+    """Size and date a fault by the record, unless it has changed since the last day there."""
+    track = symptoms.track(fault.quantity)
+    if track is None or not (track.worn or track.onset) or fault.causes[0] == "stuck":
+        return fault, [], 0
+    level = float(track.level)
+    if (
+        abs(level - fault.size) > AGREEMENT * abs(fault.size)
+        and not track.worn
+        or level * fault.size <= 0
+    ):
+        return fault, [], 0
+    if abs(fault.size) > (1 + AGREEMENT) * abs(level) and fault.shown and fault.shown.jumps:
+        return fault, [], int(track.onset)
+    words = {
+        "capacity": wording.flow_text(level),
+        "leak": f"passes {wording.percent(level)} of its usual flow while shut",
+    }
+    fault = replace(fault, size=level, words=words.get(fault.quantity, ""))
+    return fault, track.dates[track.dates > 0].tolist(), int(track.onset)
+
+
+def _unrenamed(fault: Fault, told: Told, time: int) -> Fault:
+    """As a stem's fault grows it mimics others: wide stiction looks like play, and a stem that
+    has lost its air stands still. Only friction that ends in a seized stem has become another."""
+    before = causes_of(told)
+    if not (before and fault.causes) or time < told.named + SETTLED or before[0] == fault.causes[0]:
+        return fault
+    seized = fault.causes[0] == "stuck" and before[0] in ("stiction", "deadband")
+    if (
+        seized
+        or not (before[0] in OF_THE_STEM and fault.causes[0] in OF_THE_STEM)
+        or told.confidence < 2
+    ):
+        return fault
+    if fault.shown and before[0] in ("actuator", "position-sensor"):
+        offset = fault.shown.travel * fault.shown.residual
+        return Fault(fault.shown, before, int(told.confidence), "offset", offset)
+    return replace(fault, causes=before, words="") if fault.quantity == "friction" else fault
+
+
+def _shown(fault: Fault) -> dict[str, Any]:
+    if not (seen := fault.shown):
+        side = "less" if fault.size > 0 else "further"
+        return {"message": f"It opens {side} than the rest of the plant calls for"}
+    breach = seen.breach()
+    if fault.quantity == "capacity" and seen.setting.policy.indirect and not seen.jumps:
+        expected = float(seen.row.expected)
+        breach = Breach(WEAR, expected * fault.size / 100, fault.size / 100, True)
+    elif fault.quantity in ("capacity", "offset") and not seen.jumps:
+        unit = float(seen.row.expected) / 100 if fault.quantity == "capacity" else 1 / seen.travel
+        breach = breach._replace(statistic=JUMP, residual=fault.size * unit)
+    elif fault.quantity in ("capacity", "offset"):
+        breach = breach._replace(statistic=JUMP)
+    elif (
+        fault.quantity == "friction"
+        and fault.causes[0] != "stuck"
+        and not seen.setting.relation.control
+        and not seen.jumps
+    ):
+        breach = breach._replace(statistic=SWINGS.start)
+    return compared(seen, breach)
+
+
+def _is_news(fault: Fault, category: int, dates: list[int], told: Told, time: int) -> bool:
+    """Say whether a review has changed what maintenance should do, or when."""
+    if not fault.causes:
+        return False  # the symptoms have faded, and the alarm is about to clear
+    cause, surer = CAUSES.index(fault.causes[0]) + 1, fault.confidence == HIGH > told.confidence
+    if cause != told.causes[0]:
+        holds = cause == told.rival and (
+            fault.confidence >= told.confidence or cause not in told.causes
+        )
+        return bool(holds or surer or not told.causes[0] or category == FAILED > told.category)
+    if category > told.category:
+        return True
+    if time < told.time + QUIET:
+        return False
+    if surer or abs(fault.share - told.share) > max(0.3, 0.4 * told.share):
+        return True
+    if dates and told.dates[1]:
+        return not told.dates[0] - DAY <= dates[1] <= told.dates[2] + DAY
+    return bool(dates) != bool(told.dates[1])  # a trend has come or gone

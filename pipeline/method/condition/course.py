@@ -1,0 +1,98 @@
+"""Draws a quantity's course through its last days: where it stands, and where it is going.
+
+It is taken to have been level, then to have changed along a straight line, and perhaps to have
+levelled off again. Every such ramp is tried, and a step is a short one.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.compiled import Array, compiled
+
+Z90 = 1.645
+LATEST = 3  # days whose median is the level, where there is no trend
+STEP = 5.0  # times the noise, from one day to the next: a repair, or a sudden fault
+LASTING = 3.0  # days for which a sound valve's wander goes the same way
+SIGNIFICANT = 3.0  # standard errors
+SHORTEST_TREND = 3  # days
+SPEEDS_UP = 0.1  # the share by which real wear departs from a straight line
+HORIZON = 730  # days
+
+
+class Course(NamedTuple):
+    level: float
+    slope: float  # a day; 0 unless it is changing now
+    slope_error: float
+    onset: int  # days ago, if it has changed; else -1
+
+
+@compiled
+def _fit(values: Array, noise: Array) -> tuple[float, float, float, int]:
+    days = np.flatnonzero(np.isfinite(values))
+    onset = -1
+    for at in range(len(days) - 1, 0, -1):
+        step = abs(values[days[at]] - values[days[at - 1]])
+        pace = abs(values[days[at - 1]] - values[days[max(at - 2, 0)]])
+        if at + 1 < len(days):
+            pace = min(pace, abs(values[days[at + 1]] - values[days[at]]))
+        if step > STEP * max(noise[days[at]], noise[days[at - 1]]) + 2 * pace and at > 1:
+            onset, days = len(values) - 1 - days[at], days[at:]
+            break
+    y, weight, count = values[days], noise[days] ** -2.0, len(days)
+    level, total = np.median(y[-LATEST:]), weight.sum()
+    y = y - (weight * y).sum() / total
+    spread = (weight * y * y).sum()
+    if count <= SHORTEST_TREND or spread < LASTING * SIGNIFICANT**2:
+        return level, 0.0, 0.0, onset
+
+    best, best_first, best_last, best_slope, best_information = 0.0, 0, 0, 0.0, 1.0
+    for first in range(count - 1):
+        for last in range(first + 1, count):
+            sum_x = sum_xx = sum_xy = 0.0
+            for at in range(first + 1, count):
+                x = days[min(at, last)] - days[first]
+                sum_x += weight[at] * x
+                sum_xx += weight[at] * x * x
+                sum_xy += weight[at] * x * y[at]
+            information = sum_xx - sum_x**2 / total
+            # To have ended is one more claim, which must earn its place.
+            gain = sum_xy**2 / information - (last < count - 1) * LASTING * SIGNIFICANT
+            if gain > best:
+                best, best_first, best_last = gain, first, last
+                best_slope, best_information = sum_xy / information, information
+    # A worn valve scatters more than a sound one, as what the ramp leaves shows.
+    scatter = LASTING * max((spread - best) / max(count - 3, 1), 1.0)
+    if best < scatter * SIGNIFICANT**2:
+        return level, 0.0, 0.0, onset
+    onset, length = len(values) - 1 - days[best_first], days[best_last] - days[best_first]
+    if length < SHORTEST_TREND or length < 0.75 * (days[-1] - days[best_first]):
+        return level, 0.0, 0.0, onset
+    x = np.minimum(np.maximum(days - days[best_first], 0), length)
+    level = (weight * (values[days] + best_slope * (length - x))).sum() / total
+    return level, best_slope, math.sqrt(scatter / best_information), onset
+
+
+def course_of(values: Array, noise: Array) -> Course:
+    """`values` end with today's, and are NaN for a day without one. `noise` is each one's.
+
+    >>> found = course_of(np.r_[np.zeros(20), np.arange(1, 11) / 2], np.full(30, 0.2))
+    >>> round(found.level, 1), round(found.slope, 2), found.onset
+    (5.0, 0.5, 10)
+    """
+    return Course(*_fit(values.astype(float), noise.astype(float)))
+
+
+def days_to(limit: float, course: Course, error: float, signed: bool) -> tuple[float, ...]:
+    """Give the earliest, likeliest and latest days until the limit, or none without a trend.
+
+    >>> [round(days) for days in days_to(15, Course(5.0, 0.5, 0.0, 10), 0.0, True)]
+    [17, 20, 24]
+    """
+    way = math.copysign(1.0, course.level) if signed else 1.0
+    left, pace = limit - way * course.level, way * course.slope
+    if left <= 0 or pace <= 0 or left > HORIZON * pace:
+        return ()
+    doubt = Z90 * math.hypot(course.slope_error / pace, SPEEDS_UP, error / left)
+    return left / pace / (1 + doubt), left / pace, min(left / pace / max(1 - doubt, 1e-9), HORIZON)

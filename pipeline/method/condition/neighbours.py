@@ -1,0 +1,30 @@
+"""Takes from a flow's change what the valve's neighbours share of it: the header's doing."""
+
+import numpy as np
+
+from pipeline.compiled import Array
+
+UNEQUAL = 1.3  # valves on one header feel it unequally, by their place on it and their authority
+FEWEST_STRANGERS = 3
+
+
+def unshared(changes: Array, groups: Array) -> Array:
+    """`changes` has one for each valve of a cohort, or NaN; `groups` is -1 for one in none.
+
+    Half of a group must share it. Other valves have less in common, so it takes most of them.
+
+    >>> unshared(np.array([-20.0, -20, -20, -50, -20]), np.array([0, 0, 0, 0, 1])).tolist()
+    [-0.0, -0.0, -0.0, -24.0, -0.0]
+    """
+    own, known = changes.copy(), np.isfinite(changes)
+    for valve in np.flatnonzero(known):
+        others = known.copy()
+        others[valve], way = False, np.sign(changes[valve])
+        mates = others & (groups == groups[valve]) & (groups >= 0)
+        heard = np.sort(way * changes[mates if mates.any() else others])
+        if mates.any():
+            shared = (heard[(len(heard) - 1) // 2] + heard[len(heard) // 2]) / 2
+        else:
+            shared = heard[len(heard) // 4] if len(heard) >= FEWEST_STRANGERS else 0.0
+        own[valve] = way * max(abs(changes[valve]) - UNEQUAL * max(shared, 0.0), 0.0)
+    return own

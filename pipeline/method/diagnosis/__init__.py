@@ -1,1 +1,0 @@
-"""From the residuals of a valve in alarm to a work order: what is wrong, how much, how soon."""

@@ -1,0 +1,268 @@
+"""Judges each sample of each valve, and pauses wherever the slower clocks have work to do."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.clock import DAY, HOUR
+from pipeline.compiled import Array, Rows, Small, Struct, inlined, kernel, offsets
+from pipeline.method.judge import relation as one
+from pipeline.method.judge.relation import CommandState, RelationState, Tests
+from pipeline.method.models.predictor import Prediction, Predictions
+from pipeline.method.signals import blindness
+from pipeline.method.signals.grid import Samples
+from pipeline.method.signals.in_use import DOWN, IN_USE, reading
+from pipeline.method.signals.layout import ABSENT
+from pipeline.method.signals.screen import Screened
+from pipeline.method.tests import latch
+from pipeline.method.tests.base import COUNT, JUMP, STALL
+from pipeline.method.tests.settings import Setting
+from pipeline.method.witnesses import hours
+from pipeline.status import ALARM, BAD_DATA, HEALTHY, OFF, OUT_OF_RANGE, WARMING_UP
+
+# An upset on a third day within two weeks is how the plant now runs, and no longer news.
+HABIT_DAYS, HABIT_SPAN = 3, 14
+LONGEST_TRIP = 14 * DAY  # a valve that stays on its stop for longer is there for its own reasons
+START_UP = 8 * HOUR  # a unit takes as long to come back as it was down, up to this
+AT_WORK = HOUR  # before a loop's stopping is an event, and after which it has restarted
+
+
+class Verdict(Struct):
+    status: Small
+    score: float  # the highest statistic as a share of its bound; NaN where it was not judged
+    expected: float
+    low: float  # the band outside which a few samples in a row raise an alarm
+    high: float
+
+
+class ValveState(Struct):
+    """What its relations have found, by their places plus one; and what its alarms made of it."""
+
+    status: int  # were there no alarm
+    blamed: int
+    upset: int
+    broken: bool  # a relation is, whose upset is news
+    worked: int  # the time for which the loop has been at work
+    stopped: int  # when it last left off; 0 once it is at work again
+    tripped: bool  # with its unit, and so it is not judged
+    day_end: int
+    wake: int  # when its alarms are next due for attention
+    failing: int  # when its failure alarm was raised, or 0
+    alarmed: bool
+    blindness: blindness.Blindness
+
+
+class Judged(NamedTuple):
+    samples: Samples
+    screened: Rows[Screened]
+    predictions: Predictions
+    verdicts: Rows[Verdict]  # one for each prediction
+    status: Array  # of the valve at each sample
+    failing: Array  # at each, when the valve's failure alarm was raised; 0 if none stands
+    trace: Array  # of the statistics behind each verdict, if they are wanted
+
+    @staticmethod
+    def of(
+        samples: Samples, screened: Rows[Screened], predictions: Predictions, trace: bool = False
+    ) -> "Judged":
+        count, rows = len(samples.time), len(predictions.rows)
+        out = Verdict.empty(rows), np.empty(count, np.int8), np.empty(count, np.int64)
+        return Judged(samples, screened, predictions, *out, np.full((rows * trace, COUNT), np.nan))
+
+
+class Judge:
+    def __init__(self, valves: Sequence[list[Setting]]) -> None:
+        self.first_relation = offsets(map(len, valves))
+        self.tests = Tests.rows(one.tests_of(own, n) for own in valves for n in range(len(own)))
+        self.relations = RelationState.zeros(len(self.tests))
+        self.valves = ValveState.zeros(len(valves))
+        self.commands = CommandState.zeros(len(valves))
+        self.hours = hours.Hours([own[0].layout for own in valves], list(map(_flow_of, valves)))
+
+    def run(self, judged: Judged) -> Iterator[tuple[int, bool]]:
+        """Yield each sample that opens a valve's day, before it is judged, with True; and each
+        that leaves the valve with news, afterwards, with False."""
+        arrays = self.first_relation, self.tests, self.relations, self.valves, self.commands
+        index = 0
+        while True:
+            index, new_day = _judge(*arrays, self.hours.arrays, judged, index)
+            if index == len(judged.status):
+                return
+            yield index, new_day
+            index += not new_day
+
+    def acquit(self, valve: int) -> None:
+        """Forget all that speaks against a valve, since its plant explains it."""
+        states, command = self.of_valve(valve), self.commands[valve]
+        for place in range(len(states)):
+            latch.withdraw(states[place].latch)
+            one.start_afresh(states[place])
+        states["values"] = states["unmoved"] = states["ended"] = 0
+        command.sweep.stuck = command.sweep.lost_at = self.valves[valve].blamed = 0
+
+    def of_valve(self, valve: int) -> Rows[RelationState]:
+        return self.relations[self.first_relation[valve] : self.first_relation[valve + 1]]
+
+
+def _flow_of(settings: list[Setting]) -> int:
+    return next((n for n, setting in enumerate(settings) if setting.policy.indirect), ABSENT)
+
+
+@kernel
+def _judge(
+    first_relation: Array,
+    tests: Rows[Tests],
+    states: Rows[RelationState],
+    valves: Rows[ValveState],
+    commands: Rows[CommandState],
+    witnessed: hours.Arrays,
+    judged: Judged,
+    start: int,
+) -> tuple[int, bool]:
+    samples, rows = judged.samples, judged.predictions.rows
+    for index in range(start, len(samples.time)):
+        number, time, cell = samples.valve[index], samples.time[index], samples.cell[index]
+        valve, found, own = valves[number], judged.screened[index], commands[number]
+        if samples.decided[index] >= valve.day_end:
+            return index, True
+
+        first, count = first_relation[number], first_relation[number + 1] - first_relation[number]
+        use, screened = (DOWN, OFF) if valve.tripped else (found.use, found.status)
+        status, blamed, upset, broken, holds = screened, 0, 0, False, False
+        for relation in range(count - 1, -1, -1):  # the loop before what it may ride out
+            setting, state = tests[first + relation], states[first + relation]
+            place = judged.predictions.first[index] + relation
+            row, verdict = rows[place], judged.verdicts[place]
+            verdict.status = HEALTHY if IN_USE < use <= setting.works_through else screened
+            verdict.score = np.nan
+            if np.isnan(row.expected) or found.shifted >> relation & 1:
+                verdict.status = max(verdict.status, BAD_DATA)
+                if 0 < found.since <= state.latch.calm:  # its breach has proved to be the feed's
+                    latch.withdraw(state.latch)
+                    one.start_afresh(state)
+            elif not row.settled:
+                verdict.status = max(verdict.status, WARMING_UP)
+            elif verdict.status == HEALTHY and (row.speaks or setting.command != ABSENT):
+                command = reading(samples.values, cell, setting.command)
+                _take(setting, state, own, row, command, time, verdict)
+                for statistic in range(COUNT if len(judged.trace) and row.speaks else 0):
+                    judged.trace[place, statistic] = state.values[statistic]
+            elif verdict.status == HEALTHY and setting.refuted_by and state.latch.broken:
+                other = first + relation - setting.refuted_by
+                _refute(setting, state, tests[other], states[other], time)
+            _band(setting, state, row, verdict)
+
+            status = max(status, verdict.status if setting.essential else HEALTHY)
+            holds |= setting.holds and not state.latch.broken
+            if state.latch.blamed:
+                blamed = relation + 1
+            elif state.latch.broken and not (setting.ridden_out and holds):
+                news = _is_news(state, verdict.score > 1, time) or (
+                    state.values[STALL] > setting.bounds[STALL] and valve.broken
+                )
+                broken |= news
+                upset = relation + 1 if news and verdict.score > 1 else upset
+
+        hours.add(
+            witnessed,
+            number,
+            samples.values,
+            cell,
+            time,
+            screened == HEALTHY,
+            found.working,
+            rows,
+            judged.predictions.first[index],
+        )
+        news = _follow_work(valve, found, tests[first].period, samples.decided[index])
+        news |= blamed != valve.blamed or broken != valve.broken
+        news |= upset != 0 and not valve.alarmed and not valve.upset
+        valve.status, valve.blamed, valve.upset, valve.broken = status, blamed, upset, broken
+        # A valve that holds its setpoint is judged as far as it can be, even in a new range.
+        seen = ALARM if (blamed or broken or holds) and status < BAD_DATA else status
+        news |= blindness.follow(valve.blindness, found, seen, time, tests[first].period)
+        judged.status[index] = ALARM if valve.alarmed else status
+        judged.failing[index] = valve.failing
+        if news or own.clip_ready or 0 < valve.wake <= samples.decided[index]:
+            return index, False
+    return len(samples.time), False
+
+
+@inlined
+def _take(
+    tests: Tests,
+    state: RelationState,
+    own: CommandState,
+    row: Prediction,
+    command: float,
+    time: int,
+    verdict: Verdict,
+) -> None:
+    step = one.resume(tests, state, own, time)
+    error = one.residual_of(tests, state, row, tests.command != ABSENT and own.stay.stop != 0)
+    if np.isfinite(command):
+        one.test_command(tests, state, own, row, command, error, step)
+    if row.speaks:
+        jump = one.test_residual(tests, state, row, error, time)
+    elif state.latch.broken or tests.stroke:  # at rest on its stop, or on its way
+        state.recent.run, jump, state.values[JUMP], state.score = 0, 0.0, 0.0, 0.0
+    else:
+        state.recent.run = 0
+        return
+    score, _ = one.worst_of(tests, state)
+    if score >= latch.RELEASE or state.latch.broken or state.latch.debt:
+        one.update_latch(tests, state, row, score, jump, step)
+    else:
+        state.latch.calm = time
+    if row.speaks or score > 1:
+        verdict.score = score
+    if row.speaks and min(row.below, row.above) > tests.blind * row.scale:
+        verdict.status = OUT_OF_RANGE
+    elif state.settling:
+        verdict.status = WARMING_UP
+
+
+@inlined
+def _refute(
+    tests: Tests, state: RelationState, other: Tests, beside: RelationState, time: int
+) -> None:
+    """What flows through a shut valve flows through an open one too, where it would now show."""
+    if beside.time >= time - 2 * tests.period and not beside.latch.broken:
+        if other.finest < state.recent.residuals[0]:
+            latch.advance(state.latch, 0.0, 1.0, 0, tests.long_wait, time, tests.period)
+        if not state.latch.broken:
+            one.start_afresh(state)
+
+
+@inlined
+def _band(tests: Tests, state: RelationState, row: Prediction, verdict: Verdict) -> None:
+    reach = row.transient + tests.bounds[JUMP] * row.scale
+    verdict.expected = row.expected + state.reference if row.speaks else np.nan
+    verdict.low = verdict.expected - row.below - tests.tolerated[0] - reach
+    verdict.high = verdict.expected + row.above + tests.tolerated[1] + reach
+
+
+@inlined
+def _is_news(state: RelationState, upset: bool, time: int) -> bool:
+    day, days = time // DAY, 0
+    state.upset_days <<= min(max(day - state.upset_day, 0), HABIT_SPAN)
+    state.upset_days, state.upset_day = state.upset_days & (1 << HABIT_SPAN) - 1 | upset, day
+    for age in range(HABIT_SPAN):
+        days += state.upset_days >> age & 1
+    return days < HABIT_DAYS
+
+
+@inlined
+def _follow_work(valve: ValveState, found: Screened, period: int, time: int) -> bool:
+    """Say whether the loop has just left off, or is at work again."""
+    stops = not (found.working or found.announced or valve.stopped) and valve.worked >= AT_WORK
+    valve.worked = valve.worked + period if found.working else 0
+    ramp = (
+        min(max(time - valve.worked - valve.stopped, AT_WORK), START_UP)
+        if valve.tripped
+        else AT_WORK
+    )
+    restarts = valve.stopped != 0 and (valve.worked >= ramp or time > valve.stopped + LONGEST_TRIP)
+    valve.stopped = time if stops else 0 if restarts else valve.stopped
+    return stops or restarts

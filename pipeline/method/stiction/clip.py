@@ -1,0 +1,36 @@
+"""Puts the survey's question to a clip of a live cycle: does the valve stick?"""
+
+import numpy as np
+
+from pipeline.clock import MINUTE
+from pipeline.method.loop import LoopHistory
+from pipeline.method.stiction.verdict import PLAIN, examine
+from pipeline.method.stiction.votes import FEWEST_A_CYCLE
+from pipeline.method.tests.cycle import CONVINCING, Cycling
+from pipeline.method.tests.settings import Setting
+from pipeline.method.signals.layout import ABSENT
+
+LEAST_STICK = 2.25  # percent of travel; turns that only just count are alike, whatever made them
+WIDEST_STICK = 15.0  # percent of travel; a wider cycle is a schedule's, or an unstable loop's
+# A controller needs a minute to work through a sticking stem's band, and a load moves within five.
+UNTRACED = (MINUTE, 5 * MINUTE)
+
+
+def judge_clip(cycle: Cycling, setting: Setting) -> None:
+    """Count the verdict into `sticks`, and start the next clip."""
+    layout, relation, width = setting.layout, setting.relation, int(cycle.stride) + 1
+    command, pv, setpoint = cycle.points[: cycle.clipped // width].T.astype(float)
+    role = layout.tags[relation.target].role
+    values = {"command": command, role: pv, "mode": np.ones(len(pv))}
+    values |= {"setpoint": setpoint} if relation.trend.driver != ABSENT else {}
+    thinned = frozenset(tag.role for tag in layout.tags if tag.compressed and not tag.hold)
+    period = layout.period * width
+    found = examine(LoopHistory(layout.valve, period, np.arange(len(pv)) * period, values, thinned))
+    # Too fast for its shape to be seen, a regular cycle that the history lacked is the stem's.
+    untraced = 2 * cycle.usual_leg < FEWEST_A_CYCLE * layout.period
+    sticks = found.stiction == "yes" or (untraced and UNTRACED[0] <= layout.period <= UNTRACED[1])
+    sticks &= LEAST_STICK < cycle.swing < WIDEST_STICK
+    weight = 1 + (found.points >= PLAIN or untraced) if sticks else -1
+    cycle.sticks = min(max(cycle.sticks + weight, 0), 2 * CONVINCING)
+    cycle.band = min(found.size or np.inf, cycle.swing)
+    cycle.clipped = cycle.stride = cycle.clip_turns = 0

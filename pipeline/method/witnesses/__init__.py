@@ -1,0 +1,1 @@
+"""Predicts a valve, hour by hour, from other tags of the plant: its witnesses."""

@@ -1,0 +1,70 @@
+"""One prediction of a valve's hourly mean, from a few of its witnesses."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import scipy
+
+from pipeline.compiled import Array
+
+PAST_THE_RANGE = 0.7  # of a change that is carried on past the history: trims are seldom linear
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class View:
+    """level + weights · z + k(z, points) · pulls, where z are the inputs, delayed and scaled.
+
+    The last term is a Gaussian process's, and is empty for a linear family.
+    """
+
+    family: str
+    inputs: tuple[int, ...]  # places among the valve's witnesses
+    delays: tuple[int, ...]  # hours
+    mean: Array
+    scale: Array
+    low: Array  # of z in the history
+    high: Array
+    level: float
+    weights: Array
+    error: float = 0.0  # mean absolute, on hours that it had not learned from
+    points: Array = field(default_factory=lambda: np.empty(0))
+    pulls: Array = field(default_factory=lambda: np.empty(0))
+    length: float = 1.0
+    variance: float = 0.0  # of the process, and
+    noise: float = 1.0  # of an hour, as a share of that
+
+    def inputs_of(self, witnesses: Array) -> Array:
+        """Give z for each of some hours in a row."""
+        columns = zip(self.inputs, self.delays, strict=True)
+        x = np.column_stack(
+            [witnesses[:, :0], *(delayed(witnesses[:, n], by) for n, by in columns)]
+        )
+        z: Array = (x - self.mean) / self.scale
+        return z
+
+    def predict(self, z: Array) -> tuple[Array, Array]:
+        """Give the prediction, and how far a sound valve could be from it for want of history."""
+        inside = np.clip(z, self.low, self.high)
+        value = self.level + z @ self.weights
+        doubt = PAST_THE_RANGE * np.abs(z - inside) @ np.abs(self.weights)
+        if not len(self.points):
+            return value, doubt
+        near = covariance(z, self.points, self.length)
+        own = covariance(self.points, self.points, self.length) + self.noise * np.eye(
+            len(self.pulls)
+        )
+        root = scipy.linalg.cholesky(own, lower=True, check_finite=False)
+        known = scipy.linalg.solve_triangular(root, near.T, lower=True, check_finite=False)
+        unknown = self.variance * np.maximum(1 - np.sum(known**2, axis=0), 0.0)
+        return value + near @ self.pulls, doubt + np.sqrt(unknown)
+
+
+def covariance(one: Array, other: Array, length: float) -> Array:
+    apart: Array = scipy.spatial.distance.cdist(one, other, "sqeuclidean")
+    return np.exp(-apart / (2 * length**2))
+
+
+def delayed(series: Array, hours: int) -> Array:
+    return np.concatenate(
+        [np.full((hours, *series.shape[1:]), np.nan), series[: len(series) - hours]]
+    )
