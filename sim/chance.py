@@ -4,6 +4,8 @@ Time is cut into slots, and a slot's events are a hash of its number. Nothing is
 moment to the next, so a run that starts later meets the same plant.
 """
 
+import math
+
 import numpy as np
 
 from sim.compiled import compilable
@@ -19,6 +21,14 @@ def draw(key: int, slot: float) -> float:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return (float(np.int64(bits >> np.uint64(12))) + 0.5) / 2.0**52
+
+
+@compilable
+def gaussian(key: int, time: float) -> float:
+    """White noise, which is new each millisecond."""
+    millisecond = np.floor(time * 1000 + 0.5)
+    radius = math.sqrt(-2 * math.log(draw(key, millisecond)))
+    return radius * math.cos(math.pi * draw(key + 1, millisecond))
 
 
 @compilable
@@ -45,6 +55,13 @@ def spell(
     # The margins leave room for a ramp on either side.
     begin = (slot + 0.01) * every + (0.98 * every - length) * draw(key + 1, slot)
     return time - begin, begin + length - time, draw(key + 2, slot)
+
+
+@compilable
+def recurring(time: float, every: float, begin: float, length: float) -> tuple[float, float]:
+    """The same for the latest of spells that come by the clock, one of them at `begin`."""
+    since = (time - begin) % every
+    return since, length - since
 
 
 @compilable

@@ -10,11 +10,14 @@ import numpy as np
 
 from sim.compiled import Array, Record, compilable, compiled
 from sim.flow import characteristic, installed_flow
-from sim.kinds import ALONE, CASCADE, FLOW, LEVEL, ON_OFF, PRESSURE, SPLIT, TEMPERATURE
+from sim.kinds import ALONE, CASCADE, FLOW, LEVEL, ON_OFF, PRESSURE, RELIEF, SPLIT, TEMPERATURE
 
 LONGEST_STEP = 1.0  # seconds; also the controller's scan time
 LONGEST_DEAD_TIME = 300  # seconds
 SWITCH_BAND = 0.03  # of travel: how near its stop the stem makes a limit switch
+# A regulator holds a relief valve's vessel at this share of the setpoint, and passes this many
+# normal flows for each setpoint's worth of error.
+REGULATED, MAKE_UP = 0.88, 2.0
 _NUMBERS = (
     *("setpoint", "automatic", "command", "integral", "handed_over", "operator_step"),
     *("gain", "reset", "diaphragm", "linkage", "stem", "plug", "trim", "kv"),
@@ -37,7 +40,7 @@ def _prepare(valve: Record, state: Record, now: Record, wear: Record, tick: floa
     state["setpoint"], state["automatic"] = now["setpoint"], now["automatic"]
     state["temperature"] += (now["temperature"] - state["temperature"]) * tick / 900
     trim = valve["rated_kv"] * now["wander"] * (1 + wear["erosion"]) * (1 - wear["clogging"])
-    state["gain"], state["reset"] = valve["gain"], valve["reset"]
+    state["gain"], state["reset"] = valve["gain"] * (1 + wear["retune"]), valve["reset"]
     if wear["tuning"]:
         state["reset"] = min(valve["shortest_reset"] / wear["tuning"], valve["reset"])
     if wear["oversized"]:
@@ -58,8 +61,11 @@ def _pv(valve: Record, state: Record) -> float:
 @compilable
 def _control(valve: Record, state: Record, now: Record, step: float) -> None:
     push = state["gain"] * (state["setpoint"] - _pv(valve, state) - now["pv_noise"])
+    if now["interlock"]:
+        return
     if now["closed"]:
-        state["command"] = state["integral"] = state["handed_over"] = valve["shut_command"]
+        forced = valve["shut_command"] + now["left_open"] * (1 - 2 * valve["shut_command"])
+        state["command"] = state["integral"] = state["handed_over"] = forced
     elif valve["loop"] == ON_OFF:
         state["command"] = state["setpoint"]
     elif now["automatic"]:
@@ -86,8 +92,10 @@ def _cascade(outer: Record, inner: Record, valve: Record, now: Record, step: flo
 
 
 @compilable
-def _actuate(valve: Record, state: Record, wear: Record, step: float) -> None:
+def _actuate(valve: Record, state: Record, now: Record, wear: Record, step: float) -> None:
     command = (state["command"] - valve["range_start"]) / valve["range_span"]
+    if now["interlock"]:  # a solenoid vents the actuator, whatever the controller says
+        command = valve["reverse"]
     target = command + valve["offset"] + valve["span_error"] * (command - 0.5)
     if command <= 0 or command >= 1:
         # The positioner's cut-off drives the stem to its stop.
@@ -112,7 +120,7 @@ def _pass(
     valve: Record, state: Record, now: Record, wear: Record, held: float, step: float
 ) -> float:
     """Move a valve, and return its share of normal flow. `held` is its process's inventory."""
-    _actuate(valve, state, wear, step)
+    _actuate(valve, state, now, wear, step)
     slack = wear["play"] / 2 if 0 < state["stem"] < 1 else 0.0  # a stop takes the play up
     plug = stick_slip(state["plug"], state["stem"], slack, 0.0)
     if plug != state["plug"] or state["kv"] < 0:
@@ -127,6 +135,8 @@ def _pass(
         head *= min(held / 0.05, 1.0)  # an empty tank starves the pump
     elif valve["process"] == PRESSURE:
         back = valve["back"] * held
+    elif valve["process"] == RELIEF:
+        head = valve["head"] * held
     state["head"], state["back"] = head, back
     state["flow"] = installed_flow(valve, state["kv"], head, back, state["temperature"])
     share: float = state["flow"] / valve["normal_flow"]
@@ -147,6 +157,10 @@ def _respond(
         drawn = now["load"] * math.sqrt(state["inventory"])
         pressure = state["inventory"] + (supplied - drawn) * step / valve["holdup"]
         state["inventory"] = max(pressure, 0.0)
+    elif valve["loop"] == RELIEF:
+        made_up = MAKE_UP * (REGULATED * min(state["pump"], 1.03) - state["inventory"])
+        arriving = now["load"] + MAKE_UP * (1 - REGULATED) if now["load"] else 0.0
+        state["inventory"] += (arriving + made_up - supplied) * step / valve["holdup"]
     elif valve["loop"] == TEMPERATURE:
         # The exchanger's heat balance, then the pipe to the thermowell, then the well's own lag.
         through = now["load"] + valve["heat_loss"]

@@ -8,6 +8,7 @@ import numpy as np
 
 from sim.compiled import Array
 from sim.errors import ScenarioError
+from sim.operations import RESTART
 
 FULL_SIZE = {  # percent; these are dealt at random to throttling valves
     "stuck": 5.0,
@@ -24,13 +25,15 @@ FULL_SIZE = {  # percent; these are dealt at random to throttling valves
 }
 ON_OFF_SIZE = {"fails-to-open": 100.0, "fails-to-close": 100.0, "slow-stroke": 60.0, "leak": 15.0}
 # Events of the process, with a sound valve. Those of a loop or a header reach all of its valves.
-OF_A_CONTROLLER = {"tuning": 90.0, "manual": 100.0}
+OF_A_CONTROLLER = {"tuning": 90.0, "manual": 100.0, "retune": 50.0}
 OF_A_LOAD = {"overload": 20.0, "load-step": 20.0}
-OF_A_HEADER = {"header": 40.0, "disturbance": 20.0}
-PROCESS = {"supply": 50.0, "oversized": 75.0} | OF_A_CONTROLLER | OF_A_LOAD | OF_A_HEADER
-CAUSES = FULL_SIZE | {"play": 3.0} | ON_OFF_SIZE | PROCESS
+OF_A_HEADER = {"header": 40.0, "disturbance": 20.0, "pump": 20.0}
+PROCESS = {"supply": 50.0, "oversized": 75.0, "trip": 100.0, "lift": 60.0}
+PROCESS |= OF_A_CONTROLLER | OF_A_LOAD | OF_A_HEADER
+OF_A_TRANSMITTER = {"drift": 10.0, "freeze": 100.0, "missing": 100.0, "rerange": 60.0}
+CAUSES = FULL_SIZE | {"play": 3.0} | ON_OFF_SIZE | PROCESS | OF_A_TRANSMITTER
 SENSOR = {"position-sensor": "position", "flow-sensor": "flow", "pressure-sensor": "inlet_pressure"}
-EITHER_WAY = (*SENSOR, "load-step", "header")
+EITHER_WAY = (*SENSOR, "load-step", "header", "pump", "retune", "drift", "rerange")
 WEAR = np.dtype([(name, float) for name in (*CAUSES, "seized")])
 
 
@@ -56,7 +59,7 @@ class Fault:
 
     @property
     def kind(self) -> str:
-        return "process" if self.cause in PROCESS else "failure"
+        return "failure" if self.cause in CAUSES.keys() - PROCESS else "process"
 
 
 def deal_faults(
@@ -89,6 +92,9 @@ def wear_at(times: Array, faults: Iterable[Fault], numbers: Mapping[str, int]) -
         grown = np.clip(age / growth, 0, 1) if growth else (age >= 0).astype(float)
         if fault.end is not None:
             grown[times >= fault.end.timestamp()] = 0
+            if fault.cause == "trip":  # which ends with its restart
+                restart = min(RESTART, (fault.end - fault.start).total_seconds() / 2)
+                grown *= np.clip((fault.end.timestamp() - times) / restart, 0, 1)
         own = wear[:, numbers[fault.valve]]
         own[fault.cause] = np.clip(own[fault.cause] + grown * fault.size / 100, -1, 1)
         if fault.cause == "stuck":

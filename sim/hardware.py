@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sim.chance import MINUTE
 from sim.compiled import Array
 from sim.flow import (
     ATMOSPHERE,
@@ -17,7 +18,7 @@ from sim.flow import (
     liquid_flow,
 )
 from sim.instruments import OF_THE_LOOP, ROLES, Design, instruments
-from sim.kinds import ALONE, CASCADE, ON_OFF, SPLIT, TEMPERATURE, Place
+from sim.kinds import ALONE, CASCADE, ON_OFF, RELIEF, SPLIT, TEMPERATURE, Place
 from sim.tuning import tuning
 
 WATER_CRITICAL_PRESSURE = 221.2
@@ -42,7 +43,7 @@ def build_fleet(seed: int, fleet: Sequence[Place]) -> Array:
 
 def _design(seed: int, place: Place, twin: Design | None = None) -> Design:
     random = np.random.default_rng([seed, 1, place.number])
-    plain = place.loop != ON_OFF and place.kind.link != SPLIT
+    plain = place.loop not in (ON_OFF, RELIEF) and place.kind.link != SPLIT
     header = np.random.default_rng([seed, 4, place.unit, place.kind.phase])
     valve = {
         "key": random.integers(2**62),
@@ -66,6 +67,8 @@ def _design(seed: int, place: Place, twin: Design | None = None) -> Design:
         "range_span": 1.0,  # and how much further on it is 1
         "setpoint_range": 0.0,  # of a cascade's inner loop
         "load_swing": 0.0,
+        # how long a change of production or weather takes to reach the loop
+        "delay": np.random.default_rng([seed, 6, place.first]).uniform(0, 40 * MINUTE),
     }
     valve["shut_command"] = valve["reverse"]
     line = _hydraulics(random, place)

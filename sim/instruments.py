@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sim.kinds import FLOW, LEVEL, ON_OFF, PRESSURE, TEMPERATURE, Place
+from sim.kinds import FLOW, LEVEL, ON_OFF, PRESSURE, RELIEF, TEMPERATURE, Place
 
 MEASURED = ("position", "flow", "inlet_pressure", "outlet_pressure", "temperature", "pv", "context")
 ROLES = (*MEASURED, "command", "setpoint", "mode", "running", "opened", "closed")
@@ -40,6 +40,7 @@ def instruments(random: np.random.Generator, valve: Design) -> Design:
         PRESSURE: (_round_up(2 * valve["back"]), valve["back"] * pressure_noise),
         TEMPERATURE: (250.0, 0.4 * level_noise),
         ON_OFF: (1.0, 0.0),
+        RELIEF: (gauge_span, valve["head"] * pressure_noise),
     }[valve["loop"]]
     inlet_noise, outlet_noise = gauge_span * random.uniform(0.0003, 0.001, 2)
     ranges = {  # span and noise

@@ -6,7 +6,7 @@ from itertools import cycle
 
 from sim.flow import GAS, LIQUID, PHASES, STEAM
 
-FLOW, LEVEL, PRESSURE, TEMPERATURE, ON_OFF = range(5)  # what is controlled
+FLOW, LEVEL, PRESSURE, TEMPERATURE, ON_OFF, RELIEF = range(6)  # what is controlled
 ALONE, SPLIT, CASCADE = range(3)  # how a pair is joined: by one output, or by output to setpoint
 UNIT_SIZE = 4  # valves that share a production rate and their headers, and shut down together
 
@@ -31,6 +31,7 @@ KINDS = {
     "steam-temperature": Kind(TEMPERATURE, STEAM),
     "on-off": Kind(ON_OFF),
     "on-off-switches": Kind(ON_OFF, switches=True),
+    "relief": Kind(RELIEF, GAS),
     "split-range": Kind(TEMPERATURE, link=SPLIT),
     "sequenced": Kind(PRESSURE, link=SPLIT),
     "cascade": Kind(LEVEL, link=CASCADE),
@@ -73,7 +74,7 @@ class Place:
     @property
     def name(self) -> str:
         """FV-101, LV-102, FV-103, PV-104, FV-105, ... whatever the seed."""
-        return f"{'FLPTX'[self.loop]}{'V' if self.has_valve else 'C'}-{101 + self.number}"
+        return f"{'FLPTXP'[self.loop]}{'V' if self.has_valve else 'C'}-{101 + self.number}"
 
 
 def places(loops: Sequence[str], count: int) -> list[Place]:

@@ -9,13 +9,13 @@ import numpy as np
 from sim import dynamics, schedule, truth
 from sim.compiled import Array
 from sim.errors import ScenarioError
-from sim.faults import Fault, wear_at
+from sim.faults import OF_A_TRANSMITTER, Fault, wear_at
 from sim.hardware import build_fleet
 from sim.historian import Block, compress
 from sim.instruments import FOUR_TAGS, MEASURED, OF_THE_LOOP, ROLES, possible_roles
 from sim.kinds import FLOW, ON_OFF, SPLIT, Place, places
-from sim.scenario import NUISANCES, Scenario
-from sim.upsets import UPSETS
+from sim.scenario import Scenario
+from sim.transmitters import Transmitters, transmitters
 
 BLOCK_SIZE = 2**16  # ticks times valves
 LONGEST_TICK = 10.0  # seconds between looks at the schedule
@@ -36,15 +36,20 @@ class Plant:
         if not any(self.roles.values()):
             raise ScenarioError("Every role is dropped, which leaves nothing to write")
         self.fitted = np.array([[role in own for role in ROLES] for own in self.roles.values()])
+        others = list(transmitters(self.places, self.valves)) if scenario.plantwide else []
+        self.unassigned = [one.tag for one in others]
+        ordered = truth.ordered_faults(scenario, self.places, self.roles, self.unassigned)
+        of_tags = [fault for fault in ordered if fault.cause in OF_A_TRANSMITTER]
         self.faults = [
-            *truth.ordered_faults(scenario, self.places, self.roles),
+            *(fault for fault in ordered if fault.cause not in OF_A_TRANSMITTER),
             *truth.random_faults(scenario, self.places, self.roles),
         ]
         self._numbers = {name: number for number, name in enumerate(self.roles)}
-        self._on = np.array(
-            tuple(name in scenario.nuisances | scenario.upsets for name in NUISANCES + UPSETS),
-            [(name, bool) for name in NUISANCES + UPSETS],
-        )[()]
+        switches = scenario.switches
+        self._on = np.array(tuple(switches.values()), [(name, bool) for name in switches])[()]
+        self._transmitters = (
+            Transmitters(others, self.valves, of_tags, self._conditions_at) if others else None
+        )
         if "swings" in scenario.upsets:
             for role in ("inlet_pressure", "outlet_pressure"):
                 self.valves["span"][:, ROLES.index(role)] *= SWING_ROOM
@@ -62,10 +67,16 @@ class Plant:
         deviations = np.ascontiguousarray(self.valves["deviation"])
         return compress(blocks, np.flatnonzero(self._compressed), deviations)
 
+    def read_unassigned(self, times: Array) -> tuple[Array, Array]:
+        """The plant-wide readings by time (in microseconds) and tag, and whether each is there."""
+        if self._transmitters is None:
+            return np.empty((len(times), 0)), np.empty((len(times), 0), bool)
+        return self._transmitters.read(times / 1e6)
+
     def events(self) -> list[Fault]:
-        """The faults and the upsets, in order of onset."""
-        upsets = truth.chance_upsets(self.scenario, self.places, self.valves)
-        return sorted([*self.faults, *upsets], key=lambda event: event.start)
+        """The faults and the events of the process, in order of onset."""
+        scheduled = truth.scheduled_events(self.scenario, self.places, self.valves)
+        return sorted([*self.faults, *scheduled], key=lambda event: event.start)
 
     def _roles_of(self, place: Place) -> list[str]:
         run, roles = self.scenario, possible_roles(place)
@@ -96,10 +107,18 @@ class Plant:
         for first in range(0, ticks, size):
             yield np.arange(first, min(first + size, ticks))
 
-    def _advance(self, states: Array, times: Array, tick: float) -> Array:
-        conditions = np.zeros((len(times), len(self.valves)), schedule.CONDITIONS)
+    def _plan(self, valves: Array, times: Array, wear: Array) -> Array:
+        conditions = np.zeros(wear.shape, schedule.CONDITIONS)
+        schedule.plan(valves, self._on, times, self._rates, wear, conditions)
+        return conditions
+
+    def _conditions_at(self, tappings: Array, numbers: Array, times: Array) -> Array:
         wear = wear_at(times, self.faults, self._numbers)
-        schedule.plan(self.valves, self._on, times, self._rates, wear, conditions)
+        return self._plan(tappings, times, wear.take(numbers, axis=1))
+
+    def _advance(self, states: Array, times: Array, tick: float) -> Array:
+        wear = wear_at(times, self.faults, self._numbers)
+        conditions = self._plan(self.valves, times, wear)
         signals = np.empty((*conditions.shape, len(ROLES)))
         dynamics.advance(self.valves, states, conditions, wear, tick, signals)
         return signals

@@ -8,6 +8,7 @@ from sim.errors import ScenarioError
 from sim.faults import Fault
 from sim.instruments import ROLES
 from sim.kinds import KINDS, USUAL_LOOPS
+from sim.operations import OPERATIONS
 from sim.upsets import UPSETS
 
 NUISANCES = (
@@ -36,11 +37,14 @@ class Scenario:
     dropped: frozenset[str] = frozenset()
     loops: tuple[str, ...] = USUAL_LOOPS  # kinds, taken in turn
     upsets: frozenset[str] = frozenset()
+    operations: frozenset[str] = frozenset()
+    plantwide: bool = False  # loops share more, and tags that belong to no loop show it
 
     def __post_init__(self) -> None:
         _check_names(self.nuisances, NUISANCES, "nuisance")
         _check_names(self.dropped, ROLES, "role")
         _check_names(self.upsets, UPSETS, "upset")
+        _check_names(self.operations, OPERATIONS, "operation")
         _check_names(frozenset(self.loops or [""]), KINDS, "kind of loop")
         if self.all_tags and self.four_tags:
             raise ScenarioError("Give every valve all tags or four tags, not both")
@@ -60,6 +64,13 @@ class Scenario:
     @property
     def end(self) -> datetime:
         return self.start + self.length
+
+    @property
+    def switches(self) -> dict[str, bool]:
+        """Whether each thing that the schedule can bring is on."""
+        chosen = self.nuisances | self.upsets | self.operations
+        named = {name: name in chosen for name in NUISANCES + UPSETS + OPERATIONS}
+        return named | {"plantwide": self.plantwide}
 
 
 def parse_names(names: str | Iterable[str]) -> tuple[str, ...]:

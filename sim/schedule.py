@@ -4,17 +4,19 @@ import math
 
 import numpy as np
 
-from sim import upsets
-from sim.chance import DAY, HOUR, MINUTE, draw, drift, ramp, spell, steps
+from sim import operations, shared, upsets
+from sim.chance import DAY, HOUR, MINUTE, draw, drift, gaussian, ramp, spell, steps
 from sim.compiled import Array, Record, compilable, compiled
-from sim.kinds import FLOW, ON_OFF, PRESSURE, TEMPERATURE
+from sim.kinds import FLOW, ON_OFF, PRESSURE, RELIEF, TEMPERATURE
+from sim.operations import TURNDOWN
 
 CONDITIONS = np.dtype(
     [
         (name, float)
         for name in (
             *("setpoint", "load", "supply", "back", "wander", "temperature", "feed", "pv_noise"),
-            *("running", "automatic", "closed", "operator_step"),
+            *("running", "automatic", "closed", "operator_step", "interlock", "left_open"),
+            *("production", "weather"),
         )
     ]
 )
@@ -23,7 +25,6 @@ RATE, MOVE, LOAD, SUPPLY, BACK, WANDER, HEAT, PHASE, STOP, MANUAL, PEAK, JITTER 
 FEED, BATCH, LOAD_SWING = range(120, 150, 10)
 OUTAGE, NOISE, SPIKE, BAD = range(200, 600, 100)
 PLANNED, TRIP, PUMP_STOP = range(3)
-TURNDOWN = 0.35  # the rate at which a unit is stopped and restarted
 
 
 @compilable
@@ -68,12 +69,24 @@ def _batch(key: int, time: float) -> bool:
 
 
 @compilable
+def _feel_weather(valve: Record, on: Record, time: float, now: Record) -> None:
+    """Let the fluid's and the feed's temperatures follow the site's weather, for the most part."""
+    key, warmth = valve["key"], shared.weather(valve, on, time - valve["delay"])
+    now["weather"] = warmth
+    now["temperature"] = valve["temperature"] + 4 * warmth + 0.3 * drift(key + HEAT, time, 2 * DAY)
+    felt = warmth + 0.08 * drift(key + FEED, time, 8 * HOUR)
+    now["feed"] = valve["feed"] + abs(valve["feed_swing"]) * felt
+
+
+@compilable
 def _operate(
     valve: Record, on: Record, time: float, rate: float, wear: Record, now: Record
 ) -> None:
     key = valve["key"]
     daily = math.sin(2 * math.pi * (time / DAY % 1 + draw(key + PHASE, 0.0))) * on["daily"]
     now["supply"] = 1 + 0.012 * daily + 0.02 * drift(key + SUPPLY, time, 3 * HOUR)
+    if on["plantwide"]:
+        daily, now["supply"] = 0.0, shared.header_pressure(valve, time)
     now["supply"] += 0.003 * drift(key + SUPPLY + 1, time, 2 * MINUTE)
     now["back"] = 1 + 0.02 * drift(key + BACK, time, 2 * HOUR)
     now["temperature"] = valve["temperature"] + 2 * daily + 3 * drift(key + HEAT, time, 2 * DAY)
@@ -88,11 +101,14 @@ def _operate(
     else:
         swell = 0.02 * drift(key + LOAD, time, 40 * MINUTE)
         demand = rate * (1 + 0.03 * daily + swell + 0.006 * drift(key + LOAD + 1, time, 90.0))
+        demand *= shared.unmeasured_load(valve, time) if on["plantwide"] else 1.0
     if valve["load_swing"]:
         demand *= 1 + valve["load_swing"] * drift(key + LOAD_SWING, time, 6 * HOUR)
     if valve["loop"] == TEMPERATURE:
         weather = 0.4 * daily + 0.6 * drift(key + FEED, time, 8 * HOUR)
         now["feed"] = valve["feed"] + valve["feed_swing"] * weather
+    if on["plantwide"] or on["seasons"]:
+        _feel_weather(valve, on, time, now)
     demand = upsets.apply(valve, on, time, wear, demand, now)
     if on["saturation"]:
         since, until, _ = spell(key + PEAK, time, 25 * DAY, 1.5 * HOUR, 3 * HOUR)
@@ -103,29 +119,34 @@ def _operate(
             now["automatic"] = 0
             now["operator_step"] = 0.06 * (draw(key + MANUAL + 3, time / (9 * MINUTE)) - 0.5)
     left = _shut_down(valve, time, now) if on["shutdowns"] else 1.0
+    left = min(left, operations.stop(valve, on, time, wear, now))
     if wear["manual"]:  # and left there, for an operator to look at a few times a day
         now["automatic"] = 0
         now["operator_step"] = 0.01 * steps(key + MANUAL + 4, time, 8 * HOUR)
-    now["load"] = demand * left
+    now["load"], now["production"] = demand * left, rate * left * now["running"]
     if valve["loop"] == FLOW:
         now["setpoint"] = demand * max(left, TURNDOWN)
     elif valve["loop"] == ON_OFF:
         now["setpoint"] = now["running"] * _batch(key + BATCH, time)
+    elif valve["loop"] == RELIEF:
+        now["load"] = operations.surplus(valve, time, wear)
 
 
 @compiled
 def plan(
     valves: Array, on: Record, times: Array, forced: Array, wear: Array, conditions: Array
 ) -> None:
-    """Fill `conditions[time, valve]`. `on` switches the nuisances and upsets.
+    """Fill `conditions[time, valve]`. `on` switches the nuisances, upsets and operations.
 
     A row of `forced` is the time at which a production rate is imposed, and that rate.
     """
     for row, time in enumerate(times):
         for k, valve in enumerate(valves):
-            rate = _production_rate(valve["unit_key"] + RATE, time) if on["rates"] else 1.0
+            fed = time - valve["delay"] * on["plantwide"]
+            rate = _production_rate(valve["unit_key"] + RATE, fed) if on["rates"] else 1.0
             for change in range(len(forced)):
-                rate += (forced[change, 1] - rate) * ramp((time - forced[change, 0]) / HOUR)
+                rate += (forced[change, 1] - rate) * ramp((fed - forced[change, 0]) / HOUR)
+            rate *= shared.production(valve, on, fed)
             _operate(valve, on, time, rate, wear[row, k], conditions[row, k])
 
 
@@ -135,7 +156,6 @@ def disturb(
 ) -> None:
     """Add noise, spikes and bad values to `measured[time, valve, role]`, and mark outages."""
     for row, time in enumerate(times):
-        millisecond = np.floor(time * 1000 + 0.5)
         for k, valve in enumerate(valves):
             since, until, _ = spell(valve["key"] + OUTAGE, time, 12 * DAY, MINUTE, 3 * HOUR)
             silent[row, k] = on["gaps"] and since >= 0 and until > 0
@@ -143,9 +163,7 @@ def disturb(
                 if not valve["noise"][role]:
                     continue  # this kind of loop has no such instrument
                 key = valve["key"] + 10 * role
-                radius = math.sqrt(-2 * math.log(draw(key + NOISE, millisecond)))
-                normal = radius * math.cos(math.pi * draw(key + NOISE + 1, millisecond))
-                error = valve["noise"][role] * normal
+                error = valve["noise"][role] * gaussian(key + NOISE, time)
                 since, until, pick = spell(key + SPIKE, time, 5 * DAY, period, 2 * period)
                 if on["spikes"] and since >= 0 and until > 0:
                     size = 0.05 + 0.5 * abs(pick - 0.5)

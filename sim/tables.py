@@ -9,7 +9,7 @@ from sim.compiled import Array
 from sim.flow import GAS, LIQUID, PHASES, STEAM
 from sim.historian import Block
 from sim.instruments import FOUR_TAGS, OF_THE_LOOP, ROLES, SPECIAL
-from sim.kinds import LEVEL, PRESSURE, SPLIT, TEMPERATURE, Place
+from sim.kinds import LEVEL, PRESSURE, RELIEF, SPLIT, TEMPERATURE, Place
 from sim.plant import Plant
 
 TIME = pa.timestamp("us", "UTC")
@@ -23,7 +23,7 @@ UNITS = {
     "context": "degC",
 }
 FLOW_UNITS = {LIQUID: "m3/h", GAS: "Nm3/h", STEAM: "kg/h"}
-PV_UNITS = {LEVEL: "%", PRESSURE: "barg", TEMPERATURE: "degC"}
+PV_UNITS = {LEVEL: "%", PRESSURE: "barg", RELIEF: "barg", TEMPERATURE: "degC"}
 TAG_COLUMNS = ("valve", "role", "tag", "unit", "group", "phase", "shut_at", "open_at")
 
 
@@ -47,7 +47,7 @@ def tag_rows(plant: Plant, shape: str) -> list[dict[str, str]]:
 
 
 def by_valve(plant: Plant) -> Iterator[pa.Table]:
-    """`time`, `valve` and a column for each role."""
+    """`time`, `valve` and a column for each role. This has no place for plant-wide tags."""
     names, run = pa.array(list(plant.roles)), plant.scenario
     usual = set(FOUR_TAGS if run.four_tags else ROLES) - set(SPECIAL) - run.dropped
     present = usual.union(*plant.roles.values())
@@ -64,7 +64,7 @@ def wide(plant: Plant) -> Iterator[pa.Table]:
     """`time` and a column for each tag."""
     tags, chosen = _distinct_tags(plant)
     for block in plant.blocks():
-        values, stored = block.values[:, chosen], block.stored[:, chosen]
+        values, stored = _by_tag(plant, block, chosen)
         rows = np.flatnonzero(stored.any(axis=1))
         columns = map(_column, values[rows].T, stored[rows].T)
         yield pa.table([_times(block, rows), *columns], names=["time", *tags])
@@ -75,7 +75,7 @@ def long(plant: Plant) -> Iterator[pa.Table]:
     listed, chosen = _distinct_tags(plant)
     names = pa.array(listed)
     for block in plant.blocks():
-        values, stored = block.values[:, chosen], block.stored[:, chosen]
+        values, stored = _by_tag(plant, block, chosen)
         rows, tags = np.nonzero(stored)
         yield pa.table(
             {"time": _times(block, rows), "tag": _labels(tags, names), "value": values[stored]}
@@ -91,13 +91,20 @@ def _tag(plant: Plant, place: Place, role: str) -> str:
 
 
 def _distinct_tags(plant: Plant) -> tuple[list[str], Array]:
-    """Each tag once, and a mask of valves by roles that picks their readings."""
+    """Each tag once, and a mask of valves by roles that picks the readings of the loops' own."""
     tags, chosen = {}, np.zeros_like(plant.fitted)
     for place in plant.places:
         for role in plant.roles[place.name]:
             if (tag := _tag(plant, place, role)) not in tags:
                 tags[tag] = chosen[place.number, ROLES.index(role)] = True
-    return list(tags), chosen
+    return [*tags, *plant.unassigned], chosen
+
+
+def _by_tag(plant: Plant, block: Block, chosen: Array) -> tuple[Array, Array]:
+    values, stored = plant.read_unassigned(block.times)
+    return np.hstack([block.values[:, chosen], values]), np.hstack(
+        [block.stored[:, chosen], stored]
+    )
 
 
 def _times(block: Block, rows: Array) -> pa.Array:

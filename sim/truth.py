@@ -1,48 +1,65 @@
-"""What is wrong in a run: the faults asked for, those dealt at random, and chance upsets."""
+"""What is wrong in a run: the faults asked for, those dealt at random, and the schedule's."""
 
 import logging
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
 
-from sim import upsets
-from sim.compiled import Array
+from sim import operations, shared, upsets
+from sim.chance import DAY
+from sim.compiled import Array, Record
 from sim.errors import ScenarioError
 from sim.faults import (
     FULL_SIZE,
     OF_A_CONTROLLER,
     OF_A_HEADER,
     OF_A_LOAD,
+    OF_A_TRANSMITTER,
     ON_OFF_SIZE,
     SENSOR,
     Fault,
     deal_faults,
 )
-from sim.kinds import ON_OFF, SPLIT, Place
+from sim.kinds import ON_OFF, RELIEF, SPLIT, Place
 from sim.scenario import Scenario
 
 log = logging.getLogger(__name__)
 
 Roles = Mapping[str, Collection[str]]
+Spell = Callable[[Record, float], tuple[float, float, float]]
+SCHEDULED: dict[str, tuple[str | None, Spell, float]] = {  # its switch, its spells and how often
+    "overload": ("overloads", upsets.overload, upsets.OVERLOAD_EVERY),
+    "header": ("headers", upsets.header_upset, upsets.HEADER_EVERY),
+    "trip": ("trips", operations.trip, operations.TRIP_EVERY),
+    "night": ("nights", operations.night, DAY),
+    "weekend": ("weekends", operations.weekend, operations.WEEK),
+    "summer": ("seasons", shared.summer, shared.YEAR),
+    "winter": ("seasons", shared.winter, shared.YEAR),
+    "lift": (None, operations.lift, operations.LIFT_EVERY),
+}
 
 
-def ordered_faults(run: Scenario, fleet: Sequence[Place], roles: Roles) -> list[Fault]:
+def ordered_faults(
+    run: Scenario, fleet: Sequence[Place], roles: Roles, tags: Sequence[str]
+) -> list[Fault]:
     """The faults asked for that fall in the run, with one for each valve that a cause reaches."""
     named = {place.name: place for place in fleet}
     faults = []
     for fault in run.faults:
-        if fault.valve not in named:
-            names = list(named)
-            shown = names if len(names) <= 8 else [*names[:5], "...", names[-1]]
-            raise ScenarioError(f"No valve {fault.valve!r}. The fleet is {', '.join(shown)}")
-        if reason := _objection(named[fault.valve], fault.cause, roles):
+        if fault.cause in OF_A_TRANSMITTER:
+            _check_transmitter(fault, tags)
+            reached = [fault.valve]
+        elif fault.valve not in named:
+            raise ScenarioError(f"No valve {fault.valve!r}. The fleet is {_some(list(named), 8)}")
+        elif reason := _objection(named[fault.valve], fault.cause, roles):
             raise ScenarioError(reason)
+        else:
+            reached = [place.name for place in _reached(fleet, named[fault.valve], fault.cause)]
         if fault.start < run.end and (fault.end is None or fault.end > run.start):
-            reached = _reached(fleet, named[fault.valve], fault.cause)
-            faults += [replace(fault, valve=place.name) for place in reached]
+            faults += [replace(fault, valve=name) for name in reached]
         else:
             log.warning("The %s fault on %s falls outside this run", fault.cause, fault.valve)
     return faults
@@ -53,7 +70,7 @@ def random_faults(run: Scenario, fleet: Sequence[Place], roles: Roles) -> list[F
     causes = {
         place.name: [
             cause
-            for cause in (ON_OFF_SIZE if place.loop == ON_OFF else FULL_SIZE)
+            for cause in (ON_OFF_SIZE if place.loop in (ON_OFF, RELIEF) else FULL_SIZE)
             if not _objection(place, cause, roles)
         ]
         for place in fleet
@@ -64,22 +81,48 @@ def random_faults(run: Scenario, fleet: Sequence[Place], roles: Roles) -> list[F
     return deal_faults(random, causes, count, run.start, run.length, run.random_growth)
 
 
-def chance_upsets(run: Scenario, fleet: Sequence[Place], valves: Array) -> Iterator[Fault]:
-    """The overloads and header upsets that the schedule brings."""
-    span = run.start.timestamp(), run.end.timestamp()
+def scheduled_events(run: Scenario, fleet: Sequence[Place], valves: Array) -> Iterator[Fault]:
+    """The events of the process that the schedule brings, by chance or by the clock."""
     for place in fleet:
-        for upset, cause in (("overloads", "overload"), ("headers", "header")):
-            if upset in run.upsets and not _objection(place, cause, {}):
-                for *times, size in upsets.by_chance(valves[place.first], cause, *span):
+        for cause, (switch, spell, every) in SCHEDULED.items():
+            if (switch is None or run.switches[switch]) and not _objection(place, cause, {}):
+                for *times, size in _spells(run, valves[place.first], spell, every):
                     start, end = (datetime.fromtimestamp(round(time), UTC) for time in times)
                     yield Fault(place.name, cause, start, round(100 * size, 1), end=end)
+
+
+def _spells(
+    run: Scenario, valve: Record, spell: Spell, every: float
+) -> Iterator[tuple[float, float, float]]:
+    """The start, end and size of each spell that overlaps the run."""
+    start, end = run.start.timestamp(), run.end.timestamp()
+    for slot in range(int(start // every), int(end // every) + 2):
+        with np.errstate(over="ignore"):  # the hash wraps around, as it is meant to
+            since, until, size = spell(valve, slot * every)
+        if slot * every - since < end and slot * every + until > start:
+            yield slot * every - since, slot * every + until, size
+
+
+def _check_transmitter(fault: Fault, tags: Sequence[str]) -> None:
+    if not tags:
+        raise ScenarioError(f"{fault.cause} is a fault of a plant-wide tag. Add --plantwide")
+    if fault.valve not in tags:
+        raise ScenarioError(f"No plant-wide tag {fault.valve!r}. They are {_some(tags, 16)}")
+
+
+def _some(names: Sequence[str], most: int) -> str:
+    return ", ".join(names if len(names) <= most else [*names[: most - 3], "...", names[-1]])
 
 
 def _objection(place: Place, cause: str, roles: Roles) -> str | None:
     of_a_loop = cause in OF_A_CONTROLLER or cause in OF_A_LOAD
     if place.loop == ON_OFF and (of_a_loop or cause == "oversized"):
         return f"{place.name} is an on/off valve, and {cause} needs a control loop"
-    if not place.has_valve and not of_a_loop and cause not in OF_A_HEADER:
+    if place.loop == RELIEF and cause in OF_A_LOAD:
+        return f"{place.name} is a relief valve. Give it a lift in place of {cause}"
+    if place.loop != RELIEF and cause == "lift":
+        return f"{place.name} is not a relief valve, so it cannot lift"
+    if not place.has_valve and not (of_a_loop or cause in OF_A_HEADER or cause in SCHEDULED):
         return f"{place.name} is a cascade's outer controller. Give {cause} to the valve after it"
     if cause in SENSOR and SENSOR[cause] not in roles[place.name]:
         return (
@@ -90,6 +133,8 @@ def _objection(place: Place, cause: str, roles: Roles) -> str | None:
 
 
 def _reached(fleet: Sequence[Place], place: Place, cause: str) -> list[Place]:
+    if cause == "trip":
+        return [other for other in fleet if other.unit == place.unit]
     if cause in OF_A_HEADER:
         return [other for other in fleet if other.header == place.header]
     if cause in OF_A_LOAD or (cause in OF_A_CONTROLLER and place.kind.link == SPLIT):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from sim.dynamics import LONGEST_DEAD_TIME
+from sim.dynamics import LONGEST_DEAD_TIME, MAKE_UP
 from sim.flow import STEAM, characteristic, installed_flow
 from sim.instruments import Design
-from sim.kinds import FLOW, LEVEL, ON_OFF, PRESSURE, TEMPERATURE
+from sim.kinds import FLOW, LEVEL, ON_OFF, PRESSURE, RELIEF, TEMPERATURE
 
 HEAT_LOSS = 0.02  # what an exchanger loses with no stream through it, as a share of that stream
 _FREQUENCIES = np.geomspace(1e-4, 3, 600)  # radians a second
@@ -96,6 +96,17 @@ def _temperature(random: np.random.Generator, valve: Design) -> Design:
     }
 
 
+def _relief(random: np.random.Generator, valve: Design) -> Design:
+    """A vessel that its regulator makes stiffer, and so quicker, than a pressure loop's."""
+    loop, stiffness = _pressure(random, valve), 1 + MAKE_UP
+    return loop | {
+        "gain": -loop["gain"] * stiffness,
+        "reset": loop["reset"] / stiffness,
+        "setpoint_moves": 0.0,
+        "pv_scale": valve["head"],
+    }
+
+
 def _on_off(random: np.random.Generator, valve: Design) -> Design:
     return {"gain": 0.0, "reset": 1.0, "setpoint": 0.0, "setpoint_moves": 0.0, "pv_scale": 1.0}
 
@@ -106,6 +117,7 @@ _LOOPS = {
     PRESSURE: _pressure,
     TEMPERATURE: _temperature,
     ON_OFF: _on_off,
+    RELIEF: _relief,
 }
 
 
@@ -121,6 +133,8 @@ def _shortest_reset(valve: Design, droop: float) -> float:
         process = -valve["holdup"] * s
     elif valve["loop"] == PRESSURE:
         process = 0.5 + droop + valve["holdup"] * s
+    elif valve["loop"] == RELIEF:
+        process = -(1 + MAKE_UP + valve["holdup"] * s)
     elif valve["loop"] == TEMPERATURE:
         process = (1 + HEAT_LOSS + valve["weight"] + valve["holdup"] * s) * (
             1 + valve["well_lag"] * s

@@ -1,9 +1,6 @@
 """The larger events of the process, which try a detector while every valve is sound."""
 
 import math
-from collections.abc import Iterator
-
-import numpy as np
 
 from sim.chance import DAY, HOUR, MINUTE, draw, drift, ramp, spell, steps
 from sim.compiled import Record, compilable
@@ -17,14 +14,14 @@ OVERLOAD_EVERY, HEADER_EVERY = 7 * DAY, 10 * DAY
 
 
 @compilable
-def _overload(valve: Record, time: float) -> tuple[float, float, float]:
+def overload(valve: Record, time: float) -> tuple[float, float, float]:
     """Seconds since it began and until it ends, and the share by which demand passes capacity."""
     since, until, pick = spell(valve["key"] + OVERLOAD, time, OVERLOAD_EVERY, HOUR, 10 * HOUR)
     return since, until, 0.1 + 0.3 * pick
 
 
 @compilable
-def _header_upset(valve: Record, time: float) -> tuple[float, float, float]:
+def header_upset(valve: Record, time: float) -> tuple[float, float, float]:
     """The same for a header, with the share of its driving pressure that it loses, or gains."""
     since, until, pick = spell(valve["header_key"] + HEADER, time, HEADER_EVERY, HOUR, 30 * HOUR)
     return since, until, 0.2 + 0.5 * pick if pick < 0.7 else 0.5 - pick
@@ -52,7 +49,7 @@ def _driving_pressure(valve: Record, on: Record, time: float, wear: Record) -> f
     """The pressure across the whole line, over its usual value."""
     factor: float = 1 - wear["header"]
     if on["headers"]:
-        since, until, lost = _header_upset(valve, time)
+        since, until, lost = header_upset(valve, time)
         factor *= 1 - lost * ramp(min(since, until) / (5 * MINUTE))
     if on["swings"]:
         # A liquid's flow goes with the root of the pressure, and a gas's with nearly all of it.
@@ -70,6 +67,7 @@ def apply(
     """Apply the upsets, by chance (`on`) or by order (`wear`), to `now`, and return the demand."""
     usual_drop = valve["head"] - valve["back"]
     now["supply"] += (_driving_pressure(valve, on, time, wear) - 1) * usual_drop / valve["head"]
+    now["supply"] *= 1 + wear["pump"]
     load = 1 + wear["load-step"]
     if on["load-steps"]:
         load *= 1 + 0.15 * steps(valve["key"] + STEP, time, 8 * HOUR)
@@ -79,22 +77,8 @@ def apply(
         demand *= load
     depth, excess = 1.0 if wear["overload"] else 0.0, wear["overload"]
     if on["overloads"] and not depth:
-        since, until, excess = _overload(valve, time)
+        since, until, excess = overload(valve, time)
         depth = ramp(min(since, until) / (5 * MINUTE))
     # An exchanger is overloaded when its feed is at its worst, too.
     now["feed"] += (100 * valve["setpoint"] - valve["rise"] - now["feed"]) * depth
     return float(demand + ((1 + excess) * valve["capacity"] - demand) * depth)
-
-
-def by_chance(
-    valve: Record, cause: str, start: float, end: float
-) -> Iterator[tuple[float, float, float]]:
-    """The start, end and size of each `overload` or `header` upset that overlaps a span."""
-    event, every = (
-        (_overload, OVERLOAD_EVERY) if cause == "overload" else (_header_upset, HEADER_EVERY)
-    )
-    for slot in range(int(start // every), int(end // every) + 1):
-        with np.errstate(over="ignore"):  # the hash wraps around, as it is meant to
-            since, until, size = event(valve, slot * every)
-        if slot * every - since < end and slot * every + until > start:
-            yield slot * every - since, slot * every + until, size

@@ -22,7 +22,7 @@ def run(loops, *faults, duration="12h", nuisances="setpoints,daily", **settings)
     return [own for _, own in frame.groupby("valve", observed=True)]
 
 
-@pytest.mark.parametrize("loops", [name for name in KINDS if "on-off" not in name])
+@pytest.mark.parametrize("loops", sorted(KINDS.keys() - {"on-off", "on-off-switches", "relief"}))
 def test_every_kind_of_loop_holds_its_setpoint_without_cycling(loops):
     for loop in run(loops, valves=8, period=30, upsets="load-steps"):
         assert abs(loop.pv / loop.setpoint - 1).median() < 0.02

@@ -65,6 +65,18 @@ def test_the_three_shapes_hold_the_same_readings(tmp_path):
     assert set(pd.read_csv(tmp_path / "tags.csv").tag) == set(long.tag)
 
 
+def test_a_plantwide_export_has_tags_that_the_tags_file_leaves_out(tmp_path):
+    out, tags = tmp_path / "run.parquet", tmp_path / "tags.csv"
+    options = "--plantwide", "--duration", "1h", "--out", out, "--write-tags", tags
+    assert simulate(*options).exit_code == 0
+    wide, assigned = pd.read_parquet(out).set_index("time"), list(pd.read_csv(tags).tag)
+    run = valvewatch.simulate(plantwide=True, duration="1h", shape="long")
+    assert list(wide) == assigned + run.unassigned
+    assert {"AMBIENT", "U2-FEED", "U2-LIQUID-P3"} < set(run.unassigned)
+    long = run.table().to_pandas().astype({"tag": str})
+    assert long.pivot(index="time", columns="tag", values="value")[list(wide)].equals(wide)
+
+
 def test_tags_can_be_added_and_dropped():
     table = valvewatch.simulate(
         **SMALL, nuisances="none", all_tags=True, drop="running,mode"
@@ -117,6 +129,12 @@ def test_paced_rows_are_flushed_when_they_are_due(monkeypatch):
         ("--loops flow,ph", "No kind of loop 'ph'"),
         ("--loops ,", "No kind of loop"),
         ("--upsets fire", "No upset 'fire'"),
+        ("--operations holidays", "No operation 'holidays'"),
+        ("--fault U1-FEED,drift,1d", "Add --plantwide"),
+        ("--plantwide --fault FV-101,freeze,1d", "They are AMBIENT, COOLING-WATER"),
+        ("--plantwide --fault U1-FEED,erosion,1d", "No valve 'U1-FEED'"),
+        ("--fault FV-101,lift,1d", "not a relief valve"),
+        ("--loops relief --fault PV-101,overload,1d", "Give it a lift"),
         ("--all-tags --four-tags", "not both"),
         ("--four-tags --drop command,pv,setpoint,mode", "nothing to write"),
         ("--loops cascade --fault LC-101,stuck,1d", "outer controller"),

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from connectors.outputs.feed import feed
 from sim.errors import ScenarioError
 from sim.kinds import USUAL_LOOPS
+from sim.operations import OPERATIONS
 from sim.plant import Plant
 from sim.scenario import NUISANCES, Scenario, parse_choice, parse_names
 from sim.tables import SHAPES, TAG_COLUMNS, tag_rows
@@ -42,6 +43,11 @@ class Simulation:
     def tags(self) -> list[dict[str, str]]:
         """The rows of the tags file, with each valve's `group` and `phase`."""
         return tag_rows(self._plant, self._shape)
+
+    @property
+    def unassigned(self) -> list[str]:
+        """The plant-wide tags in the readings, which the tags file leaves out."""
+        return [] if self._shape == "by-valve" else self._plant.unassigned
 
     @property
     def loops(self) -> dict[str, str]:
@@ -91,11 +97,13 @@ def simulate(
     nuisances: str | Iterable[str] = "all",
     without: str | Iterable[str] = (),
     upsets: str | Iterable[str] = "none",
+    operations: str | Iterable[str] = "none",
+    plantwide: bool = False,
     rates: str | Iterable[str] = (),
     all_tags: bool = False,
     four_tags: bool = False,
     drop: str | Iterable[str] = (),
-    shape: str = "by-valve",
+    shape: str | None = None,
     truth: FilePath | None = None,
     write_tags: FilePath | None = None,
     speed: float | None = None,
@@ -134,12 +142,16 @@ def simulate(
         random_growth=times.duration(random_growth),
         nuisances=parse_choice(nuisances, NUISANCES, "nuisance", without),
         upsets=parse_choice(upsets, UPSETS, "upset"),
+        operations=parse_choice(operations, OPERATIONS, "operation"),
+        plantwide=plantwide,
         loops=parse_names(loops),
         rates=tuple(parse_rate(text, first) for text in _each(rates)),
         all_tags=all_tags,
         four_tags=four_tags,
         dropped=frozenset(parse_names(drop)),
     )
+    if shape is None:
+        shape = "wide" if plantwide else "by-valve"
     run = Simulation(scenario, shape)
     if truth:
         _write_csv(truth, ("valve", "start", "end", "cause", "size", "kind"), run.truth)
@@ -152,7 +164,7 @@ def simulate(
         write_json_lines(tables, out)
     elif to:
         by_role = (f"{valve}.{role}" for valve, roles in run.valves.items() for role in roles)
-        by_tag = dict.fromkeys(row["tag"] for row in run.tags)
+        by_tag = dict.fromkeys([*(row["tag"] for row in run.tags), *run.unassigned])
         feed(to, tables, by_role if shape == "by-valve" else by_tag)
     return run
 

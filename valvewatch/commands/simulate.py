@@ -21,7 +21,11 @@ from valvewatch.options import OUTPUT_FILE
 @click.option("--to", metavar="URL", help="Feed a mqtt:// or kafka:// broker, or serve opc.tcp://.")
 @click.option("--truth", type=OUTPUT_FILE, help="Write the faults to this CSV file.")
 @click.option("--speed", type=float, help="Pace the output; 1 is real time.  [default: flat out]")
-@click.option("--shape", type=click.Choice(["by-valve", "wide", "long"]), default="by-valve")
+@click.option(
+    "--shape",
+    type=click.Choice(["by-valve", "wide", "long"]),
+    help="[default: by-valve, or wide with --plantwide]",
+)
 @click.option("--write-tags", type=OUTPUT_FILE, help="Write the tags file, with groups and phases.")
 @click.option("--fault", "faults", multiple=True, help="A fault, written as above. Repeatable.")
 @click.option("--random-faults", default=0.0, help="Share of the fleet, 0 to 1, to get one fault.")
@@ -29,6 +33,8 @@ from valvewatch.options import OUTPUT_FILE
 @click.option("--nuisances", default="all", help="all, none, or names separated by commas.")
 @click.option("--without", multiple=True, help="Nuisances to leave out.")
 @click.option("--upsets", default="none", help="all, none, or names separated by commas.")
+@click.option("--operations", default="none", help="all, none, or names separated by commas.")
+@click.option("--plantwide", is_flag=True, help="Loops share loads, shown by tags of no loop.")
 @click.option(
     "--rate",
     "rates",
@@ -51,12 +57,16 @@ def command(out: Path | None, **settings: Any) -> None:
     fails-to-open, fails-to-close, slow-stroke, position-sensor, flow-sensor, pressure-sensor.
 
     Events of the process, written like faults: supply, header, disturbance, overload, load-step,
-    tuning, manual, oversized.
+    tuning, manual, oversized, trip, retune, pump, lift.
+
+    Faults of a plant-wide tag, such as U1-FEED: drift, freeze, missing, rerange.
 
     Loops: flow, level, pressure, temperature, gas-flow, gas-pressure, steam-flow, steam-pressure,
-    steam-temperature, on-off, on-off-switches, split-range, sequenced, cascade.
+    steam-temperature, on-off, on-off-switches, relief, split-range, sequenced, cascade.
 
     Upsets: load-steps, overloads, headers, swings.
+
+    Operations: trips, nights, weekends, seasons.
 
     Nuisances: setpoints, rates, daily, wander, shutdowns, manual, gaps, spikes, saturation,
     compression.
