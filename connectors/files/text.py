@@ -1,7 +1,8 @@
 """Bytes to text: blocks of whole lines in UTF-8."""
 
-import codecs
+import contextlib
 import gzip
+import io
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,69 +18,48 @@ FIRST_BYTES = 1 << 16  # small, because title rows make a block slow to split
 
 def text_blocks(path: Path, context: Context) -> Iterator[bytes]:
     """Yield the file's text. Every block but the last ends with a line feed."""
-    rest, line_end = b"", b""
-    for piece in _decoded(_pieces(path), context):
-        if not line_end and (b"\n" in piece or b"\r" in piece[:-1]):
-            line_end = b"\n" if b"\n" in piece else b"\r"
-        block = rest + (piece.replace(b"\r", b"\n") if line_end == b"\r" else piece)
-        _check_lines(block)
-        end = block.rfind(b"\n") + 1
-        rest = block[end:]
-        if end:
-            yield block[:end]
-    if rest.strip(b"\0\x1a"):
-        yield rest.rstrip(b"\0\x1a")
+    with _opened(path, context) as file:
+        size = FIRST_BYTES
+        while text := file.read(size) + file.readline(limits.LINE_BYTES + 1):
+            # Files that were joined bring their byte-order marks with them.
+            block = text.replace("\ufeff", "").rstrip("\0\x1a").encode()
+            _check_lines(block)
+            end, size = block.rfind(b"\n") + 1, limits.BLOCK_BYTES
+            yield from filter(None, (block[:end], block[end:]))
 
 
 def whole_text(path: Path, context: Context, most: int) -> bytes:
-    """Give the file's text, however long its lines, or a little over `most` bytes of it."""
-    text = bytearray()
-    for piece in _decoded(_pieces(path), context):
-        text += piece
-        if len(text) > most:
-            break
-    return bytes(text)
+    """Give the file's text, however long its lines, or a little over `most` letters of it."""
+    with _opened(path, context) as file:
+        return file.read(most + FIRST_BYTES).replace("\ufeff", "").encode()
 
 
-def _pieces(path: Path) -> Iterator[bytes]:
+@contextlib.contextmanager
+def _opened(path: Path, context: Context) -> Iterator[io.TextIOWrapper]:
     with path.open("rb") as raw:
         file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-        size = FIRST_BYTES
         try:
-            while piece := file.read(size):
-                yield piece
-                size = limits.BLOCK_BYTES
+            encoding = context.options.encoding or _encoding(file.read(limits.SHOWN_BYTES), context)
+            file.seek(0)
+            with io.TextIOWrapper(file, encoding) as text:
+                yield text
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ReadError(f"The gzip file is damaged or cut short ({error}).") from error
-
-
-def _decoded(pieces: Iterator[bytes], context: Context) -> Iterator[bytes]:
-    encoding, decoder = context.options.encoding, None
-    for piece in pieces:
-        if not encoding and piece.isascii() and b"\0" not in piece[:100]:
-            yield piece  # reads the same in every code page
-            continue
-        encoding = encoding or _detect(piece, context)
-        decoder = decoder or codecs.getincrementaldecoder(encoding)()
-        try:
-            # Files that were joined bring their byte-order marks with them.
-            yield decoder.decode(piece).replace("\ufeff", "").encode()
         except UnicodeError as error:
             raise ReadError(
                 f"The text is not {encoding} throughout. Name its encoding with --encoding."
             ) from error
 
 
-def _detect(piece: bytes, context: Context) -> str:
+def _encoding(start: bytes, context: Context) -> str:
     import chardet
 
-    found = chardet.detect(piece, max_bytes=len(piece), include_encodings=ENCODINGS)["encoding"]
-    if found is None:
+    found = chardet.detect(start, max_bytes=limits.SHOWN_BYTES, include_encodings=ENCODINGS)
+    if (encoding := found["encoding"]) is None:
         raise ReadError("This is not text, Parquet or xlsx. If it is text, give --encoding.")
-    if found.lower().startswith("utf"):
-        return found
-    encoding = context.setting("encoding") or found
-    context.account.assume(f"text is {encoding} (--encoding overrules)")
+    if not encoding.lower().startswith("utf"):
+        encoding = context.setting("encoding") or encoding
+        context.account.assume(f"text is {encoding} (--encoding overrules)")
     return encoding
 
 
