@@ -72,6 +72,11 @@ def tidy(cell: object) -> str:
     return text
 
 
+def number_text(number: float) -> str:
+    """Write a number as a cell. A fourth decimal keeps 1.234 from looking like a grouped 1234."""
+    return re.sub(r"^-?\d{1,3}\.\d{3}$", r"\g<0>0", repr(number).removesuffix(".0"))
+
+
 def as_text(cells: pa.Array) -> pa.Array:
     """Arrow's own way to write a time with a zone needs a database that it may lack on Windows."""
     if getattr(cells.type, "tz", None):
@@ -84,6 +89,10 @@ def mask(flags: pa.Array) -> Mask:
     """Return Arrow booleans as numpy's, with null as false."""
     found: Mask = flags.fill_null(False).to_numpy(zero_copy_only=False)
     return found
+
+
+def matching(texts: pa.Array, pattern: str) -> Mask:
+    return mask(pc.match_substring_regex(texts, pattern))
 
 
 def split(
@@ -140,11 +149,8 @@ def check_width(columns: int) -> None:
 
 
 def _padded(rows: list[tuple[int, Sequence[str]]], width: int) -> Cells:
-    columns = [
-        pa.array([row[i] or None if i < len(row) else None for _, row in rows], pa.string())
-        for i in range(width)
-    ]
-    return Cells(columns, np.array([line for line, _ in rows]))
+    cells = ([row[i] or None if i < len(row) else None for _, row in rows] for i in range(width))
+    return Cells([pa.array(one, pa.string()) for one in cells], np.array([n for n, _ in rows]))
 
 
 def _separator(block: bytes, recognised: Callable[[str], object]) -> str:
@@ -180,9 +186,7 @@ def _split_even(block: bytes, separator: str, lines: int) -> list[pa.Array]:
         )
     except pa.ArrowInvalid:
         return []
-    if len(table) != lines:
-        return []
-    return list(table.combine_chunks().to_batches()[0].columns)
+    return list(table.combine_chunks().to_batches()[0].columns) if len(table) == lines else []
 
 
 def _rows(

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,6 +19,7 @@ from connectors.words import word_code
 SAMPLE = 40
 _VERDICT = re.compile(r"(?i)(?:good|bad|uncertain).*|gut|schlecht|\{(?:ok|down|stale|fault)\b.*")
 _APPROVAL = re.compile(r"(?i)good|gut|\{")
+_FRACTION = re.compile(r"-?\d+[.,]\d*[1-9]\d*")
 _HALF_OF_DAY = re.compile(r"(?i)[ap]\.?m\.?")
 
 
@@ -38,9 +39,7 @@ class Columns:
     def sample(self, index: int) -> list[str]:
         if index not in self._samples:
             cells = self.batch.column(index)
-            cells = (
-                cells[:SAMPLE] if pa.types.is_floating(cells.type) else cells.drop_null()[:SAMPLE]
-            )
+            cells = (cells if pa.types.is_floating(cells.type) else cells.drop_null())[:SAMPLE]
             texts = (tidy(cell) for cell in as_text(cells).to_pylist())
             self._samples[index] = [text[:100] for text in texts if text]
         return self._samples[index]
@@ -61,14 +60,21 @@ class Columns:
         """Rank a column of text by how well it could tell tags apart."""
         return self.mostly(index, names.INSTRUMENT), len(pc.unique(self.batch.column(index)))
 
+    def texts(self, index: int) -> Iterator[str]:
+        """Give what a column holds anywhere in the file, with few repeats."""
+        for cells in itertools.chain([self.batch.column(index)], self._whole_column(index)):
+            yield from map(tidy, as_text(pc.unique(cells)).to_pylist())
+
     def varies(self, index: int) -> bool:
         """Say whether a column names a second instrument anywhere in the file."""
-        seen: set[str] = set()
-        for cells in itertools.chain([self.batch.column(index)], self._whole_column(index)):
-            seen.update(filter(names.INSTRUMENT.match, map(tidy, pc.unique(cells).to_pylist())))
-            if len(seen) > 1:
-                return True
-        return False
+        instruments = filter(names.INSTRUMENT.match, self.texts(index))
+        first = next(instruments, None)
+        return any(other != first for other in instruments)
+
+    def is_sparse(self, index: int, beside: int) -> bool:
+        """Say whether a column is blank on many of the lines that another one fills."""
+        cells = as_text(self.batch.column(index).filter(self.batch.column(beside).is_valid()))
+        return 10 * pc.match_substring_regex(cells, r'[^\s"-]').true_count < 9 * len(cells)
 
     def take(self, known: list[str], labels: bool = False) -> int | None:
         for index in self.named(known):
@@ -159,9 +165,7 @@ class Columns:
             return "moment"
         if numeric:
             sample = self.sample(index)[:3]
-            paired = names.is_time(self.names[index]) and names.is_time(
-                self.names[self.header.time]
-            )
+            paired = all(names.is_time(self.names[i]) for i in (index, self.header.time))
             own = paired and names.TIME_SUFFIX.sub("", self.names[self.header.time])
             return "count" if own and sample and all(map(is_count, sample)) else None
         for kind, form in ("moment", MOMENT), ("clock", CLOCK):
@@ -194,16 +198,19 @@ class Columns:
             for index in self.free
             if (names.QUALITY_SUFFIX.search(self.names[index]) and self.is_quality(index))
             or self.mostly(index, _VERDICT)
-            or (self.keys[index] in names.CONDITION and self._is_condition(index))
+            or self.is_flag(index)
         ]
         found = named + [i for i in others if i not in named and not self._is_spelled_out(i)]
         return sorted(found, key=lambda index: not self.sample(index))
 
-    def _is_condition(self, index: int) -> bool:
-        sample = self.sample(index)
-        if self.keys[index] == "error":  # blank while all is well, unless it is a control error
+    def is_flag(self, index: int) -> bool:
+        """Say whether a column such as IsReliable or State tells if the value beside it is good."""
+        key, sample = self.keys[index], self.sample(index)
+        if key == "error":  # blank while all is well, unless it is a control error
             return not any(map(NUMBER.match, sample))
-        return any(map(is_quality_word, sample))
+        if names.FLAG.fullmatch(key):
+            return all(text in ("0", "1") or is_quality_word(text) for text in sample)
+        return key in (*names.CONDITION, "reliability") and any(map(is_quality_word, sample))
 
     def holds_verdicts(self, index: int) -> bool:
         """Say whether a column is of words such as Good, and no tag that reads Bad Input."""
@@ -213,10 +220,5 @@ class Columns:
 
     def is_quality(self, index: int) -> bool:
         """Tell a quality from a flow called Q, or a pump's status."""
-        for text in self.sample(index):
-            fraction = re.fullmatch(r"-?\d+[.,]\d*[1-9]\d*", text)
-            if fraction or (
-                len(text) > 1 and word_code(text) is not None and not is_quality_word(text)
-            ):
-                return False
-        return True
+        words = (text for text in self.sample(index) if len(text) > 1 and not is_quality_word(text))
+        return not any(_FRACTION.fullmatch(word) or word_code(word) is not None for word in words)

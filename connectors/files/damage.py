@@ -5,10 +5,9 @@ from datetime import date
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from connectors.errors import ReadError
-from connectors.files.cells import Cells, Integers, Mask, mask
+from connectors.files.cells import Cells, Integers, Mask, mask, matching
 from connectors.files.dates import meanings
 from connectors.files.zones import NO_TIME, SECOND
 from connectors.words import to_number
@@ -25,7 +24,7 @@ def refuse_glued_header(batch: Cells, first_name: str, width: int) -> None:
     """Files joined with no line end between them hide a header, whose columns may differ."""
     last, beyond = batch.columns[width - 1 : width + 1]
     if pa.types.is_string(last.type) and first_name.isascii() and first_name:
-        glued = mask(pc.match_substring_regex(last, rf'\d"*{re.escape(first_name)}"?$'))
+        glued = matching(last, rf'\d"*{re.escape(first_name)}"?$')
         if (glued := glued & mask(beyond.is_valid())).any():
             raise ReadError(
                 f"line {batch.lines[np.argmax(glued)]}: another export's header begins within"
@@ -67,7 +66,7 @@ def refuse_narrowed(batch: Cells, width: int) -> None:
 
 
 def refuse_other_separator(timeless: Cells) -> None:
-    unsplit = mask(pc.match_substring_regex(timeless.column(0), _UNSPLIT))
+    unsplit = matching(timeless.column(0), _UNSPLIT)
     if np.count_nonzero(unsplit) > 2:
         raise ReadError(
             f"line {timeless.lines[np.argmax(unsplit)]}: these readings have another separator"
@@ -82,7 +81,7 @@ def lack_seconds(times: Integers) -> bool:
 
 def refuse_regrouped(texts: pa.Array, decimal: Mask, lines: Integers, codes: Integers) -> None:
     """A spreadsheet with a decimal comma saves 45.123456 as 45.123.456, and leaves 45.12 alone."""
-    grouped = mask(pc.match_substring_regex(texts, r"^-?\d{1,3}(?:\.\d{3}){2,}$"))
+    grouped = matching(texts, r"^-?\d{1,3}(?:\.\d{3}){2,}$")
     if decimal.any() and grouped.sum() > 1:
         row = np.argmax(grouped[codes])
         raise ReadError(

@@ -8,19 +8,9 @@ from datetime import date, datetime
 from connectors.errors import ReadError
 from connectors.files.options import Context
 
-MONTHS = (
-    "jan|jän|ene|gen",
-    "feb|fév|fev",
-    "mar|mär|mrz|mrt",
-    "apr|avr|abr",
-    "may|mai|mei|maj|mag",
-    "jun|juin|giu",
-    "jul|juil|lug",
-    "aug|aoû|aou|ago",
-    "sep|set",
-    "oct|okt|ott|out",
-    "nov",
-    "dec|dez|déc|dic",
+MONTHS = str.split(
+    "jan|jän|ene|gen feb|fév|fev mar|mär|mrz|mrt apr|avr|abr may|mai|mei|maj|mag jun|juin|giu"
+    " jul|juil|lug aug|aoû|aou|ago sep|set oct|okt|ott|out nov dec|dez|déc|dic"
 )
 _FORMATS = {
     "dmy": ("%d %m %Y", "%d %m %y"),
@@ -138,9 +128,6 @@ def _fitting(texts: Iterable[str]) -> set[str]:
     dates = [found for text in set(texts) if (found := meanings(text)) and "" not in found]
     orders = set(_FORMATS).intersection(*dates)
     # 13/04/24 then 14/04/24 is not a log that was kept on one day of each year.
-    yearly = {
-        order
-        for order in orders
-        if 1 < len({found[order] for found in dates}) == len({found[order].year for found in dates})
-    }
+    days = {order: {found[order] for found in dates} for order in orders}
+    yearly = {o for o in orders if 1 < len(days[o]) == len({day.year for day in days[o]})}
     return orders - yearly or orders

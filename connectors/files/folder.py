@@ -1,6 +1,8 @@
 """Files and folders as one run of readings tables."""
 
+import contextlib
 import copy
+import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -14,6 +16,7 @@ from connectors.errors import ReadError
 from connectors.files.frames import Frame, Given, Source, sources_of
 from connectors.files.header import IdleError, NoReadingsError
 from connectors.files.options import NO_OPTIONS, Context, ReadOptions
+from connectors.files.series import Rivals
 from connectors.files.source import naming, read_file
 from connectors.files.window import Window, shown
 
@@ -23,8 +26,7 @@ EXPORT = re.compile(
 _DATED = re.compile(  # a month alone must follow the tag's number: FT-2001-01 is a tag
     r"(?:(?:^|[ _-])20\d\d([_-]?)[01]\d\1[0-3]\d|(?:^|(?<=\d)[ _])20\d\d-[01]\d)[\dT _.-]*$"
 )
-_OF_A_LOOP = re.compile(r"(?i)command|position|flow|setpoint|out(?:put)?|op|pv|sp|mv|sv|co|cv")
-_VALVE = re.compile(r"(?<![A-Za-z])(?!PLC)[AFHLPT][A-Z]{0,2}[CV][_-]?\d+[A-Z]?")
+COMPARED = 20  # files whose beginnings are looked at before any is read
 
 
 class Files:
@@ -44,13 +46,9 @@ class Files:
         self._options, self._saved = options or NO_OPTIONS, saved or NO_OPTIONS
         found = [file for path in self._given for file in _within(path)]
         files = (file for file in found if isinstance(file, Path) and file not in self._given)
-        self._others = sorted({file for file in files if not EXPORT.search(file.name)})
-        others = set(self._others)
-        unique = {
-            one.resolve() if isinstance(one, Path) else one: one
-            for one in found
-            if one not in others
-        }
+        self._others = {file for file in files if not EXPORT.search(file.name)}
+        wanted = (one for one in found if one not in self._others)
+        unique = {one.resolve() if isinstance(one, Path) else one: one for one in wanted}
         self._sources = list(unique.values())
         self.paths = [source for source in self._sources if isinstance(source, Path)]
         if not self._sources:
@@ -69,11 +67,26 @@ class Files:
     def part(self, paths: Sequence[Path]) -> "Files":
         """Give some of its files, which may well hold no readings."""
         part = copy.copy(self)
+        part._vague = self._vague  # which takes all the files to find
         part._sources, part.paths, part._is_part = list(paths), list(paths), True
         return part
 
     def __iter__(self) -> Iterator[pa.Table]:
         return self._in_window() if self._window else self._whole()
+
+    @functools.cached_property
+    def _vague(self) -> frozenset[str]:
+        """Find the names under which files of one column each hold different series."""
+        firsts = {(path.parent, _name(path)): path for path in reversed(self.paths)}
+        rivals, vague = Rivals(), set[str]()
+        for path in list(firsts.values())[-COMPARED:] if len(firsts) > 1 else ():
+            context = Context(self._options, self._saved, name=_name(path))
+            with contextlib.suppress(ReadError, StopIteration):  # which reading it will tell
+                table = next(read_file(path, context))
+                if sum(column.null_count < len(table) for column in table.columns) > 2:
+                    break
+                vague.update(rivals.of(path, table))
+        return frozenset(vague)
 
     def _in_window(self) -> Iterator[pa.Table]:
         kept, ends = 0, []
@@ -92,14 +105,14 @@ class Files:
     def _whole(self) -> Iterator[pa.Table]:
         self.account, self.units = Account(), {}
         refusals = []
-        run = Context(self._options, self._saved, units=self.units)
-        valves: dict[str, str] = {}
+        run = Context(self._options, self._saved, units=self.units, vague=self._vague)
+        rivals = Rivals()
         for path in self._sources:
-            context = replace(run, account=Account(), name=_name(path))
+            context = replace(run, account=Account(), name=_name(path, run.vague))
             try:
                 with naming(path):
                     for table in read_file(path, context):
-                        _refuse_shared_columns(path, table, valves)
+                        rivals.refuse(path, table)
                         yield table
             except NoReadingsError as error:
                 # A folder may also hold notes or a tags file, and an export may be of an idle day.
@@ -112,27 +125,15 @@ class Files:
             self.account.add(str(path), context.account)
         if len(refusals) == len(self._sources) and not self._is_part:
             raise refusals[0]
-        for path in self._others:
+        for path in sorted(self._others):
             self.account.assume(f"{path} is not an export")
 
 
-def _name(path: Source) -> str:
+def _name(path: Source, vague: frozenset[str] = frozenset()) -> str:
     if isinstance(path, Frame):
         return "value"
-    return _DATED.sub("", EXPORT.sub("", path.name)) or path.absolute().parent.name
-
-
-def _refuse_shared_columns(path: Source, table: pa.Table, valves: dict[str, str]) -> None:
-    """Keep the `command` of FV101.csv and that of FV102.csv from becoming one tag."""
-    named = isinstance(path, Path) and (_VALVE.search(path.name) or _VALVE.search(path.parent.name))
-    if not named or {"valve", "tag"} & set(table.column_names):
-        return
-    for column in table.column_names:
-        if _OF_A_LOOP.fullmatch(column) and valves.setdefault(column, named[0]) != named[0]:
-            raise ReadError(
-                f"The column {column!r} would be one tag for both {valves[column]} and {named[0]}."
-                f" Put each valve's files in a folder of their own, named like valve={named[0]}."
-            )
+    name, folder = _DATED.sub("", EXPORT.sub("", path.name)), path.absolute().parent.name
+    return f"{folder}.{name}" if name in vague else name or folder
 
 
 def exports_in(folder: Path) -> list[Path]:

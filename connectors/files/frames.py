@@ -1,7 +1,6 @@
 """Tables in memory, from pandas or Arrow, which stand where a file would."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any, Protocol, cast, runtime_checkable
 import pyarrow as pa
 
 from connectors.errors import ReadError
-from connectors.files.cells import Cells, from_rows
+from connectors.files.cells import Cells, from_rows, number_text
 
 
 @runtime_checkable
@@ -85,8 +84,4 @@ def _array(values: Any) -> pa.Array:
 def _text(value: Any) -> str:
     if value is None or value != value:
         return ""
-    if not isinstance(value, float):
-        return str(value)
-    text = repr(float(value)).removesuffix(".0")
-    # A fourth decimal keeps 1.234 from looking like a grouped 1234.
-    return f"{text}0" if re.fullmatch(r"-?\d{1,3}\.\d{3}", text) else text
+    return number_text(float(value)) if isinstance(value, float) else str(value)

@@ -1,8 +1,9 @@
 """Finds the header among title, description and unit rows, and again where exports were joined."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -10,11 +11,11 @@ import pyarrow.compute as pc
 
 from connectors.errors import ReadError
 from connectors.files import limits, names
-from connectors.files.cells import EMPTY, Cells, Mask, mask
+from connectors.files.cells import EMPTY, Cells, Mask, mask, matching
 from connectors.files.numbers import NUMBER
 from connectors.files.options import Context, named_fields
 from connectors.files.times import CLOCK, MOMENT, is_count
-from connectors.files.title import Title
+from connectors.files.title import Title, looked_up
 
 NOT_A_TABLE = "not in a table of readings"
 DEPTH = 30  # rows between a header and its first reading
@@ -37,6 +38,7 @@ class Header:
     time: int = 0  # a column that has a time on each line of readings
     tags: dict[str, str] = field(default_factory=dict)  # by the number that stands for each
     markers: list[float] = field(default_factory=list)  # numbers that stand for no value
+    subject: str = ""  # the one tag that its title names
 
 
 def recognised(cell: str) -> bool:
@@ -47,7 +49,7 @@ def sections(batches: Iterable[Cells], context: Context) -> Iterator[tuple[Heade
     """Yield the rows below each header, with that header."""
     header: Header | None = None
     waiting = EMPTY
-    marked = _marking_last(batches)
+    marked = itertools.chain(((batch, False) for batch in batches), [(EMPTY, True)])
     for batch, last in marked:
         waiting = waiting + batch if len(batch) else waiting
         if header is None:
@@ -55,13 +57,11 @@ def sections(batches: Iterable[Cells], context: Context) -> Iterator[tuple[Heade
             if found is None and not last and len(waiting) < limits.HEADER_LINES + DEPTH:
                 continue
             if found is None:
-                context.account.skip(
-                    NOT_A_TABLE, len(waiting) + sum(len(rest) for rest, _ in marked)
-                )
+                context.account.skip(NOT_A_TABLE, len(waiting) + sum(len(b) for b, _ in marked))
                 raise _why_not(waiting)
             header, start = found
             _refuse_readings_in_title(waiting[:start])
-            header = _titled(header, waiting[:start])
+            header = _titled(header, waiting[:start], context.name, header)
             context.account.skip("header or title", start)
             waiting = waiting[start:]
         timeless = _timeless(waiting, header)
@@ -78,18 +78,20 @@ def sections(batches: Iterable[Cells], context: Context) -> Iterator[tuple[Heade
                 yield header, waiting[start:first]
                 context.account.skip("header or title", found[1])
                 start = first + found[1]
-                header = _titled(found[0], waiting[top:start], header)
+                header = _titled(found[0], waiting[top:start], context.name, header)
         end = max(start, end)
         yield header, waiting[start:end]
         waiting = waiting[end:]
 
 
-def _titled(header: Header, above: Cells, previous: Header | None = None) -> Header:
+def _titled(header: Header, above: Cells, file: str, previous: Header) -> Header:
     """Add what the title declares. A header that is only repeated keeps what an earlier one did."""
-    title = Title.of([row for row in above.rows() if row[header.time] != header.names[header.time]])
-    tags = title.tags_by_number() or (previous or header).tags
-    markers = title.markers() or (previous or header).markers
-    return replace(header, names=title.named(header.names, tags), tags=tags, markers=markers)
+    rows = [row for row in above.rows() if row[header.time] != header.names[header.time]]
+    title = Title([list(filter(None, row)) for row in rows if any(row)])
+    tags, markers = title.tags_by_number() or previous.tags, title.markers() or previous.markers
+    columns, subject = [looked_up(name, tags) for name in header.names], title.subject(file)
+    subject = subject if title.rows else previous.subject
+    return Header(columns, header.units, header.time, tags, markers, subject)
 
 
 def _refuse_readings_in_title(title: Cells) -> None:
@@ -99,12 +101,6 @@ def _refuse_readings_in_title(title: Cells) -> None:
             f"line {title.lines[dated[0]]}: these readings have no header of their own, or another"
             " separator than the rest. Give each export as a file of its own."
         )
-
-
-def _marking_last(batches: Iterable[Cells]) -> Iterator[tuple[Cells, bool]]:
-    for batch in batches:
-        yield batch, False
-    yield EMPTY, True
 
 
 def _first_header(batch: Cells, complete: bool, time: str | None) -> tuple[Header, int] | None:
@@ -136,9 +132,7 @@ def _find(
         return None
     for start in range(index + 1, min(index + DEPTH, len(rows))):
         cells = rows[start]
-        timed = [i for i in named if _is_moment(cells[i])] or [
-            i for i in named if is_count(cells[i])
-        ]
+        timed = [i for fits in (_is_moment, is_count) for i in named if fits(cells[i])]
         if timed and sum(map(bool, cells)) > 1:
             return _choose(rows[max(index - ABOVE, 0) : start], rows[start:], timed[0]), start
     return None
@@ -234,7 +228,7 @@ def _is_moment(cell: str) -> bool:
 
 
 def _timeless(batch: Cells, header: Header) -> Mask:
-    return ~mask(pc.match_substring_regex(batch.column(header.time), _STARTS_AS_TIME))
+    return ~matching(batch.column(header.time), _STARTS_AS_TIME)
 
 
 def _top(timeless: Mask, row: int) -> int:
@@ -252,10 +246,8 @@ def _possible_headers(batch: Cells, header: Header, timeless: Mask) -> list[int]
     lines = pc.binary_join_element_wise(*texts, "\t")
     named = mask(pc.match_substring_regex(lines, names.TIME_WORD, ignore_case=True))
     if not names.is_time(label := header.names[header.time]):
-        named |= mask(pc.equal(texts[header.time], label)) & mask(
-            pc.match_substring_regex(lines, r"\pL")
-        )
-    named &= ~mask(pc.match_substring_regex(lines, r"\d:\d\d:\d\d"))
+        named |= mask(pc.equal(texts[header.time], label)) & matching(lines, r"\pL")
+    named &= ~matching(lines, r"\d:\d\d:\d\d")
     return list(rows[named].tolist())
 
 

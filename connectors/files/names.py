@@ -21,11 +21,7 @@ QUALITY_SUFFIX = re.compile(
 )
 UNIT_SUFFIX = re.compile(r"(?i)[\s._:/-]+(?:units?|uom|eu|einheit)$")
 INSTRUMENT = re.compile(r"\S*(?<![A-Za-z])(?!LOT|RUN)[A-Z]{2,5}[_-]?\d\S*")  # such as 21FT-101.PV
-
-
-def _keys(listed: str) -> list[str]:
-    return listed.split()
-
+_keys = str.split
 
 # In order of preference, where a file has several.
 VALVE = _keys("valve valveid valvename valvetag ventil vanne asset equipment loop device")
@@ -49,16 +45,21 @@ VALUE = _keys(
 QUALITY = _keys(
     "opcquality quality qualitycode dataquality qualität qualitaet qualité calidad qualitydetail"
     " güte qualitystring qualitytext qualityflag qual statuscode status confidence validity valid"
-    " isvalid good isgood questionable bad isbad dataintegrity flag flags qc q"
+    " isvalid good isgood questionable bad isbad dataintegrity reliability flag flags qc q"
 )
 # These are a quality if their words are those of one.
-CONDITION = _keys("state reliability health error fault stale ok success")
+CONDITION = _keys("state health error fault stale ok success")
+FLAG = re.compile(  # of yes or no, beside a value
+    r"(?:is|has|value|data|sample)*(?:(?P<bad>bad|(?<=is)(?:null|system)|error|stale|faulty?"
+    r"|fail(?:ed|ure)|questionable|uncertain|suspect|outofservice)|(?P<denied>un|in|not)?"
+    r"(?:good|ok|valid|reliable|trusted|success|healthy|usable))(?:flag)?"
+)
 UNIT = _keys("unit units uom engunits engineeringunits unitofmeasure eu einheit unité unidad")
 FRACTION = re.compile(  # of a second, in a column of its own
     r"(?:time|timestamp|ts)?(?:offset)?(?:in)?(?:(?P<ms>milli|msec|ms)|(?P<us>micro|usec)"
     r"|(?P<ns>nano|nsec|ns))(?:s|secs?|seconds?|tm)?(?:offset|part)?"
 )
-DESCRIPTION = _keys("description descriptor desc beschreibung comment")
+DESCRIPTION = _keys("description descriptor desc beschreibung comment comments note notes remarks")
 ROW_NUMBER = re.compile(r"|unnamed\d+|index(?:level\d+)?|row|rowid|no|nr|id|table|result")
 
 _MEASURE = (
@@ -104,6 +105,7 @@ def split_unit(name: str) -> tuple[str, str | None]:
     if found := re.fullmatch(r"(.*?\S)( ?)(?:\[([^\[\]]*)\]|\(((?:[^()]|\(\w\))*)\))", name[:500]):
         unit = (found[3] or found[4] or "").strip()
         set_apart = found[2] and found[3] is not None and not unit.isdigit()
+        set_apart = set_apart or (key(found[1]) in VALUE and not re.search(r"[A-Z].*\d", unit))
         if set_apart or (MEASURE.fullmatch(unit) and unit.lower() not in ("a", "c", "d")):
             return found[1], unit or None
     return name, None

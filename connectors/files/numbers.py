@@ -1,19 +1,20 @@
 """Cells to numbers, telling bad readings from values."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from connectors.errors import ReadError
-from connectors.files.cells import Integers, Mask, mask
+from connectors.files.cells import Integers, Mask, mask, matching
 from connectors.files.damage import refuse_regrouped
 from connectors.files.names import MEASURE, ONES
 from connectors.files.options import DECIMALS, Context
 from connectors.words import word_code
 
+States = Callable[[], Mapping[str, float]]
 LARGEST = 1e30  # instruments write 3.4e38 or 7e80 for no value
 REASONS = 100  # free text in a number column must not grow the account without end
 
@@ -22,6 +23,7 @@ _COMMA = r"^[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:[eE][+-]?\
 _UNIT = MEASURE.pattern.replace("(?!1$)", "").replace("|1)", ")").removeprefix("(?i)")
 # Units that are written without a space too, as in 990mbar
 _GLUED = r"[kmhµ]?bar|[hkm]?pa|psi[agd]?|[km]w|[km][av]|gpm|°[cf]?|%|k|[mk]?[lg]/\w+|m3/h"
+_GLUED += r"|cfm|in(?:h2o|wc)|hz|[rp]pm"
 _CLEANING = (
     (r"[\x{2212}\x{2013}]", "-"),
     (rf"(?i)(\d)(?:\s+(?:{_UNIT})|{_GLUED})$", r"\1"),
@@ -62,17 +64,18 @@ class Numbers:
         lines: Integers,
         tags: pa.Array | None = None,
         note_units: Callable[[pa.Array], object] | None = None,
+        states: States = dict,
     ) -> pa.Array:
         """Return float64, with null for an empty cell and NaN for a bad reading.
 
         `tags` says whose each cell is, where a column holds several tags. `note_units` is
-        given the unit after each number, if any has one.
+        given the unit after each number, if any has one. `states` numbers the file's own words.
         """
         if pa.types.is_string(cells.type):
             if (plain := self._plain(cells)) is None:
                 if note_units and (units := _units(cells)) is not None:
                     note_units(units)
-                return self._finite(self._spelled(cells, lines, tags), counted=True)
+                return self._finite(self._spelled(cells, lines, tags, states), counted=True)
             cells = plain
         return self._finite(cells.cast(pa.float64(), safe=False), counted=False)
 
@@ -89,13 +92,15 @@ class Numbers:
         except pa.ArrowInvalid:
             return None
 
-    def _spelled(self, cells: pa.Array, lines: Integers, tags: pa.Array | None) -> pa.Array:
+    def _spelled(
+        self, cells: pa.Array, lines: Integers, tags: pa.Array | None, states: States
+    ) -> pa.Array:
         encoded = cells.fill_null("").dictionary_encode()
         texts, codes = _cleaned(encoded.dictionary), encoded.indices.to_numpy()
         point, comma = _forms(texts)
         if self._context.separator == ";":
             refuse_regrouped(texts, point & ~comma, lines, codes)
-        if (both := point & comma & mask(pc.match_substring_regex(texts, "[.,]"))).any():
+        if (both := point & comma & matching(texts, "[.,]")).any():
             first = int(np.argmax(both))
             mark = _evident(point, comma) or self._mark
             mark = mark or self._customary(texts, texts[first].as_py())
@@ -111,12 +116,12 @@ class Numbers:
         blank = mask(pc.equal(texts, ""))
         values, is_text = numbers[codes], (np.isnan(numbers) & ~blank)[codes]
 
-        words = np.full(len(texts), np.nan)
-        others = np.flatnonzero(np.isnan(numbers))
-        words[others] = [word_code(text) for text in texts.take(others).to_pylist()]
         # Among measurements, Off or Manual is the instrument's state and no reading of zero.
         coded = is_text & ~_among_measurements(values, tags)
-        values[coded] = words[codes[coded]]
+        others, which = np.unique(codes[coded], return_inverse=True)
+        words = texts.take(others).to_pylist()
+        known = [word_code(w) if may_be_reading(w) else states().get(w) for w in words]
+        values[coded] = np.array(known, float)[which]
         self._count(texts.take(codes[is_text & np.isnan(values)]))
         return pa.array(values, mask=blank[codes])
 
@@ -158,9 +163,7 @@ def _cleaned(texts: pa.Array) -> pa.Array:
     if not pc.all(pc.string_is_ascii(texts)).as_py():
         texts = pc.utf8_normalize(texts, "NFKC")  # full-width digits and narrow spaces
     texts = pc.utf8_trim(texts, " \t\r\n\0\u200b\"'=")
-    if (
-        odd := pc.match_substring_regex(texts, r"\d[^\d.,]|^[^\d+-]\d").fill_null(False)
-    ).true_count:
+    if (odd := matching(texts, r"\d[^\d.,]|^[^\d+-]\d")).any():
         cleaned = original = texts.filter(odd)
         for pattern, replacement in _CLEANING:
             cleaned = pc.replace_substring_regex(cleaned, pattern, replacement)
@@ -188,8 +191,7 @@ def may_be_reading(text: str) -> bool:
 
 def _forms(texts: pa.Array) -> tuple[Mask, Mask]:
     """Say which texts are numbers with a decimal point, and which with a decimal comma."""
-    point, comma = (mask(pc.match_substring_regex(texts, form)) for form in (_POINT, _COMMA))
-    return point, comma
+    return matching(texts, _POINT), matching(texts, _COMMA)
 
 
 def _evident(point: Mask, comma: Mask) -> str | None:

@@ -70,6 +70,7 @@ class Context:
     account: Account = field(default_factory=Account)
     units: dict[str, str] = field(default_factory=dict)
     name: str = "value"  # the tag of a lone column called Value
+    vague: frozenset[str] = frozenset()  # names that other files give to other series
     separator: str | None = None
     first_units: dict[str, str] = field(default_factory=dict)  # by valve and tag, in all files
     live: bool = False  # a stream, of which no later line can be looked at

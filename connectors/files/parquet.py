@@ -63,12 +63,8 @@ def typed_header(columns: list[str]) -> Header:
 
 
 def _holds_readings(kind: pa.DataType) -> bool:
-    return (
-        not pa.types.is_nested(kind)
-        and not pa.types.is_duration(kind)
-        and "binary" not in str(kind)
-        and not isinstance(kind, pa.BaseExtensionType)
-    )
+    opaque = "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType)
+    return not (opaque or pa.types.is_nested(kind) or pa.types.is_duration(kind))
 
 
 def _simplified(name: str, column: pa.Array) -> pa.Array:

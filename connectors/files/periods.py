@@ -1,7 +1,7 @@
 """Lists of periods: known faults, and times to leave out of a history."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from connectors.files.options import NO_OPTIONS, Context, ReadOptions
 from connectors.files.records import Record, literal, numbers_in, read_records
 from connectors.files.source import naming
 from connectors.files.times import Clock, dates_in, zone_in
+from connectors.files.window import as_datetime
 from connectors.files.zones import NO_TIME
 
 COLUMNS = {
@@ -71,7 +72,5 @@ def _is_remark(row: dict[str, str]) -> bool:
 
 
 def _times(texts: pa.Array, records: list[Record], clock: Clock) -> list[datetime | None]:
-    lines = np.array([line for line, _ in records])
-    times = clock.read(texts, lines, None)
-    epoch = datetime(1970, 1, 1, tzinfo=UTC)
-    return [None if t == NO_TIME else epoch + timedelta(microseconds=t) for t in times.tolist()]
+    times = clock.read(texts, np.array([line for line, _ in records]), None).tolist()
+    return [None if time == NO_TIME else as_datetime(time) for time in times]

@@ -1,14 +1,14 @@
 """Quality codes, whose meaning differs by vendor."""
 
-import itertools
+import functools
 import re
 from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from connectors.errors import ReadError
+from connectors.files import names
 from connectors.files.cells import Integers, Mask, tidy
 from connectors.files.options import Context
 
@@ -22,13 +22,12 @@ _BAD = re.compile(
     r"|not? |mauvais|unreliable|fault|.*fail|.*timeout|(?:false|falsch|faux|no)$"
 )
 _IN_BRACES = re.compile(r"\{([a-z, ]*)\}.*")  # Niagara's flags, of which an alarm is no bad reading
-_FLAGS_TROUBLE = ("questionable", "bad", "isbad", "isnull", "issystem", "error", "stale", "fault")
 
 Code = int | str
 Meaning = tuple[str, Callable[[int], bool]]
 
 
-def _good_in_opc_da(code: int) -> bool:
+def _good_da(code: int) -> bool:
     return code >= 0 and 192 <= code & 0xFF <= 219  # the higher bits are the vendor's
 
 
@@ -37,7 +36,7 @@ def known_meaning(column: str, others: Collection[str]) -> Meaning | None:
     if column == "dataintegrity":
         return "Ignition quality, in which 192 to 219 are good", lambda code: 192 <= code <= 219
     if column.endswith("opcquality"):
-        return "OPC DA quality, in which 192 to 219 are good", _good_in_opc_da
+        return "OPC DA quality, in which 192 to 219 are good", _good_da
     if column == "statuscode" or (
         column == "status" and {"sourcetimestamp", "payload"} & {*others}
     ):
@@ -57,15 +56,15 @@ def known_meaning(column: str, others: Collection[str]) -> Meaning | None:
     if column == "qc" and "val" in others:
         return "SIMATIC quality, in which 2 and 3 are good", lambda c: c in (2, 3) or 128 <= c < 220
     if column == "q" and {"id", "v"} <= set(others):
-        return (
-            "Kepware quality, in which 1 and 192 are good",
-            lambda c: c == 1 or _good_in_opc_da(c),
-        )
-    if column in ("good", "isgood", "valid", "isvalid", "ok", "success"):
-        return f"a {column} flag, in which 0 is bad", lambda code: code != 0
-    if column in _FLAGS_TROUBLE:
-        return f"a {column} flag, in which 0 is good", lambda code: code == 0
+        return "Kepware quality, in which 1 and 192 are good", lambda c: c == 1 or _good_da(c)
+    if names.FLAG.fullmatch(column):
+        yes = not _flags_trouble(column)
+        return f"a {column} flag, in which {yes:d} is good", lambda code: bool(code) == yes
     return None
+
+
+def _flags_trouble(column: str) -> bool:
+    return bool((flag := names.FLAG.fullmatch(column)) and flag.lastgroup)
 
 
 def is_quality_word(text: str) -> bool:
@@ -83,9 +82,9 @@ def verdict(code: Code, column: str, meaning: Meaning | None) -> bool | None:
             return meaning[1](code)
         return False if 1 << 30 <= code < 1 << 32 else None  # only OPC UA has these
     if (good := _word_verdict(code) if code else True) is None:
-        return False if meaning else None
+        return False if meaning or column == "reliability" else None
     yes_or_no = re.fullmatch("true|false|wahr|falsch|vrai|faux|yes|no", code)
-    return good != bool(yes_or_no and column in _FLAGS_TROUBLE)
+    return good != bool(yes_or_no and _flags_trouble(column))
 
 
 def _word_verdict(text: str) -> bool | None:
@@ -93,6 +92,7 @@ def _word_verdict(text: str) -> bool | None:
         return not re.search("down|fault|stale|disabled|null", flags[1])
     if status := re.search(r"\(0x([\da-f]{1,8})\)$", text):  # a sentence, then OPC UA's code
         return int(status[1], 16) < 1 << 30
+    text = re.sub(r"^\w+\.(?=\w+$)", "", text)  # as in reliabilityEnumSet.reliable
     return True if _GOOD.match(text) else False if _BAD.match(text) else None
 
 
@@ -105,19 +105,13 @@ class Quality:
     """Judges one column of quality codes, piece by piece. The order of the lines never matters."""
 
     def __init__(
-        self,
-        context: Context,
-        name: str,
-        meaning: Meaning | None,
-        whole_column: Callable[[], Iterable[pa.Array]],
+        self, context: Context, keys: list[str], index: int, texts: Callable[[int], Iterable[str]]
     ) -> None:
         self._context = context
-        self._name = name
-        self._meaning = meaning
-        self._whole_column = whole_column
+        self._name, self._meaning = keys[index], known_meaning(keys[index], keys)
+        self._all_codes = functools.cache(lambda: set(map(code_of, texts(index))))
         self._seen: set[Code] = set()  # codes whose meaning nothing gives
         self._blanks = False  # whether some readings have no code
-        self._in_file: set[Code] | None = None
 
     def bad(self, cells: pa.Array, lines: Integers, present: Mask) -> Mask:
         """Say which of the readings that are `present` are bad, and count them."""
@@ -185,13 +179,6 @@ class Quality:
 
     def _spells_out_good(self) -> bool:
         return any(self._said(c) for c in self._all_codes() if c and isinstance(c, str))
-
-    def _all_codes(self) -> set[Code]:
-        if self._in_file is None:
-            distinct = (pc.unique(cells.cast(pa.string()))[:100] for cells in self._whole_column())
-            texts = itertools.chain.from_iterable(some.to_pylist() for some in distinct)
-            self._in_file = set(map(code_of, set(texts)))
-        return self._in_file
 
 
 def codes_in(listed: str | None) -> set[Code]:

@@ -9,19 +9,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from connectors.files import damage, names
-from connectors.files.cells import Cells, Integers, Mask, as_text, mask, tidy
+from connectors.files.cells import Cells, Integers, Mask, as_text, mask, matching, tidy
 from connectors.files.columns import Columns
 from connectors.files.dates import Calendar
 from connectors.files.fields import with_fields
 from connectors.files.header import Header
-from connectors.files.numbers import NUMBER, Numbers, may_be_reading
+from connectors.files.numbers import NUMBER, REASONS, Numbers, may_be_reading
 from connectors.files.options import Context
-from connectors.files.quality import Quality, known_meaning
+from connectors.files.quality import Quality
 from connectors.files.shape import Group, find_shape
 from connectors.files.times import Clock, dates_in, zone_in
 from connectors.files.units import note_unit, note_units
 from connectors.files.value_columns import ValueColumn
 from connectors.files.zones import NO_TIME, SECOND
+from connectors.words import opposites, own_code
 
 TIME = pa.timestamp("us", "UTC")
 NO_TIME_REASON, NO_TAG_REASON = "no readable time", "no tag or valve"
@@ -44,7 +45,8 @@ class Reader:
         self._as_written = header
         self._header = header = with_fields(header, context)
         self._again = again
-        self._shape = find_shape(Columns(header, first, self._whole_column), context)
+        self._columns = Columns(header, first, self._whole_column)
+        self._shape = find_shape(self._columns, context)
         groups = self._shape.groups
         calendar = Calendar(context, lambda: dates_in(self._all_times()))
         self._clocks = [
@@ -59,16 +61,12 @@ class Reader:
         keys = [names.key(name) for name in header.names]
         self._numbered = any(names.TAG_NUMBER.fullmatch(keys[i]) for i in self._shape.tag)
         self._qualities = {
-            index: Quality(
-                context,
-                keys[index],
-                known_meaning(keys[index], keys),
-                functools.partial(self._whole_column, index),
-            )
+            index: Quality(context, keys, index, self._columns.texts)
             for index in {index for series in self._series for index in series.quality}
         }
         used = [i for group in groups for i in group.time] + [s.value for s in self._series]
         self._width = 1 + max(*used, *(i for i, name in enumerate(self._as_written.names) if name))
+        self._states = functools.cache(self._states_in)
         self._numeric: set[int] = set()  # columns known to be tags, and not remarks
 
     def read(self, batch: Cells) -> list[pa.Table]:
@@ -87,10 +85,8 @@ class Reader:
             damage.refuse_narrowed(batch, self._width)
         labels = self._labels(batch)
         if "tag" in labels and names.key(self._title(self._shape.tag[0])) == "varname":
-            batch = keeping(
-                ~mask(pc.starts_with(batch.column(self._shape.tag[0]), "$RT_")),
-                "logger's own record",
-            )
+            own = mask(pc.starts_with(batch.column(self._shape.tag[0]), "$RT_"))
+            batch = keeping(~own, "logger's own record")
             labels = self._labels(batch)
         tables, timed = [], np.zeros(len(batch), bool)
         named = np.ones(len(batch), bool)
@@ -148,7 +144,9 @@ class Reader:
                 written = pc.if_else(bad, pa.scalar(None, written.type), written)
             whose = owners if self._shape.tag else [*owners, series.name]
             noting = functools.partial(note_units, self._context, whose, lines=lines)
-            values = self._unmarked(self._numbers.read(written, lines, columns.get("tag"), noting))
+            states = functools.partial(self._states, series.value)
+            values = self._numbers.read(written, lines, columns.get("tag"), noting, states)
+            values = self._unmarked(values)
             name = "value" if self._shape.tag else series.name
             columns[name] = pc.if_else(bad, np.nan, values) if bad.any() else values
             if series.units is not None:
@@ -186,13 +184,34 @@ class Reader:
         if series.value in self._numeric or not pa.types.is_string(cells.type):
             return False
         texts = [text for text in map(tidy, pc.unique(cells).to_pylist()) if text]
-        if not texts:
-            return False
-        if any(map(may_be_reading, texts)):
-            self._numeric.add(series.value)
+        if not texts or any(map(may_be_reading, texts)) or self._states(series.value):
+            self._numeric.update([series.value] if texts else ())
             return False
         self._context.account.assume(f"the column {series.name[:60]!r} is text, not a tag")
         return True
+
+    @functools.cached_property
+    def _words(self) -> dict[int, set[str]]:
+        """Gather the words of all columns that may hold states, in one pass over the file."""
+        found = {series.value: set[str]() for series in self._series}
+        worded = [i for i in found if self._shape.tag or not self._columns.mostly(i, NUMBER)]
+        for batch, index in ((batch, i) for batch in self._batches() for i in worded):
+            if len(found[index]) < REASONS:
+                texts = pc.unique(as_text(batch.column(index)))
+                found[index].update(map(tidy, texts.filter(matching(texts, r"^\D+$")).to_pylist()))
+        return found
+
+    def _states_in(self, index: int) -> dict[str, float]:
+        """Number words such as Armed and Disarmed, or the only two that fill a tag's column."""
+        shape, words = self._shape, sorted(self._words[index] - {""})
+        codes = opposites(words)
+        if not (codes or shape.tag or shape.valve or any(map(may_be_reading, words))):
+            notes = self._columns.keys[index] in names.DESCRIPTION
+            notes = notes or self._columns.is_sparse(index, shape.groups[0].time[0])
+            codes = {word: own_code(word) for word in words if len(words) == 2 and not notes}
+        for word, code in codes.items():
+            self._context.account.assume(f"the state {word[:40]!r} is {code:g}")
+        return codes
 
     def _labels(self, batch: Cells) -> dict[str, pa.Array]:
         labels = {}
@@ -225,10 +244,11 @@ class Reader:
             if header.time == self._as_written.time:
                 yield from (self._time(batch, group) for group in self._shape.groups)
 
+    def _batches(self) -> Iterator[Cells]:
+        return (batch for header, batch in self._again() if header.names == self._as_written.names)
+
     def _whole_column(self, index: int) -> Iterator[pa.Array]:
-        for header, batch in self._again():
-            if header.names == self._as_written.names:
-                yield batch.column(index)
+        return (batch.column(index) for batch in self._batches())
 
 
 def _joined(parts: list[pa.Array]) -> pa.Array:
@@ -251,5 +271,5 @@ def _any_match(columns: list[pa.Array], pattern: str) -> Mask:
     found = np.zeros(len(columns[0]), bool)
     for column in columns:
         if column.null_count < len(column):
-            found |= mask(pc.match_substring_regex(as_text(column), pattern))
+            found |= matching(as_text(column), pattern)
     return found

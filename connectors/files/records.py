@@ -127,8 +127,4 @@ def numbers_in(
 
 def literal(text: str) -> str:
     """Undo the apostrophe that keeps a spreadsheet from running or changing a name."""
-    return (
-        text.removeprefix("'").removesuffix("'")
-        if re.fullmatch("'.*'", text, re.S)
-        else text.removeprefix("'")
-    )
+    return text[1:-1] if re.fullmatch("'.*'", text, re.S) else text.removeprefix("'")

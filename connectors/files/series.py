@@ -4,18 +4,26 @@ import functools
 import math
 import re
 from collections import Counter
+from collections.abc import Iterator
+from itertools import filterfalse
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from connectors.errors import ReadError
+from connectors.files import names
 from connectors.files.columns import Columns
+from connectors.files.frames import Source
+from connectors.files.zones import DAY
 
 ROWS = 20_000  # in which labels are looked for
 MORE = 1.3  # times as many readings as times is no accident, such as an hour that comes twice
 INSTANTS = 12  # at which a file's readings are remembered
 _COUNTS_TIME = re.compile(r"s|sec.*|sek.*|.*(?:sample|count|seq|step|scan).*")
+_OF_A_LOOP = re.compile(r"(?i)command|position|flow|setpoint|out(?:put)?|op|pv|sp|mv|sv|co|cv")
+_VALVE = re.compile(r"(?<![A-Za-z])(?!PLC)[AFHLPT][A-Z]{0,2}[CV][_-]?\d+[A-Z]?")
 
 
 def labels_among(table: Columns, columns: list[int], key: list[int], value: list[int]) -> list[int]:
@@ -88,3 +96,41 @@ class Contradictions:
                     " say what names them with --fields tag=NAME."
                 )
         self._last[tag] = time
+
+
+class Rivals:
+    """Finds a header such as Average that stands for another series in another file."""
+
+    def __init__(self) -> None:
+        self._first: dict[tuple[str, int], tuple[Source, np.ndarray, np.ndarray]] = {}
+        self._valves: dict[str, str] = {}
+
+    def of(self, file: Source, table: pa.Table) -> Iterator[str]:
+        """Name the columns that an earlier file began on the same day, with other values."""
+        for name in filterfalse(names.INSTRUMENT.search, _tag_columns(table)[:4]):
+            head = table.select(["time", name])[:500].filter(~pc.field(name).is_null(True))
+            times, values = (column.to_numpy() for column in head.sort_by("time").columns)
+            if len(times := times.view(np.int64)) > 2:
+                day = int(times[0]) // DAY
+                other, at, was = self._first.setdefault((name, day), (file, times, values))
+                # Between its readings, a series is known only to within a few of its steps.
+                doubt = 0.005 * abs(values) + ~np.isin(times, at) * 3 * abs(np.diff(was)).mean()
+                gaps = abs(np.interp(times, at, was, np.nan, np.nan) - values)
+                if other != file and np.mean(gaps > doubt) > 0.25:
+                    yield name
+
+    def refuse(self, file: Source, table: pa.Table) -> None:
+        """Also keep the `command` of FV101.csv and of FV102.csv apart, whatever they hold."""
+        named = _VALVE.search(f"{file.name} {file.parent.name}") if isinstance(file, Path) else None
+        valve = named[0] if named else "FV101"
+        loop = filter(_OF_A_LOOP.fullmatch, _tag_columns(table) if named else ())
+        others = [name for name in loop if self._valves.setdefault(name, valve) != valve]
+        for name in [*others, *self.of(file, table)]:
+            raise ReadError(
+                f"The column {name!r} is another series here than in an earlier file. Put each"
+                f" valve's files in a folder of their own, named like valve={valve}."
+            )
+
+
+def _tag_columns(table: pa.Table) -> list[str]:
+    return [] if {"valve", "tag"} & set(table.column_names) else table.column_names[1:]

@@ -74,10 +74,9 @@ def _long(table: Columns, time: list[int], labels: Labels) -> Shape | None:
         return None
     qualities = [i for i in table.qualities() if i not in values + table.named(names.UNIT)]
     spoken_for = [*values, *qualities, *table.named(names.UNIT + names.DESCRIPTION)]
-    if not (tag := _tag_columns(table, [i for i in table.free if i not in spoken_for])):
+    if not (tag := _tag_columns(table, [i for i in table.free if i not in spoken_for], values[0])):
         return None
-    telling = ("questionable", "good", "isgood", *names.CONDITION)  # whatever the first one says
-    flags = [i for i in qualities[1:] if table.keys[i] in telling or table.holds_verdicts(i)]
+    flags = [i for i in qualities[1:] if table.is_flag(i) or table.holds_verdicts(i)]
     series = ValueColumn("value", values[0], qualities[:1] + flags, values[1:])
     series.units = table.take(names.UNIT)
     for index in {*qualities, *values[1:]} - {*tag}:
@@ -85,13 +84,13 @@ def _long(table: Columns, time: list[int], labels: Labels) -> Shape | None:
     return Shape([Group(time, [series])], tag=labels(tag, values[:1]) + tag)
 
 
-def _tag_columns(table: Columns, columns: list[int]) -> list[int]:
-    """Find the columns that between them name each line's tag."""
+def _tag_columns(table: Columns, columns: list[int], value: int) -> list[int]:
+    """Find the columns that between them name each line's tag. Notes stand on only some lines."""
     texts = [index for index in columns if table.names[index] and table.is_text(index)]
+    texts = [i for i in texts if table.mostly(i, names.INSTRUMENT) or not table.is_sparse(i, value)]
     texts.sort(key=table.variety, reverse=True)
-    named = sorted(
-        table.named(names.TAG), key=lambda i: not table.is_text(i) and table.keys[i] != "tag"
-    )
+    named = [index for index in table.named(names.TAG) if not _is_optional(table, index, texts)]
+    named.sort(key=lambda index: not table.is_text(index) and table.keys[index] != "tag")
     if not named or table.keys[named[0]] == "id":
         named = [index for index in table.tag_numbers() if index in columns] + named
     if named and table.keys[named[0]] == "id" and not table.is_text(named[0]):
@@ -109,6 +108,15 @@ def _tag_columns(table: Columns, columns: list[int]) -> list[int]:
     return tag
 
 
+def _is_optional(table: Columns, index: int, texts: list[int]) -> bool:
+    """Tell an alias, which tags may lack, by its blanks and a column that names as many tags."""
+    if "tag" in table.keys[index]:
+        return False
+    count = len(set(table.sample(index)))
+    others = any(i != index and len(set(table.sample(i))) >= count for i in texts)
+    return (others or not count) and "" in table.texts(index)
+
+
 def _pairs(table: Columns, stamps: list[list[int]], context: Context) -> Shape | None:
     if len(stamps) < 2:
         return None
@@ -124,16 +132,13 @@ def _pairs(table: Columns, stamps: list[list[int]], context: Context) -> Shape |
     alike = len(set(map(len, members))) == 1 or all(names.is_time(table.names[i]) for i in starts)
     if not all(members) or not alike:
         return None
-    groups = []
+    groups, graded = [], table.named(names.QUALITY)
     for stamp, columns in zip(stamps, members, strict=True):
         owner = names.TIME_SUFFIX.sub("", re.sub(r"\.\d+$", "", table.names[stamp[0]]))
         for index in columns:
-            if (
-                names.QUALITY_SUFFIX.search(table.names[index])
-                or table.keys[index] in names.QUALITY
-            ):
+            if names.QUALITY_SUFFIX.search(name := table.names[index]) or index in graded:
                 continue
-            table.names[index] = without_value_suffix(table.names[index], owner)
+            table.names[index] = without_value_suffix(name, owner)
             if not table.names[index]:
                 raise ReadError(f"Column {index + 1} has times of its own, but no tag in its name.")
         groups.append(Group(stamp, value_columns(table, columns, context)))
@@ -163,12 +168,20 @@ def _wide(
             f"Both {table.names[valves[0]]!r} and {table.names[owners[0]]!r} say whose a line is,"
             " but no column is called value. Give the column of readings that name."
         )
-    if len(series) == 1 and series[0].name.lower() == "value" and "valve" not in table.keys:
-        series[0].name = context.name
-        context.account.assume(
-            "a lone Value column is the tag that its file or sheet is named after"
-        )
+    if not owners:
+        _name_lone_value(table, series, context)
     return Shape([Group(time, series)], valve=further + owners)
+
+
+def _name_lone_value(table: Columns, series: list[ValueColumn], context: Context) -> None:
+    """A header such as Value, or one that other files share, does not say what was measured."""
+    lone = [one for one in series if table.keys[one.value] in names.VALUE and "(" not in one.name]
+    subject = table.header.subject or ("" if "valve" in table.keys else context.name)
+    for one in lone if len(lone) == 1 else [one for one in series if one.name in context.vague]:
+        if subject:
+            one.name = context.name if subject in context.vague else subject
+            context.units |= {one.name: one.unit} if one.unit else {}
+            context.account.assume("a lone value is the tag that its title, sheet or file names")
 
 
 def _counts_rows(table: Columns, index: int) -> bool:

@@ -14,14 +14,7 @@ from connectors.files import limits
 from connectors.files.cells import Cells, split, whole_lines
 from connectors.files.fields import Section, with_labels, with_partitions
 from connectors.files.frames import Frame, Source
-from connectors.files.header import (
-    NOT_A_TABLE,
-    Header,
-    IdleError,
-    NoReadingsError,
-    recognised,
-    sections,
-)
+from connectors.files.header import NOT_A_TABLE, IdleError, NoReadingsError, recognised, sections
 from connectors.files.json.line_protocol import parse_line
 from connectors.files.json.lines import Readers
 from connectors.files.json.objects import document_sections, json_sections
@@ -96,16 +89,16 @@ def _tables(path: Source, form: str, context: Context) -> Iterator[pa.Table]:
         return _sections(path, form, _unrecorded(context))
 
     keyed = Readers(context, again)
-    current: tuple[Header, Reader] | None = None
+    above, reader = None, None
     for header, batch in _sections(path, form, context):
         for start in range(0, len(batch), limits.TABLE_ROWS):
             piece = batch[start : start + limits.TABLE_ROWS]
             if form in ("json", "document"):
                 yield from keyed.read(header, piece)
                 continue
-            if current is None or current[0] is not header:
-                current = header, Reader(header, piece, context, again)
-            yield from current[1].read(piece)
+            if reader is None or above is not header:
+                above, reader = header, Reader(header, piece, context, again)
+            yield from reader.read(piece)
 
 
 def _unrecorded(context: Context) -> Context:
@@ -145,11 +138,8 @@ def _sheet_sections(path: Path, context: Context) -> Iterator[Section]:
 
 
 def _check_enough_was_read(account: Account, form: str) -> None:
-    lost = {
-        k: n
-        for k, n in account.set_aside.items()
-        if k not in ("blank", "header or title", NOT_A_TABLE)
-    }
+    harmless = ("blank", "header or title", NOT_A_TABLE)
+    lost = {reason: count for reason, count in account.set_aside.items() if reason not in harmless}
     if lost and not account.used:
         reasons = ", ".join(f"{reason} ({count:,})" for reason, count in lost.items())
         refusal = NoReadingsError if form == "document" else ReadError  # it may hold settings

@@ -39,12 +39,8 @@ FILLS = ("hold", "linear")
 PHASES = ("liquid", "gas", "steam")
 MISTAKES = 10  # named at once
 SUGGESTIONS = 50  # each compares a name with every tag
-_SECONDS = {
-    "|s|secs?|seconds?": 1,
-    "m|mins?|minutes?": 60,
-    "h|hrs?|hours?": 3600,
-    "d|days?": 86_400,
-}
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+_SPAN = r"(\d{1,12}(?:\.\d+|,\d\d?)?)\s*([smhd]?|(?:sec|second|min|minute|hr|hour|day)s?)"
 
 
 def read_tags(
@@ -108,13 +104,9 @@ def write_tags(path: str | Path, rows: Iterable[Mapping[str, Any]]) -> None:
         raise ReadError(f"The tags file is written as CSV. Name it {path.stem}.csv.")
     if not path.parent.is_dir():
         raise ReadError(f"There is no folder {path.parent} for the tags file.")
-    if path.is_file() and path.stat().st_size and not _holds(path, content):
+    if path.is_file() and path.stat().st_size and path.read_bytes() != content:
         raise ReadError(f"{path} exists, and may hold your edits. Remove it, or give another name.")
     path.write_bytes(content)
-
-
-def _holds(path: Path, content: bytes) -> bool:
-    return path.stat().st_size == len(content) and path.read_bytes() == content
 
 
 def _cell(value: Any) -> str:
@@ -170,9 +162,8 @@ def _seconds(text: str) -> float:
     seconds = 0.0
     if clock := re.fullmatch(r"(\d{1,4}):(\d\d):(\d\d)", text):
         seconds = int(clock[1]) * 3600 + int(clock[2]) * 60 + int(clock[3])
-    elif found := re.fullmatch(r"(\d{1,12}(?:\.\d+|,\d\d?)?)\s*([a-z]*)", text.lower()):
-        size = next((size for unit, size in _SECONDS.items() if re.fullmatch(unit, found[2])), 0)
-        seconds = float(found[1].replace(",", ".")) * size
+    elif found := re.fullmatch(_SPAN, text.lower()):
+        seconds = float(found[1].replace(",", ".")) * _SECONDS[found[2][:1]]
     if not seconds:
         raise ReadError(f"max_gap is {text!r}. Write it like 90, 10min or 8h.")
     return float(seconds)

@@ -135,9 +135,8 @@ class Clock:
         past, half, offset = (part[rest] for part in _past_the_hour(rests.dictionary))
         hour = np.array(hours)[head]
         known = (midnight[head] != -1) & (past >= 0) & (hour <= np.where(half >= 0, 12, 24))
-        if (unclear := known & (offset == _UNCLEAR)).any() and not self._context.setting(
-            "timezone"
-        ):
+        unclear = known & (offset == _UNCLEAR)
+        if unclear.any() and not self._context.setting("timezone"):
             row = int(np.argmax(unclear))
             raise ReadError(
                 f"line {lines[row]}: the zone of {cells[row]} is unclear. Give --timezone."
@@ -181,8 +180,7 @@ def _standard(cells: pa.Array) -> pa.Array:
 
 
 def _integers(values: pa.Array) -> Integers:
-    found: Integers = values.cast(pa.int64()).fill_null(NO_TIME).to_numpy()
-    return found
+    return np.asarray(values.cast(pa.int64()).fill_null(NO_TIME))
 
 
 def _in_calendar(times: Integers) -> Integers:

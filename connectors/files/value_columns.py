@@ -47,7 +47,9 @@ def _general_qualities(table: Columns, columns: list[int], stems: dict[str, int]
 def value_columns(table: Columns, columns: list[int], context: Context) -> list[ValueColumn]:
     stems = {names.VALUE_SUFFIX.sub("", names.split_unit(table.names[i])[0]): i for i in columns}
     niagara = {"trendflags", "trendflagstag", *["status"] * ("statustag" in table.keys)}
-    columns = [index for index in columns if table.keys[index] not in niagara]
+    valued = sum(table.keys[index] in names.VALUE for index in columns) == 1
+    flags = [index for index in columns if valued and table.is_flag(index)]
+    columns = [i for i in columns if table.keys[i] not in niagara and i not in flags]
     units = {
         stems.get(names.UNIT_SUFFIX.sub("", table.names[index])): index
         for index in columns
@@ -76,5 +78,5 @@ def value_columns(table: Columns, columns: list[int], context: Context) -> list[
             name = f"{name}#{seen[name]}"
         if unit := unit or table.header.units.get(index):
             context.units[name] = unit
-        series.append(ValueColumn(name, index, quality, unit=unit, units=units.get(index)))
+        series.append(ValueColumn(name, index, quality + flags, unit=unit, units=units.get(index)))
     return series

@@ -12,7 +12,7 @@ from typing import Any
 
 from connectors.errors import ReadError
 from connectors.files import limits, names
-from connectors.files.cells import Cells, from_rows
+from connectors.files.cells import Cells, from_rows, number_text
 from connectors.files.damage import refuse_swapped
 from connectors.files.options import Context
 
@@ -80,6 +80,4 @@ def _text(cell: Any) -> str:
         return "" if value is None else str(value)
     if "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format):
         value = round(value * 100, 10)
-    text = repr(value).removesuffix(".0")
-    # A fourth decimal keeps 1.234 from looking like a grouped 1234.
-    return f"{text}0" if re.fullmatch(r"-?\d{1,3}\.\d{3}", text) else text
+    return number_text(value)

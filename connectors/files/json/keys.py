@@ -16,7 +16,7 @@ Object = Mapping[str, Any]
 ABSENT = object()  # what a path of --fields leads to where it leads nowhere
 _VALUE = {*names.VALUE, "v", "body", "boolvalue", "numberdouble", "data", "payload", "result"}
 _VALUE_IF_ALONE = ("v", "data", "payload", "result")  # V may be a voltage, among several tags
-_QUALITY = {*names.QUALITY, "isnull", "issystem", "statusflags", "errors", "errorcode"}
+_QUALITY = {*names.QUALITY, "statusflags", "errors", "errorcode", "valuequality", "qualitygood"}
 _ALSO_A_TAG = {*names.CONDITION, "q", "qc", "status", "flag", "flags", "confidence"}
 _IN_A_STATUS = re.compile(
     r"code|value|name|symbol|type|message|description|text|.*(?:quality|status)"
@@ -117,7 +117,7 @@ def _role(key: str) -> tuple[str, int]:
             return what, known.index(plain)
     if plain in _VALUE or plain in _NAME_IF_TEXT or names.TAG_NUMBER.fullmatch(plain):
         return "value" if plain in _VALUE else "tag", 99
-    if plain in _QUALITY or plain in _ALSO_A_TAG or plain in ("valuequality", "qualitygood"):
+    if plain in _QUALITY or plain in _ALSO_A_TAG or names.FLAG.fullmatch(plain):
         return "quality", 0
     if plain in _UNIT:
         return "unit", 0
@@ -138,7 +138,7 @@ def _fits(what: str, key: str, cell: Any, node: Object) -> bool:
         named = any(names.key(other) in names.TAG for other in node)
         alone = all(isinstance(one, str) and not NUMBER.match(one) for one in others)
         return (named or alone) if plain == "v" else alone and isinstance(cell, int | float)
-    if what == "quality" and plain in _ALSO_A_TAG:
+    if what == "quality" and (plain in _ALSO_A_TAG or plain not in _QUALITY):
         return _is_quality(plain, cell, node)
     if what in ("valve", "tag"):
         return isinstance(cell, str if plain in _NAME_IF_TEXT else str | int | None)
@@ -149,8 +149,8 @@ def _is_quality(key: str, cell: Any, node: Object) -> bool:
     keys = set(map(names.key, node))
     valued = not _VALUE.isdisjoint(keys - {"data", "payload", "result"})
     worded = isinstance(cell, str) and is_quality_word(cell)
-    if key in names.CONDITION and key != "error":  # A device's state grades none of its readings.
-        return valued and (worded or (isinstance(cell, bool) and key != "state"))
+    if key not in names.QUALITY and key != "error":  # A device's state grades none of its readings.
+        return valued and (worded or (cell in (0, 1) and bool(names.FLAG.fullmatch(key))))
     if isinstance(cell, dict):
         return all(not isinstance(one, float | dict | list) for one in cell.values())
     of_a_message = key == "status" and "payload" in keys
@@ -201,12 +201,8 @@ def _time(cell: Any, beside: Object) -> Any:
     if isinstance(cell, str) and (wrapped := re.fullmatch(r"/Date\((\d+)(?:[+-]\d{4})?\)/", cell)):
         return wrapped[1]  # as .NET writes it
     for key, count in beside.items():
-        for day, clock in (cell, count), (count, cell):
-            if (
-                isinstance(day, str)
-                and DATE.fullmatch(day[:80])
-                and CLOCK.fullmatch(str(clock)[:80])
-            ):
+        for day, clock in (cell, str(count)), (count, str(cell)):
+            if isinstance(day, str) and DATE.fullmatch(day[:80]) and CLOCK.fullmatch(clock[:80]):
                 return f"{day} {clock}"
         parts = names.per_second(key)
         if parts and isinstance(count, int) and 0 <= count < parts and str(cell).isdecimal():

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.json
 
 from connectors.account import Account
 from connectors.errors import ReadError

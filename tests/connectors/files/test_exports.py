@@ -10,7 +10,7 @@ from connectors.files import Files, ReadOptions
 HERE = Path(__file__).parent
 EXPECTED = {
     f"{folder}/{name}": expected
-    for folder in ("exports", "exports-2")
+    for folder in ("exports", "exports-2", "exports-3")
     for name, expected in json.loads((HERE / folder / "expected.json").read_bytes()).items()
 }
 REFUSALS = {
@@ -44,7 +44,7 @@ def test_export_is_read_exactly(name, blocks, readings, request):
         own = [pair for tag in found if part in tag for pair in found[tag]]
         good = sorted((datetime.fromisoformat(f"{t}Z"), v) for t, v in own if v != "bad")
         assert good == [(datetime.fromisoformat(time), value) for time, value in pairs]
-    if not name.endswith(".json"):
+    if (HERE / name).is_file() and not name.endswith(".json"):
         encoding = "utf-16" if "utf16" in name else "latin-1"
         lines = len((HERE / name).read_text(encoding).splitlines())
         assert files.account.used + sum(files.account.set_aside.values()) == lines
