@@ -4,11 +4,12 @@ import os
 import sqlite3
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+import portalocker
 import sqlalchemy as sql
 from sqlalchemy.dialects import postgresql, sqlite
 
@@ -72,13 +73,12 @@ class Store:
         self._refuse_if_read_only()
         if self.folder:
             try:
-                with self._errors(), self._lock_file(lock, "rwc") as file:
-                    file.execute("PRAGMA journal_mode = OFF")
-                    file.execute("BEGIN EXCLUSIVE")
+                # Another process may be looking at it just now.
+                with self._errors(), portalocker.Lock(self._lock_file(lock), timeout=LOCK_WAIT):
                     yield
             finally:
                 with suppress(OSError):
-                    (self.folder / f"{lock:x}.lock").unlink()
+                    self._lock_file(lock).unlink()
         else:
             with self._errors(), self._engine.connect() as connection:
                 try:
@@ -93,11 +93,13 @@ class Store:
     def is_held(self, connection: sql.Connection, lock: int) -> bool:
         if not self._sqlite:
             return not connection.scalar(sql.func.pg_try_advisory_xact_lock_shared(lock).select())
+        # A shared lock needs no leave to write, and two that look do not see each other.
         try:
-            with self._lock_file(lock, "ro") as file:
-                file.execute("PRAGMA schema_version")
-        except sqlite3.OperationalError as error:
-            return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+            with self._lock_file(lock).open("rb") as file:
+                portalocker.lock(file, portalocker.LOCK_SH | portalocker.LOCK_NB)
+                portalocker.unlock(file)
+        except (OSError, portalocker.LockException) as error:
+            return isinstance(error, portalocker.AlreadyLocked)
         return False
 
     def discard_locks(self, connection: sql.Connection, abandoned: Collection[int]) -> None:
@@ -126,7 +128,7 @@ class Store:
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except (sql.exc.DBAPIError, sqlite3.Error) as error:
+        except (sql.exc.DBAPIError, sqlite3.Error, portalocker.LockException) as error:
             cause = getattr(error, "orig", error)
             raise StoreError(f"cannot use the store {self.name}: {cause}") from error
 
@@ -134,12 +136,8 @@ class Store:
         if self._read_only:
             raise StoreError(f"the store {self.name} is read-only")
 
-    def _lock_file(self, lock: int, mode: str) -> closing[sqlite3.Connection]:
-        # An empty database, because SQLite locks a file alike on every system.
-        address = sqlite_uri(Path(self.folder or "", f"{lock:x}.lock").resolve())
-        return closing(
-            sqlite3.connect(f"{address}?mode={mode}", timeout=0, uri=True, check_same_thread=False)
-        )
+    def _lock_file(self, lock: int) -> Path:
+        return Path(self.folder or "", f"{lock:x}.lock")
 
     def _migrate(self, create: bool) -> None:
         revisions = sorted(path.name[:4] for path in (MIGRATIONS / "versions").glob("*.py"))

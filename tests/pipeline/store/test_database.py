@@ -74,6 +74,14 @@ def test_a_lock_is_seen_while_it_is_held(store):
     assert wait_until(lambda: not is_held())
 
 
+def test_those_who_look_at_a_free_lock_do_not_see_each_other(tmp_path):
+    with Store(tmp_path, create=True) as store, store.reading() as connection:
+        (tmp_path / "7.lock").touch()
+        with ThreadPoolExecutor(4) as pool:
+            assert not any(pool.map(lambda _: store.is_held(connection, 7), range(400)))
+        assert not store.is_held(connection, 8) and not (tmp_path / "8.lock").exists()
+
+
 def test_stored_models_score_as_before(store, location):
     assert replay(plant().live, location).events == plant().events
     with store.reading() as connection:
