@@ -35,6 +35,12 @@ def copy_store(location: str, destination: str, overwrite: bool) -> Path:
         with closing(sqlite3.connect(partial)) as copied:
             if (found := copied.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                 raise sqlite3.DatabaseError(f"it is damaged ({found})")
+            # To SQLite, a file that has been cut to nothing is a sound database.
+            tables = {name for (name,) in copied.execute("SELECT name FROM sqlite_master")}
+            if not tables >= {"alembic_version", "valves"}:
+                raise sqlite3.DatabaseError("its file is empty, or is not a store")
+            if copy.exists() and not copied.execute("SELECT 1 FROM valves").fetchone():
+                raise InputError(f"{source.parent} has no valves, so it does not replace {folder}")
         if copy.exists():
             _refuse_if_open(copy)
         partial.replace(copy)

@@ -1,3 +1,4 @@
+import re
 import sqlite3
 from contextlib import closing
 
@@ -6,6 +7,7 @@ from click.testing import CliRunner
 
 import valvewatch
 from pipeline.errors import InputError, StoreError
+from pipeline.store.database import Store
 from tests import released
 from tests.monitored import in_order, stored_events
 from tests.servers import wait_until
@@ -44,6 +46,21 @@ def test_a_damaged_store_replaces_no_backup(store, tmp_path):
         file.write(b"\xff" * 8192)
     with pytest.raises(StoreError, match="cannot copy the store"):
         valvewatch.backup(copy, store, overwrite=True)
+    assert len(valvewatch.list_models(copy)) == 3
+
+
+@pytest.mark.parametrize("kind", ["cut to nothing", "another database", "never fitted"])
+def test_an_empty_store_replaces_no_backup(store, tmp_path, kind):
+    copy, empty = valvewatch.backup(tmp_path / "copy", store), tmp_path / "empty"
+    empty.mkdir()
+    (empty / "valvewatch.db").touch()
+    if kind == "another database":
+        with closing(sqlite3.connect(empty / "valvewatch.db")) as database:
+            database.execute("CREATE TABLE notes (text)")
+    if kind == "never fitted":
+        Store(empty, create=True).__exit__()
+    result = CliRunner().invoke(main, ["backup", str(copy), "--store", str(empty), "--overwrite"])
+    assert result.exit_code and re.search("is empty|no valves", result.output)
     assert len(valvewatch.list_models(copy)) == 3
 
 
