@@ -36,6 +36,17 @@ def renames_since(connection: sql.Connection, known: int) -> Renames:
     return became
 
 
+def former_names(connection: sql.Connection) -> Renames:
+    """Say what has become of each name that was given up, and that no rename has given again."""
+    became: dict[str, str | None] = {}
+    ahead: dict[str, str | None] = {}  # of the valves that bore each name at that time
+    for row in connection.execute(renames.select().order_by(renames.c.id.desc())):
+        ahead[row.old] = ahead.pop(row.new, row.new)
+        became.setdefault(row.old, ahead[row.old])
+        became.setdefault(row.new, None)
+    return {old: new for old, new in became.items() if new}
+
+
 def removed_names(connection: sql.Connection) -> set[str]:
     """Give every name that a removed valve has had."""
     gone: set[str] = set()

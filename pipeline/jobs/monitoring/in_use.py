@@ -18,7 +18,7 @@ from pipeline.method.models.relation import Relation, Remainder
 from pipeline.store.database import chunks
 from pipeline.store.models import load_versions, models, valves
 from pipeline.store.register import register
-from pipeline.store.renames import NO_RENAMES, Renames, renamed
+from pipeline.store.renames import NO_RENAMES, Renames, former_names, renamed
 from pipeline.store.verdicts import Leeway, leeways
 
 NO_REMAINDER = Remainder()
@@ -59,8 +59,10 @@ def load_choices(
         choices[valve] = choices[valve]._replace(leeway=leeway)
     if not patterns:
         return choices
+    former = former_names(connection)
     matched = {
         *chain(*_matches(choices, patterns)),
+        *renamed(chain(*_matches(former, patterns)), former),
         *renamed(chain(*_matches(became, patterns)), became),
     }
     return {name: choice for name, choice in choices.items() if name in matched}
@@ -70,7 +72,8 @@ def require_valves(connection: sql.Connection, patterns: Sequence[str]) -> None:
     """Refuse to start with no valve, or with a pattern that matches none."""
     if not (names := load_choices(connection, ())):
         raise InputError("the store has no fitted valve: run `valvewatch fit` first")
-    for pattern, found in zip(patterns, _matches(names, patterns), strict=True):
+    former = (old for old, new in former_names(connection).items() if new in names)
+    for pattern, found in zip(patterns, _matches([*names, *former], patterns), strict=True):
         if not found:
             raise InputError(no_such_valve(pattern, names))
 
