@@ -57,7 +57,8 @@ def inspect(
     uses = [replace(use, unit=use.unit or source.units.get(use.tag)) for use in proposal.uses]
     # To be graded, a tag of no valve stands alone, under a name that no valve can have.
     alone = [
-        TagUse(f"\0{tag}", "signal", tag, source.units.get(tag)) for tag in proposal.unassigned
+        TagUse(f"\0{tag}\0{number}", "signal", tag, source.units.get(tag))
+        for number, tag in enumerate(proposal.unassigned)
     ]
     if write_tags:
         readers.write_tags(write_tags, _rows(proposal, uses, alone))

@@ -8,6 +8,7 @@ import sqlalchemy as sql
 
 from pipeline.errors import InputError
 from pipeline.method.signals.layout import Layout
+from pipeline.method.signals.routing import refuse_twins
 from pipeline.roles import REPEATABLE, TagUse, role_named
 from pipeline.store import models, register, valve_records
 from pipeline.store.actions import Signature, checked_text, record
@@ -33,9 +34,8 @@ def rename(connection: sql.Connection, signed: Signature, valve: Valve, name: st
             _set_names(connection, other, other.valve, _without(other.former_names, new))
     valve_records.move(connection, old, new)
     connection.execute(renames.insert(), {"old": old, "new": new})
-    _set_names(
-        connection, replace(valve, valve=new), new, _without((*valve.former_names, old), new)
-    )
+    former = (*_without(valve.former_names, new), old)
+    _set_names(connection, replace(valve, valve=new), new, former)
     record(connection, signed, "renamed", new, detail=f"From {old}")
     return new
 
@@ -102,6 +102,7 @@ def as_registered(
         elif use.valve.casefold() in gone:
             continue
         found.setdefault((use.valve, use.role, use.tag), use)
+    refuse_twins([*known, *(use.valve for use in found.values())])
     return list(found.values())
 
 

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.compiled import Array, kernel
+from pipeline.errors import InputError
 from pipeline.roles import REPEATABLE, SOLE_VALVE, TagUse, role_named
 
 Column = tuple[str | None, str]  # the valve, if the table names one, and the tag or role
@@ -91,6 +92,7 @@ class Router:
     """Knows each way in which a feed may name a channel."""
 
     def __init__(self, uses: Sequence[TagUse]) -> None:
+        refuse_twins(use.valve for use in uses)
         self.unknown: Counter[str] = Counter()  # rows that no channel wanted, by valve or tag
         self.last_blank = np.full(len(uses), -(2**62))  # each channel's latest empty cell
         self._channels: dict[Column, tuple[int, ...]] = defaultdict(tuple)
@@ -163,6 +165,18 @@ class _Routes:
         self.numbers[kind] = len(self.first) - 1
         self.first.append(len(self.column))
         return self.numbers[kind]
+
+
+def refuse_twins(valves: Iterable[str]) -> None:
+    """Readings find their valve in any letter case, so two such valves would share theirs."""
+    spellings: dict[str, str] = {}
+    for valve in valves:
+        if (other := spellings.setdefault(_plain(valve), valve)) != valve:
+            raise InputError(
+                f"the valves {other!r} and {valve!r} differ only in letter case, so their readings "
+                "would be mixed. If they are two, give one another name in the readings; if they "
+                "are one, spell it one way. `valvewatch valves remove` takes either from a store"
+            )
 
 
 def _folded(valve: str | None, name: str) -> Column:

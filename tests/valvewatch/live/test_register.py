@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 import valvewatch
+from pipeline.errors import InputError
 from pipeline.jobs.monitoring import autosave
 from tests.monitored import in_order, stored_events
 from tests.servers import wait_until
@@ -66,3 +67,40 @@ def test_retraining_adds_neither_a_former_name_nor_a_removed_valve(plant, store)
     valvewatch.remove_valve("FV-103", store)
     decisions = valvewatch.retrain(plant.live, store, dry_run=True)
     assert [one.valve for one in decisions] == ["LV-102", "ZV-9"]
+
+
+@pytest.mark.parametrize("pattern", ["FV-101", "zv-8", "FV-1?1"])
+def test_a_renamed_valve_stays_chosen_after_a_restart(plant, store, piped, pattern):
+    valvewatch.rename_valve("FV-101", "ZV-8", store)
+    valvewatch.rename_valve("ZV-8", "ZV-9", store)
+    events = piped(plant.lines, store, valves=[pattern, "LV-102"])
+    assert set(valvewatch.fleet_status(store).valves) == {"ZV-9", "LV-102"}
+    assert "ZV-9" in {event.valve for event in events if event.kind == "failure"}
+
+
+def test_a_name_that_was_given_again_chooses_its_new_bearer(plant, store, piped):
+    for old, new in ("FV-101", "T"), ("FV-103", "FV-101"), ("T", "FV-103"):
+        valvewatch.rename_valve(old, new, store)
+    piped(plant.lines[:90], store, valves=["FV-101"])
+    assert set(valvewatch.fleet_status(store).valves) == {"FV-101"}
+
+
+def test_valves_that_differ_only_in_case_are_refused(store, tmp_path):
+    table = valvewatch.simulate(valves=2, days=1, period=60).table().to_pandas()
+    twins = table.assign(valve=table.valve.astype(str).replace("LV-102", "fv-101"))
+    lone = twins[twins.valve == "fv-101"]
+    for job in (
+        lambda: valvewatch.inspect(twins),
+        lambda: valvewatch.survey(twins),
+        lambda: valvewatch.fit(twins, tmp_path / "new"),
+        lambda: valvewatch.fit(lone, store),
+        lambda: valvewatch.retrain(lone, store),
+    ):
+        with pytest.raises(InputError, match="'FV-101' and 'fv-101' differ only in letter case"):
+            job()
+
+
+def test_a_valve_renamed_to_another_case_is_still_one(plant, store):
+    valvewatch.rename_valve("FV-101", "fv-101", store)
+    decisions = valvewatch.retrain(plant.live, store, dry_run=True)
+    assert {one.valve for one in decisions} == {"fv-101", "FV-103", "LV-102"}
