@@ -131,7 +131,7 @@ def monitor(
             for destination, receiver in receivers.items():
                 box = Outbox(opened, identity, destination)
                 outputs.deliveries.append((stack.enter_context(Deliverer(receiver, box)), box))
-            outputs.deliveries += stack.enter_context(people.notified(opened, identity))
+            outputs.deliveries += stack.enter_context(people.notified(opened, identity, chosen))
             count = len(watching.choices)
             log.info("Watching %s valve%s on %s.", f"{count:,}", "s" * (count != 1), feed.name)
             _name_known_problems(opened, set(watching.choices))
