@@ -43,6 +43,50 @@ def known_destinations(connection: sql.Connection) -> set[str]:
     return set(load_setting(connection, "destinations") or ())
 
 
+def hand_over(
+    connection: sql.Connection,
+    monitor: int,
+    chosen: Sequence[str],
+    prefix: str,
+    destinations: Collection[str],
+) -> None:
+    """Give what waits for a monitor's former destinations of one kind to its new ones.
+
+    Those that it had all along were given the same events, and get none again. From one run to the
+    next, a monitor is known by the patterns of its `chosen` valves.
+    """
+    setting, known = f"{prefix}for {' '.join(sorted(chosen))}", known_destinations(connection)
+    before = load_setting(connection, setting) or {one for one in known if one.startswith(prefix)}
+    save_setting(connection, setting, sorted(destinations))
+    gone = set(before) - set(destinations)
+    own = sql.select(alarms.c.alarm).where(_sent_by(monitor) if chosen else sql.true())
+    left = outbox.c.destination.in_(gone) & outbox.c.alarm.in_(own)
+    query = sql.select(outbox.c.alarm, outbox.c.seq).where(left).order_by(outbox.c.id)
+    events = dict.fromkeys(map(tuple, connection.execute(query)))
+    connection.execute(outbox.delete().where(left))
+    if rows := [
+        {"destination": destination, "alarm": alarm, "seq": seq}
+        for destination in set(destinations) - set(before)
+        for alarm, seq in events
+    ]:
+        connection.execute(outbox.insert(), rows)
+    if not chosen:  # or else another monitor may still send to them
+        save_setting(connection, "destinations", sorted(known - gone))
+
+
+def _sent_by(monitor: int) -> sql.ColumnElement[bool]:
+    """The condition that an alarm is this monitor's to send."""
+    own_shards = sql.select(shards.c.shard).where(shards.c.monitor == monitor)
+    own_valves = sql.select(watched.c.valve).where(watched.c.shard.in_(own_shards))
+    members = sql.exists().where(alarm_valves.c.alarm == alarms.c.alarm)
+    # The alarms of a feed, or of a valve that was removed, are any monitor's to send.
+    nobodys = alarms.c.valve.not_in(sql.select(watched.c.valve)) & ~members.where(
+        alarm_valves.c.valve.in_(sql.select(watched.c.valve))
+    )
+    shared = members.where(alarm_valves.c.valve.in_(own_valves))
+    return alarms.c.valve.in_(own_valves) | shared | nobodys
+
+
 class Outbox:
     """What one monitor has to send to one destination. Suppressed alarms wait while they stand."""
 
@@ -77,20 +121,12 @@ class Outbox:
             connection.execute(sent, [{"of": alarm, "number": seq} for alarm, seq in events])
 
     def _due(self, *columns: Any) -> sql.Select[Any]:
-        own_shards = sql.select(shards.c.shard).where(shards.c.monitor == self._monitor)
-        own_valves = sql.select(watched.c.valve).where(watched.c.shard.in_(own_shards))
-        members = sql.exists().where(alarm_valves.c.alarm == alarms.c.alarm)
-        # The alarms of a feed, or of a valve that was removed, are any monitor's to send.
-        nobodys = alarms.c.valve.not_in(sql.select(watched.c.valve)) & ~members.where(
-            alarm_valves.c.valve.in_(sql.select(watched.c.valve))
-        )
-        shared = members.where(alarm_valves.c.valve.in_(own_valves))
         return (
             sql.select(*columns)
             .select_from(outbox.join(alarms, alarms.c.alarm == outbox.c.alarm))
             .where(
                 outbox.c.destination == self._destination,
-                alarms.c.valve.in_(own_valves) | shared | nobodys,
+                _sent_by(self._monitor),
                 ~(STANDING & suppressed(time.time_ns() // 1000)),
             )
         )

@@ -6,15 +6,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from connectors.outputs.delivery import Deliverer
-from connectors.outputs.notifier import Notifier
+from connectors.outputs.notifier import Notifier, notifiers
 from pipeline.errors import InputError
 from pipeline.jobs.maintenance.notices import DIGEST_DAYS, Audience, Notices
 from pipeline.store.alarms import KINDS
 from pipeline.store.database import Store
-from pipeline.store.outbox import Outbox
+from pipeline.store.outbox import Outbox, hand_over
 from pipeline.store.register import checked_rank
 from valvewatch.api.records import Names, each
 
+PREFIX = "notify "  # of the destinations that are people
 LOCAL_PAGE = "http://127.0.0.1:8750/"  # where `valvewatch serve` is by default
 
 
@@ -33,13 +34,18 @@ class People:
         self.destinations: dict[str, Notifier] = {}
         alike: Counter[str] = Counter()
         for number, url in enumerate(dict.fromkeys(filter(None, each(urls))), 1):
-            notifier = Notifier(url, number)
-            alike[notifier.key] += 1
-            self.destinations[f"notify {notifier.key} {alike[notifier.key]}"] = notifier
+            for notifier in notifiers(url, number):
+                alike[notifier.key] += 1
+                self.destinations[f"{PREFIX}{notifier.key} {alike[notifier.key]}"] = notifier
 
     @contextmanager
-    def notified(self, store: Store, monitor: int) -> Iterator[list[tuple[Deliverer, Outbox]]]:
-        """Each destination has a thread of its own, so that one that is down delays no other."""
+    def notified(
+        self, store: Store, monitor: int, chosen: Sequence[str]
+    ) -> Iterator[list[tuple[Deliverer, Outbox]]]:
+        """Each recipient has a thread of its own, so that one who cannot be told stops no other."""
+        if self.destinations:
+            with store.writing() as connection:
+                hand_over(connection, monitor, chosen, PREFIX, self.destinations)
         with ExitStack() as stack:
             deliveries = []
             for destination, notifier in self.destinations.items():

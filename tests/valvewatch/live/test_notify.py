@@ -1,8 +1,12 @@
 import email
 import email.policy
+import json
 import logging
+import threading
 from dataclasses import replace
 from datetime import datetime
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import parse_qs
 
 import pytest
 from aiosmtpd.controller import Controller
@@ -10,6 +14,7 @@ from aiosmtpd.smtp import AuthResult
 from click.testing import CliRunner
 
 import valvewatch
+from connectors.outputs.notifier import notifiers
 from pipeline.clock import DAY, MINUTE, SECOND, as_time
 from pipeline.jobs.maintenance import notices
 from pipeline.jobs.maintenance.notices import Audience, Notices
@@ -29,6 +34,18 @@ class Mail:
         self.url = (
             f"mailto://plant:{SECRET}@127.0.0.1:{self.port}?from=a@example.com&to=b@example.com"
         )
+
+    async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
+        if address.startswith("dead"):
+            return "550 No such user"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
+    def to(self, recipients):
+        return self.url.replace("to=b@example.com", recipients.replace("@", "@example.com"))
+
+    def told(self):
+        return sorted(message["To"].partition("@")[0] for message in self.messages)
 
     async def handle_DATA(self, server, session, envelope):  # noqa: N802
         if self.refusing:
@@ -73,6 +90,39 @@ def test_a_burst_is_one_mail_that_waits_for_its_server(plant, store, piped, mail
     assert "<b>Reflux</b> Bcc: x, Süd" in text and message.get_content_type() == "text/plain"
     assert SECRET not in caplog.text
     assert not any(SECRET.encode() in file.read_bytes() for file in store.iterdir())
+
+
+@pytest.mark.parametrize("recipients", ["to=b@,dead@,c@", "to=b@&cc=dead@&bcc=c@"])
+def test_a_dead_address_gets_nobody_a_second_copy(plant, store, piped, mail, caplog, recipients):
+    piped(plant.lines, store, notify=mail.to(recipients))
+    told = mail.told()
+    assert set(told) == {"b", "c"} and "of E-Mail (URL 1) did not take" in caplog.text
+    piped([], store, notify=mail.to(recipients))
+    assert mail.told() == told
+    # Once it is mended, its owner alone gets what has waited.
+    piped([], store, notify=mail.to(recipients.replace("dead", "d")))
+    assert mail.told() == [*told, "d"]
+
+
+@pytest.mark.parametrize("valves", [[], ["FV-*"]])
+def test_waiting_messages_go_to_new_recipients(plant, store, piped, mail, valves):
+    mail.refusing = True
+    piped(plant.lines, store, notify=mail.to("to=a@,b@"), valves=valves)
+    piped([], store, valves=valves)
+    mail.refusing = False
+    for recipients in "to=b@,c@", "to=b@,c@", "to=a@":
+        piped([], store, notify=mail.to(recipients), valves=valves)
+    assert mail.told() == ["b", "c"]
+    assert len({message.get_content() for message in mail.messages}) == 1
+
+
+def test_a_monitor_leaves_alone_the_messages_of_another(plant, store, piped, mail):
+    mail.refusing = True
+    piped(plant.lines, store, notify=mail.to("to=a@"), valves=["FV-*"])
+    mail.refusing = False
+    piped([], store, notify=mail.to("to=b@"), valves=["LV-102"])
+    piped([], store, notify=mail.to("to=a@"), valves=["FV-*"])
+    assert mail.told() == ["a"]
 
 
 def test_a_bad_url_from_the_environment_is_not_repeated(store, caplog):
@@ -132,6 +182,51 @@ def test_a_storm_is_slowed_and_nothing_is_lost(desk):
         messages += desk.after(10 * SECOND if number < 40 else 2 * MINUTE, box)
     assert len(messages) == 7
     assert sum(message["body"].count("New: ") for message in messages) == 41
+
+
+class Chat(BaseHTTPRequestHandler):
+    """Refuses a message that is too long, as Discord and Pushover do."""
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        text = json.loads(body)["content"] if body[0] == "{" else parse_qs(body)["message"][0]
+        if fits := len(text) <= self.server.limit:
+            self.server.texts.append(text)
+        self.send_response(200 if fits else 400)
+        self.end_headers()
+        self.wfile.write(b"{}")
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.mark.parametrize("count", [5, 60])
+@pytest.mark.parametrize(
+    ("plugin", "url", "limit"),
+    [
+        ("discord.NotifyDiscord", f"discord://{'1' * 24}/{'t' * 64}", 2000),
+        ("pushover.NotifyPushover", f"pover://{'u' * 30}@{'t' * 30}", 1024),
+    ],
+    ids=["Discord", "Pushover"],
+)
+def test_a_burst_fits_its_service(desk, monkeypatch, plugin, url, limit, count):
+    valvewatch.set_valve("FV-101", desk.store, description="Reflux to the column " * 14)
+    desk.post(*(replace(LEAK, alarm=f"a{number}") for number in range(count)))
+    [message] = desk.after(MINUTE, desk.notices())
+    assert len(message["body"]) > limit
+    with HTTPServer(("127.0.0.1", 0), Chat) as server:
+        server.limit, server.texts = limit, []
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        address = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setattr(f"apprise.plugins.{plugin}.notify_url", address)
+        monkeypatch.setattr(f"apprise.plugins.{plugin}.request_rate_per_sec", 0)
+        [notifier] = notifiers(url)
+        assert notifier._sender[0].notify_url == address
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        notifier.send("news", message)
+        server.shutdown()
+    assert all(line in "\n".join(server.texts) for line in ("Alarm: a0", "http://page/"))
+    assert "".join(server.texts).count("New:") == message["body"].count("New:")
 
 
 def test_filters(desk):
