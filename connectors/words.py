@@ -45,6 +45,7 @@ def opposites(words: Collection[str]) -> dict[str, float]:
     {'De-energised': 0.0, 'Energised': 1.0}
     """
     spelled = {word.casefold(): word for word in words}
+    spelled |= {plain.removeprefix("en"): word for plain, word in spelled.items()}  # as in enable
     codes: dict[str, float] = {}
     for word in words:
         if (denied := _DENIAL.fullmatch(word)) and (other := spelled.get(denied[1].casefold())):

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from connectors.errors import ReadError
 from connectors.files import names
-from connectors.files.cells import Cells, as_text, tidy
+from connectors.files.cells import Cells, as_text, matching, tidy
 from connectors.files.header import Header
 from connectors.files.numbers import NUMBER
 from connectors.files.quality import is_quality_word
@@ -19,6 +19,7 @@ from connectors.words import word_code
 SAMPLE = 40
 _VERDICT = re.compile(r"(?i)(?:good|bad|uncertain).*|gut|schlecht|\{(?:ok|down|stale|fault)\b.*")
 _APPROVAL = re.compile(r"(?i)good|gut|\{")
+_GROUPED_DAY = re.compile(r"\d\d\D\d{3}[.,]\d+")  # a spreadsheet's 45,825.33 is no reading
 _FRACTION = re.compile(r"-?\d+[.,]\d*[1-9]\d*")
 _HALF_OF_DAY = re.compile(r"(?i)[ap]\.?m\.?")
 
@@ -74,7 +75,7 @@ class Columns:
     def is_sparse(self, index: int, beside: int) -> bool:
         """Say whether a column is blank on many of the lines that another one fills."""
         cells = as_text(self.batch.column(index).filter(self.batch.column(beside).is_valid()))
-        return 10 * pc.match_substring_regex(cells, r'[^\s"-]').true_count < 9 * len(cells)
+        return 10 * int(matching(cells, r'[^\s"-]').sum()) < 9 * len(cells)
 
     def take(self, known: list[str], labels: bool = False) -> int | None:
         for index in self.named(known):
@@ -174,8 +175,11 @@ class Columns:
         sample = self.sample(index)[:9]
         if index == self.header.time:  # even if its first cells are unreadable
             return "count" if self.mostly(index, NUMBER) else "moment"
-        if named and self.keys[index] not in ("t", "data") and any(map(is_count, sample)):
-            return "count"
+        if named and self.keys[index] not in ("t", "data"):
+            if any(map(is_count, sample)):
+                return "count"
+            if self.mostly(index, _GROUPED_DAY):
+                return "empty"
         return "empty" if not sample and names.TIME_SUFFIX.search(self.names[index]) else None
 
     def main(self, stamps: list[list[int]]) -> list[int]:

@@ -24,7 +24,7 @@ _DATE = (
 )
 _CLOCK = r"\d\d?[:h]\d\d(?::\d\d(?:[.,:]\d+)?)?"
 _DOTTED_CLOCK = r"\d\d?\.\d\d(?:\.\d\d(?:[.,]\d+)?)?"
-_AFTER = "[\xa0\u202f]?" r"(?: *[ap]\.? ?m\.?)? ?[a-z]{0,5} ?(?:[+-]\d\d?:?\d*)?(?: [a-z]+)?"
+_AFTER = r"[\xa0\u202f]?(?: *[ap]\.? ?m\.?)? ?[a-z]{0,5} ?(?:[+-]\d\d?:?\d*)?(?:\s[a-z][\w/+-]*)?"
 _COMPACT = r"(?:19|20)\d\d[01]\d[0-3]\d"
 DATE = re.compile(rf"(?i){_DATE}(?:[ T]00:00:00)?|{_COMPACT}")
 CLOCK = re.compile(rf"(?i)(?:{_CLOCK}|\d\d?\.\d\d\.\d\d){_AFTER}")
@@ -48,7 +48,7 @@ _RESPELLINGS = (
 )
 _REST = (
     r"(?i)^(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d|60)(?:[.,:](?P<fraction>\d+))?)?"
-    r"[\s\x{a0}\x{202f}]*(?:(?P<half>[ap])\.? ?m\b\.?)?\s*(?P<zone>[^\[]{0,20})(?:\[.*\])?$"
+    r"[\s\x{a0}\x{202f}]*(?:(?P<half>[ap])\.? ?m\b\.?)?\s*(?P<zone>[^\[]{0,50})(?:\[.*\])?$"
 )
 _ABBREVIATIONS = {
     **{"wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "mez": 1, "mesz": 2, "eet": 2},
@@ -239,7 +239,7 @@ def _past_the_hour(rests: pa.Array) -> tuple[Integers, Integers, Integers]:
 
 @functools.lru_cache(1000)
 def _offset(zone: str) -> int:
-    zone = re.sub(r"(?<=\d) \w+$|^uhr$", "", zone.strip().lower())
+    zone = re.sub(r"(?:(?<=\d)|(?<=^z))\s[\w/+-]+$|^uhr$", "", zone.strip().lower())
     if not zone:
         return _LOCAL
     if zone in _ABBREVIATIONS:

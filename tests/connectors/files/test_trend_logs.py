@@ -171,6 +171,7 @@ def test_other_flags_grade_nothing(read):
     [
         ("Unoccupied", "Occupied"),
         ("Disarmed", "Armed"),
+        ("Disable", "Enable"),
         ("NOT READY", "READY"),
         ("Unloaded", "Loaded"),
     ],
@@ -193,3 +194,16 @@ def test_any_other_two_states_keep_their_numbers_from_export_to_export(read):
 def test_two_notes_are_no_states(read):
     notes = ["Checked", "Cleaned", *[""] * 18]
     assert list(read(log("Time,FT1,Log", wave(30), notes))) == ["FT1"]
+
+
+@pytest.mark.parametrize(
+    "zone", ["-05:00 New_York", "-05:00\xa0Chicago", "-05:00 America/Indiana/Knox", "-05:00 GMT+5"]
+)
+def test_a_zones_name_may_follow_its_offset(read, zone):
+    text = f"ts,val\n2024-03-04T04:00:00{zone},450cfm\n2024-03-04T09:03:00Z UTC,451cfm\n"
+    assert read(text) == {"export": [(TIMES[0], 450), (TIMES[1], 451)]}
+
+
+@pytest.mark.parametrize("day", ["45355.375", '"45,355.375"', "45 355.375"])
+def test_a_second_time_as_a_day_number_is_no_tag(read, day):
+    assert list(read(log("Date,Excel Time,Value", [day] * 20, wave(30)))) == ["export"]
