@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from pipeline.jobs.inspection.grouping import groups_of
 from pipeline.method.signals.routing import Column
@@ -41,17 +42,32 @@ class ProposedTags:
     unassigned: list[str] = field(default_factory=list)
 
 
+class _Name(NamedTuple):
+    """`Air In 1 FIC302/PID1/OUT.CV` in its parts."""
+
+    words: str  # a description, or else a place
+    device: str
+    parameter: str
+
+
 @dataclass
 class _Device:
     """A controller, transmitter or valve, with its tags by parameter."""
 
     name: str
     tags: dict[str, str] = field(default_factory=dict)
+    descriptions: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         found = _INSTRUMENT.fullmatch(self.name)
         self.letters = found[2].upper() if found else ""
         self.number = re.sub(r"[\W_]", "", f"{found[1]}x{found[3]}").upper() if found else ""
+
+    @property
+    def title(self) -> str:
+        """With its description, if all its tags have the same."""
+        words = self.descriptions if len(self.descriptions) == 1 else ()
+        return " ".join([*words, self.name]).strip()
 
     @property
     def is_loop(self) -> bool:
@@ -84,20 +100,19 @@ def propose(columns: Iterable[Column]) -> ProposedTags:
     columns = list(columns)
     proposal = ProposedTags()
     by_valve: dict[str, list[str]] = defaultdict(list)
-    devices: dict[str, _Device] = {}
+    names = {}
     for valve, name in columns:
-        owner, parameter = _split(name)
-        if valve is not None or not owner:
+        if valve is not None or not _split(name)[0]:
             by_valve[valve or SOLE_VALVE].append(name)
         else:
-            devices.setdefault(owner.casefold(), _Device(owner)).tags.setdefault(parameter, name)
-    loops = _loops(list(devices.values()))
-    short = Counter(_last_part(loop.name).casefold() for loop, _ in loops)
+            names[name] = _parsed(name)
+    loops = _loops(_devices(names))
+    short = Counter(_last_part(loop.title).casefold() for loop, _ in loops)
     paths = {}
     for loop, others in loops:
-        name = _last_part(loop.name)
-        name = name if short[name.casefold()] == 1 else loop.name
-        paths[name] = loop.name
+        name = _last_part(loop.name) if not any(loop.descriptions) else loop.title
+        name = name if short[name.casefold()] < 2 else loop.title
+        paths[name] = loop.title
         _add_loop(proposal, name, loop, others)
 
     used = {use.tag for use in proposal.uses}.union(by_valve.get(SOLE_VALVE, ()))
@@ -106,8 +121,8 @@ def propose(columns: Iterable[Column]) -> ProposedTags:
         by_valve[SOLE_VALVE] += rest
     else:
         proposal.unassigned = rest
-    for valve, names in by_valve.items():
-        _add_columns(proposal, valve, names)
+    for valve, own in by_valve.items():
+        _add_columns(proposal, valve, own)
     groups = groups_of({use.valve: paths.get(use.valve, use.valve) for use in proposal.uses})
     grouped = {use: replace(use, group=groups.get(use.valve)) for use in proposal.uses}
     doubts = {grouped[use]: doubt for use, doubt in proposal.doubts.items()}
@@ -130,6 +145,48 @@ def _split(name: str) -> tuple[str, str]:
     ):
         parameter = "pv"  # what a transmitter puts out is its measurement
     return device, parameter
+
+
+def _parsed(name: str) -> _Name:
+    """Also set apart any words that stand before or after an instrument's tag."""
+    words = [word.strip("(),;") for word in name.split()] if len(name) <= _LONGEST_NAME else []
+    for place, word in enumerate(words):
+        device, parameter = _split(word)
+        others = " ".join(words[:place] + words[place + 1 :]).strip(" -:")
+        whole = parameter or place == len(words) - 1
+        if whole and _is_tag(device) and re.search(r"[^\W\d]{2}", others):
+            return _Name(others, device, parameter)
+    return _Name("", *_split(name))
+
+
+def _is_tag(word: str) -> bool:
+    return bool(_INSTRUMENT.fullmatch(word)) and _last_part(word) == word
+
+
+def _devices(names: dict[str, _Name]) -> list[_Device]:
+    """Words are a place, as in `Unit 1 FIC101.OP`, where they tell loops of one number apart."""
+    numbered = defaultdict(list)
+    for one in names.values():
+        numbered[_Device(one.device).number].append(one)
+    placed = {number for number, alike in numbered.items() if _are_places(alike)}
+    devices: dict[str, _Device] = {}
+    for tag, (words, name, parameter) in names.items():
+        if _Device(name).number in placed:
+            words, name = "", f"{words} {name}".strip()
+        device = devices.setdefault(name.casefold(), _Device(name))
+        device.tags.setdefault(parameter, tag)
+        device.descriptions.add(words)
+    return list(devices.values())
+
+
+def _are_places(names: list[_Name]) -> bool:
+    """They are if one command comes under two, or if they join devices to several controllers."""
+    described = {(one.words, one.device) for one in names}
+    controllers = {one.device for one in names if _Device(one.device).letters.endswith("C")}
+    shared = len({words for words, _ in described}) < len(described)
+    commands = [one for one in set(names) if _ROLE_OF.get(one.parameter) == "command"]
+    twice = len({one[1:] for one in commands}) < len(commands)
+    return twice or (shared and len(controllers) > 1)
 
 
 def _last_part(path: str) -> str:
@@ -164,7 +221,9 @@ def _add_loop(proposal: ProposedTags, valve: str, loop: _Device, others: list[_D
         if device.is_valve and device.is_loop:
             roles = _parameters(device.tags) | roles
         elif tag and (found := _instrument_role(device, loop, roles)):
-            roles.setdefault(found[0], (tag, found[1]))
+            alike = device.descriptions & loop.descriptions
+            doubt = found[1] or ("" if alike else "its description is not the loop's")
+            roles.setdefault(found[0], (tag, doubt))
     # A flow relation reveals more faults than a pv relation does.
     if re.fullmatch("F[^FQ]*C", loop.letters) and "pv" in roles:
         roles.setdefault("flow", roles["pv"])

@@ -140,3 +140,30 @@ def test_a_group_is_proposed_only_where_names_share_a_place(valves, groups):
     uses = propose((None, f"{valve}.OP") for valve in valves.split()).uses
     found = {use.tag.removesuffix(".OP"): use.group or "-" for use in uses}
     assert [found[valve] for valve in valves.split()] == groups.split()
+
+
+@pytest.mark.parametrize("form", ["{0} {1}", "{1} {0}", "{1} ({0})", "{0} - {1}", "{0} ({1})"])
+def test_a_transmitter_joins_its_controller_whatever_their_descriptions(form):
+    described = {
+        "command": ("Air In 1", "FIC302/PID1/OUT.CV"),
+        "setpoint": ("Air target", "FIC302/PID1/SP.CV"),
+        "flow": ("Air flow 1", "FT302/OUT.CV"),
+        "position": ("Air In 1", "ZT302/AI1/OUT.CV"),
+    }
+    names = {role: form.format(*parts) for role, parts in described.items()}
+    other = form.format("Air In 1", "FT305/OUT.CV")
+    found = propose((None, name) for name in [*names.values(), other])
+    assert {(use.valve, use.role): use.tag for use in found.uses} == {
+        ("FIC302", role): name for role, name in names.items()
+    }
+    assert found.unassigned == [other] and [use.role for use in found.doubts] == ["flow"]
+
+
+@pytest.mark.parametrize("second", ["FIC101", "LIC101"])
+def test_words_that_tell_loops_apart_are_a_place(second):
+    names = ["Unit 1 FIC101.OP", f"Unit 2 {second}.OP", "Unit 2 ZT101", "Unit 3 FT101"]
+    assert proposed(names) == {
+        ("Unit 1 FIC101", "command"): names[0],
+        (f"Unit 2 {second}", "command"): names[1],
+        (f"Unit 2 {second}", "position"): names[2],
+    }
