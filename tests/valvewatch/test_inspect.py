@@ -31,6 +31,23 @@ def test_the_report_shows_the_span_assumptions_grades_and_faults(export):
     assert "pressure-sensor" in printed.split("cannot reveal")[1]
 
 
+def test_it_leads_with_what_to_decide_and_asks_each_question_once(tmp_path):
+    frame = valvewatch.simulate(valves=1, days=1, period=60).table().to_pandas()
+    names = {"MV": frame.command, "PV": frame.flow}
+    loops = {f"FIC{100 + n}.{name}": values for n in range(26) for name, values in names.items()}
+    pd.DataFrame({"time": frame.time, "Wind": 1.0, **loops}).to_parquet(
+        path := tmp_path / "export.parquet"
+    )
+    printed = run(path).stdout
+    lead = " ".join(printed.partition("\n\n")[0].split())
+    assert lead.startswith("To decide: - FIC100.MV, FIC101.MV") and "leave them: Wind" in lead
+    assert "FIC125.MV as command" in lead and printed.count("in some plants MV is") == 1
+    # A line for each valve, and one for each tag that has a problem.
+    assert sum(line.startswith("FIC125 ") for line in printed.splitlines()) == 2
+    assert "too little range" in printed and "FIC125.PV" not in printed
+    assert "FIC125.PV" in run(path, "--all").stdout
+
+
 def test_jsonl_has_one_object_for_each_valve(export):
     [valve] = map(json.loads, run(export, "--format", "jsonl").stdout.splitlines())
     assert (valve["valve"], valve["period"], valve["start"]) == (
