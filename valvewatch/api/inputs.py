@@ -16,7 +16,7 @@ from connectors.files.options import Context
 from connectors.files.text import whole_text
 from pipeline.clock import as_time
 from pipeline.errors import InputError, no_such_valve
-from pipeline.method.signals.routing import Router, columns_of
+from pipeline.method.signals.routing import Router, columns_of, refuse_twins
 from pipeline.roles import ROLES, TagUse, implied_uses
 from pipeline.store.database import Store
 from pipeline.store.settings import load_setting
@@ -88,7 +88,8 @@ def tag_uses(files: Files, tags: TableFile | None, options: ReadOptions) -> list
     if not columns:
         raise InputError("there are no readings: " + " ".join(files.account.lines()))
     uses = [_use(row) for row in rows] if tags else implied_uses(columns)
-    router = Router(uses)
+    router, given = Router(uses), set(columns)
+    refuse_twins((use.tag for use in uses if (None, use.tag) in given), "tags")
     found = {channel for column in columns for channel in router.channels(*column)}
     absent = [row for channel, row in enumerate(rows) if channel not in found]
     problems = check_tags(absent, {name for _, name in columns})

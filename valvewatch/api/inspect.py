@@ -17,7 +17,7 @@ from pipeline.jobs.inspection.grades import TagGrade
 from pipeline.jobs.inspection.naming import ProposedTags, propose
 from pipeline.jobs.inspection.valve import InspectedValve, inspect_fleet
 from pipeline.jobs.training.fleet import histories
-from pipeline.method.signals.routing import Column, cells_of
+from pipeline.method.signals.routing import Column, cells_of, refuse_twins
 from pipeline.roles import TagUse, role_named
 from valvewatch.api import inputs
 from valvewatch.api.inputs import Location, Paths, TableFile
@@ -57,8 +57,7 @@ def inspect(
     uses = [replace(use, unit=use.unit or source.units.get(use.tag)) for use in proposal.uses]
     # To be graded, a tag of no valve stands alone, under a name that no valve can have.
     alone = [
-        TagUse(f"\0{tag}\0{number}", "signal", tag, source.units.get(tag))
-        for number, tag in enumerate(proposal.unassigned)
+        TagUse(f"\0{tag}", "signal", tag, source.units.get(tag)) for tag in proposal.unassigned
     ]
     if write_tags:
         readers.write_tags(write_tags, _rows(proposal, uses, alone))
@@ -71,7 +70,7 @@ def inspect(
         valves=found[len(alone) :],
         unassigned=[replace(lone.tags[0], role=None) for lone in found[: len(alone)]],
         doubts=[
-            *(f"{use.tag} as {use.role}: {doubt}" for use, doubt in proposal.doubts.items()),
+            *_doubted_roles(proposal),
             *([GROUPS_PROPOSED] if tags is None and any(use.group for use in uses) else []),
             *_shared_commands(found),
         ],
@@ -85,10 +84,20 @@ def proposed(source: Files, tags: TableFile | None, reading: ReadOptions | None)
     """Take the roles from the tags file or, without one, from the tags' names."""
     if tags is not None:
         return ProposedTags(inputs.tag_uses(source, tags, reading or ReadOptions()))
-    proposal = propose(_columns(inputs.Shown(source, "Reading")))
+    columns = _columns(inputs.Shown(source, "Reading"))
+    refuse_twins((name for valve, name in columns if valve is None), "tags")
+    proposal = propose(columns)
     if not proposal.uses and not proposal.unassigned:
         raise InputError("there are no readings: " + " ".join(source.account.lines()))
     return proposal
+
+
+def _doubted_roles(proposal: ProposedTags) -> list[str]:
+    """Ask each question once, however many tags it concerns."""
+    asked = defaultdict(list)
+    for use, doubt in proposal.doubts.items():
+        asked[f"as {use.role}: {doubt}"].append(use.tag)
+    return [f"{', '.join(tags)} {question}" for question, tags in asked.items()]
 
 
 def _shared_commands(valves: Sequence[InspectedValve]) -> list[str]:

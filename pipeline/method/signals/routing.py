@@ -167,15 +167,15 @@ class _Routes:
         return self.numbers[kind]
 
 
-def refuse_twins(valves: Iterable[str]) -> None:
-    """Readings find their valve in any letter case, so two such valves would share theirs."""
+def refuse_twins(names: Iterable[str], kind: str = "valves") -> None:
+    """Readings find their valve and tag in any letter case, so two such names would share them."""
     spellings: dict[str, str] = {}
-    for valve in valves:
-        if (other := spellings.setdefault(_plain(valve), valve)) != valve:
+    for name in names:
+        if (other := spellings.setdefault(_plain(name), name)) != name:
             raise InputError(
-                f"the valves {other!r} and {valve!r} differ only in letter case, so their readings "
+                f"the {kind} {other!r} and {name!r} differ only in letter case, so their readings "
                 "would be mixed. If they are two, give one another name in the readings; if they "
-                "are one, spell it one way. `valvewatch valves remove` takes either from a store"
+                "are one, spell it one way, and keep only that in the store"
             )
 
 

@@ -100,6 +100,14 @@ def test_valves_that_differ_only_in_case_are_refused(store, tmp_path):
             job()
 
 
+def test_tags_that_differ_only_in_case_are_refused(tmp_path):
+    table = valvewatch.simulate(valves=1, days=1, period=60).table().to_pandas()
+    table = table[["time", "command", "flow"]].rename(columns={"command": "Q1", "flow": "q1"})
+    for job in valvewatch.inspect, lambda table: valvewatch.fit(table, tmp_path / "new"):
+        with pytest.raises(InputError, match="the tags 'Q1' and 'q1' differ only in letter case"):
+            job(table)
+
+
 def test_a_valve_renamed_to_another_case_is_still_one(plant, store):
     valvewatch.rename_valve("FV-101", "fv-101", store)
     decisions = valvewatch.retrain(plant.live, store, dry_run=True)
