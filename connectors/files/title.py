@@ -20,7 +20,7 @@ _TROUBLE = re.compile(
 _OF_TROUBLE = re.compile(
     r"(?i)over(?!all|view)|under|burn.?out|missing|no.?data|invalid|error|bad|null|break|out.of.range"
 )
-_PATH = re.compile(r"\w ?[/\\>] ?\d*[^\W\d]|\w[.:]\w*[^\W\d]{2}")  # North / AHU-4 / Valve
+_PATH = re.compile(r"\w ?[/\\>] ?\d*[^\W\d]|^\S*\w[.:]\w*[^\W\d]{2}")  # North / AHU-4 / Valve
 _REMARK = re.compile(r"[:=] |\d[/.:-]\d+[/.:-]\d|\d:\d\d|.{200}")  # a setting, a time, or prose
 _PLAIN = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
 _SENTINEL = re.compile(

@@ -112,6 +112,7 @@ def test_an_alias_that_some_tags_lack_names_none(read, aliases):
         ("Exported 04/03/2024 by A/B", "export"),
         ("Unit: kg/h", "export"),
         ("Page 1/3", "export"),
+        ("Exported by night.shift", "export"),
     ],
 )
 def test_a_title_names_a_lone_value_if_it_is_a_name(read, title, tag):
