@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.compiled import Array, kernel
+from pipeline.errors import InputError
 from pipeline.roles import REPEATABLE, SOLE_VALVE, TagUse, role_named
 
 Column = tuple[str | None, str]  # the valve, if the table names one, and the tag or role
@@ -91,6 +92,7 @@ class Router:
     """Knows each way in which a feed may name a channel."""
 
     def __init__(self, uses: Sequence[TagUse]) -> None:
+        refuse_twins(use.valve for use in uses)
         self.unknown: Counter[str] = Counter()  # rows that no channel wanted, by valve or tag
         self.last_blank = np.full(len(uses), -(2**62))  # each channel's latest empty cell
         self._channels: dict[Column, tuple[int, ...]] = defaultdict(tuple)
@@ -166,6 +168,18 @@ class _Routes:
         self.numbers[kind] = len(self.first) - 1
         self.first.append(len(self.column))
         return self.numbers[kind]
+
+
+def refuse_twins(names: Iterable[str], kind: str = "valves") -> None:
+    """Readings find their valve and tag in any letter case, so two such names would share them."""
+    spellings: dict[str, str] = {}
+    for name in names:
+        if (other := spellings.setdefault(_plain(name), name)) != name:
+            raise InputError(
+                f"the {kind} {other!r} and {name!r} differ only in letter case, so their readings "
+                "would be mixed. If they are two, give one another name in the readings; if they "
+                "are one, spell it one way, and keep only that in the store"
+            )
 
 
 def _folded(valve: str | None, name: str) -> Column:
