@@ -1,6 +1,8 @@
-"""A store and an archive that version 0.1.0 wrote, with the readings that came next.
+"""Stores that earlier commits wrote, each with the readings that came next.
 
-| Valve  | Model                     | At the checkpoint           | In `AFTER`                |
+FIRST is of commit 5ae6b32, and has an archive too.
+
+| Valve  | Model                     | At the checkpoint           | Afterwards                |
 |--------|---------------------------|-----------------------------|---------------------------|
 | FV-101 | GP, with a learned range  | failure, acknowledged       | repaired at 12:00         |
 | LV-102 | a pv held at its setpoint | data alarm on the position  | position is back at 03:00 |
@@ -9,11 +11,32 @@
 | LV-106 | GP, with a learned range  | `supply` alarm              | supply still low          |
 | P-1    | three plain signals       | out of service              | sound                     |
 | FV-199 | none                      |                             |                           |
+
+SECOND is of commit ca67fc0. Unless it says otherwise, a valve has the relations position, flow
+with pressures, supply, seat and loop.
+
+| Valve        | Model                    | At the checkpoint          | Afterwards                |
+|--------------|--------------------------|----------------------------|---------------------------|
+| FV-101       | GP, with a learned range | failure, acknowledged      | repaired at 08:00         |
+| LV-102       | a loop with four tags    |                            | sound                     |
+| FV-103       | tolerates 7% less flow   | closed as `no-fault-found` | still passes 7% less      |
+| 21-PV-104    | readings still of PV-104 | failure, shelved           | still faulty              |
+| FV-105 to -7 | in one group             | a shared `supply` alarm    | header is back at 12:00   |
+| XV-109       | on/off                   |                            | fails to open from 10:00  |
+| TV-110       | position and loop        |                            | sound                     |
+| FV-111       | flow with no pressures   | data alarm on the position | back at 03:00; off, 16:00 |
+| FV-112       | with a learned range     | repair checked for 2 hours | sound                     |
+| TV-113       | response and idle        |                            | sound                     |
+| P-1          | three plain signals      | out of service             | sound                     |
+| FV-199       | none                     |                            |                           |
+
+Both monitors were stopped at 2025-01-23 00:20, with readings still waiting.
 """
 
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -23,20 +46,46 @@ from alembic import command, config
 from pipeline.store.database import MIGRATIONS
 from pipeline.store.location import url_of
 
-AFTER = Path(__file__).with_name("after.parquet")
-ALARMS = {
-    "FV-101": "fbc18b53c36a037c",
-    "LV-102": "97be20217e852072",
-    "PV-104": "df9b03c2a5d71708",
-    "FV-105": "5505611b6de87f72",
-    "LV-106": "e990c5bb51098f51",
-}
+
+@dataclass(frozen=True)
+class Release:
+    commit: str
+    alarms: dict[str | None, str]  # the id of each valve's alarm; None has the shared one
+
+    @property
+    def after(self):
+        return Path(__file__).parent / self.commit / "after.parquet"
+
+    def readings(self):
+        return pd.read_parquet(self.after)
+
+    def unpack(self, folder):
+        """Make `store`, and any `archive`, in a folder, and return the store."""
+        shutil.unpack_archive(self.after.with_name("stored.zip"), folder)
+        return Path(folder, "store")
 
 
-def unpack(folder):
-    """Make `store` and `archive` in a folder, and return the store."""
-    shutil.unpack_archive(AFTER.with_name("stored.zip"), folder)
-    return Path(folder, "store")
+FIRST = Release(
+    "5ae6b32",
+    {
+        "FV-101": "fbc18b53c36a037c",
+        "LV-102": "97be20217e852072",
+        "PV-104": "df9b03c2a5d71708",
+        "FV-105": "5505611b6de87f72",
+        "LV-106": "e990c5bb51098f51",
+    },
+)
+SECOND = Release(
+    "ca67fc0",
+    {
+        "FV-101": "a46bd5add0768fb1",
+        "FV-103": "8a26954a39d7655b",
+        "21-PV-104": "df9b03c2a5d71708",
+        "FV-111": "c1ff4477f3efd9a0",
+        "FV-112": "aa20292c8a91a5d5",
+        None: "b90e4cdf03482442",
+    },
+)
 
 
 def copy_to(store, url):
@@ -45,16 +94,21 @@ def copy_to(store, url):
     with engine.begin() as connection, closing(sqlite3.connect(store / "valvewatch.db")) as source:
         settings = config.Config(attributes={"connection": connection})
         settings.set_main_option("script_location", str(MIGRATIONS))
-        command.upgrade(settings, "0002")
-        for table in set(sql.inspect(connection).get_table_names()) - {"alembic_version"}:
-            with connection.connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
-                for row in source.execute(f"SELECT * FROM {table}"):
+        command.upgrade(settings, *source.execute("SELECT * FROM alembic_version").fetchone())
+        schema = sql.inspect(connection)
+        for table in set(schema.get_table_names()) - {"alembic_version"}:
+            columns = [column["name"] for column in schema.get_columns(table)]
+            names = ", ".join(f'"{name}"' for name in columns)
+            with connection.connection.cursor().copy(f"COPY {table} ({names}) FROM STDIN") as copy:
+                for row in source.execute(f"SELECT {names} FROM {table}"):
                     copy.write_row(row)
-        connection.exec_driver_sql("SELECT setval('actions_id_seq', max(id)) FROM actions")
+            if "id" in columns:
+                sequence = f"pg_get_serial_sequence('{table}', 'id')"
+                connection.exec_driver_sql(f"SELECT setval({sequence}, max(id)) FROM {table}")
     engine.dispose()
     return url
 
 
-def lines_after():
-    rows = pd.read_parquet(AFTER).to_json(orient="records", lines=True, date_format="iso")
+def as_lines(readings):
+    rows = readings.to_json(orient="records", lines=True, date_format="iso")
     return rows.encode().splitlines(keepends=True)

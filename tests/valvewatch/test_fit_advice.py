@@ -49,7 +49,7 @@ def test_fit_and_models_say_how_sharp_each_valve_is_and_what_stepped(tmp_path):
 
 
 def test_models_of_the_first_release_are_advised_a_refit(tmp_path):
-    store = ["--store", str(released.unpack(tmp_path))]
+    store = ["--store", str(released.FIRST.unpack(tmp_path))]
     for command in ("list", "show"):
         assert "fit it again" in CliRunner().invoke(main, ["models", command, *store]).stdout
 

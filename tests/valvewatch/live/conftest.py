@@ -8,6 +8,7 @@ import pytest
 
 import valvewatch
 from pipeline.jobs.monitoring import autosave
+from tests import released
 from tests.monitored import plant as fitted_plant
 from tests.servers import kafka, mosquitto, postgres, receiver, wait_until  # noqa: F401
 
@@ -20,6 +21,19 @@ def plant():
 @pytest.fixture
 def store(plant, tmp_path):
     return plant.fill(tmp_path / "store")
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def stored_by(request, tmp_path):
+    """Gives a release's store, not yet opened, in each kind of database."""
+
+    def unpack(release):
+        store = release.unpack(tmp_path)
+        if request.param == "sqlite":
+            return store
+        return released.copy_to(store, request.getfixturevalue("postgres").new_database())
+
+    return unpack
 
 
 @pytest.fixture(autouse=True)

@@ -31,7 +31,7 @@ def test_a_monitor_goes_on_from_the_backup_of_a_live_store(plant, store, running
 
 
 def test_a_backup_before_an_upgrade_keeps_the_old_format(tmp_path):
-    store = released.unpack(tmp_path)
+    store = released.FIRST.unpack(tmp_path)
     for folder in (valvewatch.backup(tmp_path / "copy", store), store):
         with closing(sqlite3.connect(folder / "valvewatch.db")) as database:
             assert database.execute("SELECT * FROM alembic_version").fetchall() == [("0002",)]

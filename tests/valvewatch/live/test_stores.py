@@ -36,7 +36,7 @@ for fail in (lambda: valvewatch.rollback("FV-103", store), lambda: valvewatch.li
 @pytest.mark.parametrize("in_use", [False, True])
 def test_a_read_only_store_is_read(plant, store, piped, tmp_path, in_use):
     piped(plant.lines, store)
-    old = released.unpack(tmp_path / "old")
+    old = released.FIRST.unpack(tmp_path / "old")
     # Root may write anywhere, unless it gives up that right.
     plain_user = [] if os.getuid() else ["setpriv", "--bounding-set=-dac_override"]
     with Store(store) as writer:

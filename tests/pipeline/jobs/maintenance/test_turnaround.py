@@ -73,7 +73,7 @@ def test_a_valve_that_no_longer_works_comes_before_one_past_its_limit(tmp_path):
 
 
 def test_the_page_of_a_monitored_plant_draws_each_fault(tmp_path):
-    store, page = released.unpack(tmp_path), tmp_path / "list.html"
+    store, page = released.FIRST.unpack(tmp_path), tmp_path / "list.html"
     words = ["turnaround", "--by", "12w", "--out", str(page), "--store", str(store)]
     result = CliRunner().invoke(main, words)
     assert "PV-104" in result.stdout and "No monitor has scored 1 of them: FV-199" in result.stderr

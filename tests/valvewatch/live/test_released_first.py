@@ -1,4 +1,4 @@
-"""What version 0.1.0 stored opens whole."""
+"""What commit 5ae6b32 stored opens whole."""
 
 import json
 import sqlite3
@@ -13,18 +13,15 @@ import pytest
 import valvewatch
 from pipeline.store.alarms import alarm_events
 from pipeline.store.database import Store
-from tests import released
-from tests.released import AFTER, ALARMS
+from tests.released import FIRST, as_lines
 
+ALARMS = FIRST.alarms
 MONITORED = ["FV-101", "FV-105", "LV-102", "LV-106", "P-1", "PV-104"]
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
-def store(request, tmp_path):
-    store = released.unpack(tmp_path)
-    if request.param == "sqlite":
-        return store
-    return released.copy_to(store, request.getfixturevalue("postgres").new_database())
+@pytest.fixture
+def store(stored_by):
+    return stored_by(FIRST)
 
 
 def at(day, hour):
@@ -45,7 +42,7 @@ def test_its_models_and_their_versions_are_listed(store):
 
 
 def test_each_version_keeps_its_own_verdict_on_stiction(tmp_path):
-    store, stored = released.unpack(tmp_path), {}
+    store, stored = FIRST.unpack(tmp_path), {}
     with closing(sqlite3.connect(store / "valvewatch.db")) as old, old:
         for valve, version, data in old.execute(
             "SELECT valve, version, model FROM models"
@@ -87,7 +84,8 @@ def test_its_alarms_keep_their_state_and_notes(store):
 
 
 def test_its_monitor_resumes_and_each_standing_alarm_keeps_its_id(store, piped):
-    events = [event for event in piped(released.lines_after(), store) if event.event != "updated"]
+    lines = as_lines(FIRST.readings())
+    events = [event for event in piped(lines, store) if event.event != "updated"]
     assert [(event.valve, event.kind, event.event) for event in events] == [
         ("LV-102", "data", "cleared"),
         ("FV-101", "failure", "cleared"),
@@ -107,8 +105,8 @@ def test_its_monitor_resumes_and_each_standing_alarm_keeps_its_id(store, piped):
 
 
 def test_its_models_score_its_archive_and_what_follows(tmp_path):
-    store = released.unpack(tmp_path)
-    result = valvewatch.replay([tmp_path / "archive", AFTER], store)
+    store = FIRST.unpack(tmp_path)
+    result = valvewatch.replay([tmp_path / "archive", FIRST.after], store)
     raised = [e for e in result.events if e.event == "raised" and e.kind != "data"]
     assert sorted((event.valve, event.signal) for event in raised) == [
         ("FV-101", "flow"),
@@ -122,13 +120,13 @@ def test_its_models_score_its_archive_and_what_follows(tmp_path):
 
 def test_its_learned_range_still_narrows_the_band(tmp_path):
     def band():
-        valvewatch.replay(AFTER, store, scores=tmp_path / "scores.parquet")
+        valvewatch.replay(FIRST.after, store, scores=tmp_path / "scores.parquet")
         scores = pd.read_parquet(tmp_path / "scores.parquet")
         flow = scores.query("valve == 'FV-101' and signal == 'flow'")[-500:]
         assert (flow["measured"] / flow["expected"] - 1).abs().median() < 0.1
         return (flow["high"] - flow["low"]).median()
 
-    store = released.unpack(tmp_path)
+    store = FIRST.unpack(tmp_path)
     learned = band()
     valvewatch.rollback("FV-101", store)
     assert learned < 0.8 * band()
