@@ -238,7 +238,7 @@ def _to_judge(connection: sql.Connection, valve: str) -> str:
     A repair often clears its alarm before anyone records it, so that need not be open.
     """
     settled = sql.select(verdicts.c.alarm).where(
-        sql.func.coalesce(verdicts.c.check, "").not_in(("checking", "failed"))
+        sql.func.coalesce(verdicts.c.check, "").not_in(("checking", "failed")), ~verdicts.c.waiting
     )
     unjudged = alarms.c.alarm.not_in(settled) | OPEN
     newest = sql.select(sql.func.max(alarms.c.raised)).filter_by(valve=valve, kind="failure")

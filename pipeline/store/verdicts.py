@@ -43,6 +43,10 @@ verdicts = sql.Table(
     sql.Column("check", sql.Text),
     sql.Column("outcome", sql.Text, nullable=False),
     sql.Column("follow_up", sql.JSON(none_as_null=True)),  # of one repair of a valve at most
+    sql.Column("at", sql.BigInteger, nullable=False, server_default="0"),  # the work was done
+    sql.Column("new_trim", sql.Boolean, nullable=False, server_default=sql.false()),
+    # A repair's check has not begun, as the readings have yet to reach `at`.
+    sql.Column("waiting", sql.Boolean, nullable=False, server_default=sql.false()),
 )
 FOLLOWED = verdicts.c.follow_up.is_not(None)
 Leeway = tuple[float, float, float]  # below, above and swing, in the signal's units
@@ -82,10 +86,12 @@ class Verdict:
     time: datetime
     by: str
     note: str
-    ended: datetime  # when the alarm cleared or, if it stood, the time of the newest readings
+    ended: datetime  # when the alarm cleared; if it stood, its repair or the newest readings
     # Of a repair: checking, relearning, confirmed, relearned or failed.
     check: str | None
     outcome: str  # what followed from the verdict, in a sentence
+    at: datetime  # when the work was done
+    new_trim: bool = False
 
 
 def load_verdicts(connection: sql.Connection, *conditions: Any) -> dict[str, Verdict]:
@@ -103,6 +109,8 @@ def load_verdicts(connection: sql.Connection, *conditions: Any) -> dict[str, Ver
             as_datetime(row.ended),
             row.check,
             row.outcome,
+            as_datetime(row.at).replace(microsecond=0),
+            row.new_trim,
         )
         for row in rows
     }
@@ -138,12 +146,18 @@ def leeways(connection: sql.Connection) -> dict[str, dict[str, Leeway]]:
     return {valve: msgspec.convert(plan, FollowUp).leeway for valve, plan in rows}
 
 
+def awaited_repairs(connection: sql.Connection) -> dict[str, int]:
+    """Give each valve whose readings have yet to reach its repair, with that time."""
+    query = sql.select(verdicts.c.valve, verdicts.c.at).where(verdicts.c.waiting)
+    return dict(connection.execute(query).all())
+
+
 def save_progress(connection: sql.Connection, alarm: str, progress: Progress) -> None:
     row = progress._asdict() | {"follow_up": msgspec.to_builtins(progress.follow_up)}
     connection.execute(verdicts.update().filter_by(alarm=alarm).values(row))
 
 
 def end_follow_up(connection: sql.Connection, valve: str, why: str) -> None:
-    own = verdicts.update().filter_by(valve=valve).values(follow_up=None)
+    own = verdicts.update().filter_by(valve=valve).values(follow_up=None, waiting=False)
     connection.execute(own.where(verdicts.c.check.in_(UNDER_WAY)).values(check=None, outcome=why))
     connection.execute(own)

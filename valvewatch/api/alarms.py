@@ -8,6 +8,7 @@ from functools import partial
 import sqlalchemy as sql
 
 from connectors.outputs.spreadsheet import as_csv
+from pipeline.clock import as_time
 from pipeline.errors import InputError
 from pipeline.jobs.maintenance import closing, scorecard
 from pipeline.jobs.maintenance.scorecard import VerdictScorecard as VerdictScorecard
@@ -22,7 +23,7 @@ from pipeline.store.suppressions import Suppression as Suppression
 from pipeline.store.verdicts import Verdict as Verdict
 from valvewatch.api.inputs import DEFAULT_STORE, Location, output_path
 from valvewatch.api.records import AnyStore, Names, each, moment, now, opening, signing
-from valvewatch.times import Duration
+from valvewatch.times import Duration, instant
 
 Alarms = Names | Alarm | Sequence[Alarm]
 
@@ -172,6 +173,7 @@ def close_alarm(
     store: AnyStore = DEFAULT_STORE,
     *,
     cause: str | None = None,
+    at: datetime | str | None = None,
     new_trim: bool = False,
     correct: bool = True,
     by: str | None = None,
@@ -179,21 +181,22 @@ def close_alarm(
 ) -> list[Alarm]:
     """Close alarms as `repaired`, `false-alarm`, `process` or `no-fault-found`.
 
-    Each comes back with its `verdict`, whose `outcome` says what follows. With `new_trim`, a
-    repaired valve's baseline is learned again from the readings that follow. An earlier verdict is
-    replaced by another only if the alarm is named by its id, and never with `correct=False`.
+    Each comes back with its `verdict`, whose `outcome` says what follows. A repair is judged from
+    the readings after `at`, when the valve went back into service: by default, now. With
+    `new_trim`, its baseline is learned again from them. An earlier verdict is replaced by another
+    only if the alarm is named by its id, and never with `correct=False`.
 
-    >>> [alarm] = close_alarm("FV-101", "repaired", cause="clogging", by="workshop")
+    >>> [alarm] = close_alarm("FV-101", "repaired", at="2025-01-15", by="workshop")
     >>> alarm.state, alarm.verdict.check
     ('closed', 'checking')
     """
+    done = None if at is None else as_time(instant(at))
     with signing(store, by, note) as (connection, signed):
         found = lifecycle.find_alarms(connection, signed.now, _named(alarm), to_judge=True)
         ids = tuple(name.strip().casefold() for name in _named(alarm) if correct)
         for one in found:
-            closing.close(
-                connection, signed, one, verdict, cause, new_trim, one.alarm.startswith(ids)
-            )
+            by_id = one.alarm.startswith(ids)
+            closing.close(connection, signed, one, verdict, cause, new_trim, by_id, done)
         return lifecycle.load_by_id(connection, signed.now, (one.alarm for one in found))
 
 

@@ -118,6 +118,11 @@ def suppressed(store: str, output_format: str) -> None:
     help="What was found.",
 )
 @click.option("--cause", help="What was wrong, such as stiction or clogging.")
+@click.option(
+    "--at",
+    metavar="TIME",
+    help="When the valve went back into service, in UTC unless it names a zone.  [default: now]",
+)
 @click.option("--new-trim", is_flag=True, help="With repaired: learn the valve's flow afresh.")
 @signed
 def close(output_format: str, **arguments: Any) -> None:

@@ -24,7 +24,7 @@ FIRST_BASELINE = 2 * DAY  # from which a new trim is first learned
 SMALLEST_TRIM, LARGEST_TRIM = 0.5, 2.0  # times the flow; the next size passes about 0.6 or 1.6
 BEND = 5.0  # an equal-percentage curve grows by about this many times itself, per unit of travel
 EASED = 0.75  # of a fault: less than this may be only the header, on a bad day
-NEW_TRIM = "If it has a new trim, close its alarm as repaired with --new-trim"
+NEW_TRIM = 'If its trim is new, close its alarm as repaired with "It has a new trim" or --new-trim'
 
 
 def relearning(why: str, plan: FollowUp) -> Progress:

@@ -5,9 +5,9 @@ import logging
 
 import sqlalchemy as sql
 
-from pipeline.clock import as_time
+from pipeline.clock import as_datetime, as_time
 from pipeline.errors import InputError
-from pipeline.jobs.maintenance import follow_up, repair, tolerance
+from pipeline.jobs.maintenance import return_to_service, tolerance
 from pipeline.store import lifecycle, register
 from pipeline.store.actions import NO_VALVE, Signature, checked_text, record
 from pipeline.store.alarms import STANDING, alarms
@@ -15,14 +15,7 @@ from pipeline.store.database import upsert
 from pipeline.store.kept_readings import forget_readings
 from pipeline.store.lifecycle import Alarm
 from pipeline.store.summaries import last_reading
-from pipeline.store.verdicts import (
-    CAUSES,
-    VERDICTS,
-    end_follow_up,
-    followed_repair,
-    save_progress,
-    verdicts,
-)
+from pipeline.store.verdicts import CAUSES, VERDICTS, followed_repair, verdicts
 from pipeline.text import folded
 
 log = logging.getLogger(__name__)
@@ -39,8 +32,9 @@ def close(
     cause: str | None,
     new_trim: bool = False,
     correct: bool = True,
+    at: int | None = None,
 ) -> None:
-    """Without `correct`, a verdict that someone else has just given is not overturned."""
+    """The work was done `at` a time, or now. Without `correct`, no verdict is overturned."""
     verdict = _spelled(verdict, VERDICTS)
     cause = _cause(checked_text(cause or ""))
     if verdict not in VERDICTS:
@@ -54,22 +48,33 @@ def close(
         raise InputError("a new trim goes with the verdict repaired, on one valve's own alarm")
     if new_trim and other:
         raise InputError(f"{valve} has a newer alarm, {other}: close that one with the new trim")
-    detail = f"As {verdict}" + ", with a new trim" * new_trim + f", cause: {cause}" * bool(cause)
+    # A simulation's readings may run ahead of the clock.
+    present = max(signed.now, as_time(alarm.latest.time), last_reading(connection, valve))
+    done = return_to_service.time_of_work(alarm, at, present)
+    detail = f"As {verdict}" + (f" at {as_datetime(at):%Y-%m-%d %H:%M} UTC" if at else "")
+    detail += ", with a new trim" * new_trim + f", cause: {cause}" * bool(cause)
     record(connection, signed, "closed", valve, alarm.alarm, detail=detail)
     said = {"verdict": verdict, "cause": cause, "time": signed.now, "by": signed.by}
     if (earlier := alarm.verdict) and earlier.verdict == verdict:
         said["cause"] = cause or earlier.cause
-        if alarm.state == "closed" and earlier.check != "failed" and not new_trim:
-            connection.execute(verdicts.update().filter_by(alarm=alarm.alarm).values(said))
-            return
+        if alarm.state == "closed" and earlier.check != "failed":  # the same work, told better
+            done = at or as_time(earlier.at)
+            if not new_trim and (verdict != "repaired" or done == as_time(earlier.at)):
+                mine = verdicts.update().filter_by(alarm=alarm.alarm)
+                connection.execute(mine.values(said | {"at": done}))
+                return
+            new_trim |= earlier.new_trim
     elif earlier:
         _take_back(connection, alarm)
 
     ended, closed = _end_of(connection, alarm), not (standing and alarm.kind == "data")
+    if verdict == "repaired":
+        ended = done if standing else min(ended, done)
     ends, outcome = _effect(connection, alarm, verdict, ended) if of_valve else (False, "")
-    if ends := ends and standing and not other:
+    ends = ends and standing and not other
+    if ends and verdict != "repaired":  # a repair waits for its readings
         register.count(connection, valve, "restarts")
-    elif standing:
+    if standing and not ends:
         outcome += ". " * bool(outcome)
         outcome += SET_ASIDE if closed else "It stays on the list until the readings are good again"
     connection.execute(alarms.update().filter_by(alarm=alarm.alarm).values(closed=closed))
@@ -78,9 +83,10 @@ def close(
         outcome = f"It is not checked, as the valve has a newer alarm, {other}"
     row = {"alarm": alarm.alarm, "valve": valve, "note": signed.note, "ends": ends, "ended": ended}
     row |= {"assessment": vars(lifecycle.assessment_of(connection, alarm)), "outcome": outcome}
-    upsert(connection, verdicts, [row | said | {"check": None, "follow_up": None}])
+    row |= {"at": done, "new_trim": new_trim, "waiting": False, "check": None, "follow_up": None}
+    upsert(connection, verdicts, [row | said])
     if of_valve and verdict == "repaired" and not other:
-        _check_repair(connection, signed.now, alarm, ended, new_trim)
+        return_to_service.await_readings(connection, signed.now, alarm, done, new_trim)
 
 
 def _refuse_to_overturn(alarm: Alarm, verdict: str) -> None:
@@ -123,20 +129,6 @@ def _take_back(connection: sql.Connection, alarm: Alarm) -> None:
     followed = followed_repair(connection, alarm.valve or NO_VALVE)
     if followed and followed.alarm == alarm.alarm:
         forget_readings(connection, followed.valve)
-
-
-def _check_repair(
-    connection: sql.Connection, now: int, alarm: Alarm, ended: int, new_trim: bool
-) -> None:
-    valve = alarm.valve or NO_VALVE
-    # An alarm may have cleared long ago. What followed counts, unless a check has had it already.
-    afresh = new_trim or (alarm.verdict and alarm.verdict.check)
-    since = max(ended, last_reading(connection, valve)) if afresh else ended
-    if progress := repair.begin(connection, alarm, ended, since, new_trim):
-        end_follow_up(connection, valve, "A later repair took the place of this one")
-        forget_readings(connection, valve)
-        save_progress(connection, alarm.alarm, progress)
-        follow_up.advance(connection, now, valve)
 
 
 def _settle(connection: sql.Connection, signed: Signature, alarm: Alarm, verdict: str) -> None:

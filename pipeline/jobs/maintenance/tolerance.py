@@ -138,7 +138,8 @@ def _changes(setting: Setting, wider: Tolerated) -> list[str]:
 
 def _refusal(setting: Setting) -> str:
     is_flow = kind_of(setting.relation).shows == CAPACITY
-    way = "close it as repaired with --new-trim" if is_flow else "use `retrain --rebaseline`"
+    new_trim = 'close it as repaired with "It has a new trim" or --new-trim'
+    way = new_trim if is_flow else "use `retrain --rebaseline`"
     return (
         f"Its model stays, as a band that allowed for this {setting.relation.signal} would hide "
         f"a fault at its limit. If the valve is sound but has changed, {way}"

@@ -19,7 +19,7 @@ from pipeline.store.database import chunks
 from pipeline.store.models import load_versions, models, valves
 from pipeline.store.register import register
 from pipeline.store.renames import NO_RENAMES, Renames, renamed
-from pipeline.store.verdicts import Leeway, leeways
+from pipeline.store.verdicts import Leeway, awaited_repairs, leeways
 
 NO_REMAINDER = Remainder()
 _NUMBERS_OF = attrgetter(*(field.name for field in fields(Tail)))
@@ -34,6 +34,7 @@ class Choice(NamedTuple):
     edits: int = 0  # of its name and tags
     restarts: int = 0  # by verdicts
     leeway: dict[str, Leeway] | None = None  # by signal; None unless a repair is being followed
+    repaired_at: int | None = None  # a time that its readings have yet to reach
 
     @property
     def origin(self) -> int:
@@ -57,6 +58,9 @@ def load_choices(
     choices = {valve: Choice(*rest) for valve, *rest in sorted(map(tuple, rows))}
     for valve, leeway in leeways(connection).items():
         choices[valve] = choices[valve]._replace(leeway=leeway)
+    for valve, time in awaited_repairs(connection).items():
+        if valve in choices:
+            choices[valve] = choices[valve]._replace(repaired_at=time)
     if not patterns:
         return choices
     matched = {

@@ -8,13 +8,15 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from pipeline.clock import HOUR
-from pipeline.jobs.maintenance import follow_up
+from pipeline.clock import HOUR, SECOND
+from pipeline.jobs.maintenance import follow_up, return_to_service
 from pipeline.jobs.monitoring.monitor import Monitor, now
 from pipeline.jobs.monitoring.session import Repaired
 from pipeline.store.database import Store
 
 MOST_PARTS = 400  # of one batch: over two weeks
+# After a repair, so that at any period few samples pass before the valve is judged afresh.
+SOON_AFTER = SECOND * 4 ** np.arange(7)
 log = logging.getLogger(__name__)
 
 
@@ -38,13 +40,20 @@ class Repairs:
         self._fitter = ThreadPoolExecutor(1, "relearning")
 
     def paced(self, tables: list[pa.Table]) -> list[list[pa.Table]]:
-        """Cut a backlog into hours, lest a new trim's leeway outlast the check that ends it."""
-        if not any(one.has_leeway for one in self._monitor.repaired().values()):
+        """Cut a backlog at each repair, and into hours lest a leeway outlast its check."""
+        valves = self._monitor.repaired().values()
+        repairs = [one.awaits for one in valves if one.awaits]
+        if not (starts := repairs + [0 for one in valves if one.has_leeway]):
             return [tables]
-        hours = [table["time"].cast(pa.int64()).to_numpy() // HOUR for table in tables]
-        ends = np.unique(np.concatenate([np.empty(0, np.int64), *hours]))[:-1][:MOST_PARTS]
+        times = [table["time"].cast(pa.int64()).to_numpy() for table in tables]
+        later = np.concatenate([np.empty(0, np.int64), *times])
+        later = later[later >= min(starts)]
+        cuts = np.concatenate([(later // HOUR + 1) * HOUR, *(at + SOON_AFTER for at in repairs)])
+        within = (cuts > later.min(initial=2**62)) & (cuts <= later.max(initial=0))
+        ends = np.unique(cuts[within])[:MOST_PARTS]
         parts = [
-            (table, np.searchsorted(ends, own)) for table, own in zip(tables, hours, strict=True)
+            (table, np.searchsorted(ends, own, "right"))
+            for table, own in zip(tables, times, strict=True)
         ]
         return [
             [table.filter(part == number) for table, part in parts if number in part]
@@ -54,7 +63,10 @@ class Repairs:
     def follow(self, ended: bool) -> None:
         """Call between batches. Once the feed has `ended`, it leaves no fit undone."""
         valves = self._monitor.repaired()
-        turns = {name: (one.time // HOUR, one.failing) for name, one in valves.items()}
+        if back := {n: one.time for n, one in valves.items() if 0 < (one.awaits or 0) <= one.time}:
+            self._begin_checks(back)
+            valves = self._monitor.repaired()
+        turns = {n: (one.time // HOUR, one.failing) for n, one in valves.items() if not one.awaits}
         due = [name for name in turns if ended or turns[name] != self._reviewed.get(name)]
         self._reviewed = turns
         self._to_learn.update(due)
@@ -78,6 +90,13 @@ class Repairs:
     def __exit__(self, *_: object) -> None:
         """A fit that is left undone is begun again by the next monitor."""
         self._fitter.shutdown(wait=False, cancel_futures=True)
+
+    def _begin_checks(self, newest: Mapping[str, int]) -> None:
+        self._monitor.save(open_hours=True)
+        with self._store.writing() as connection:
+            for valve, time in newest.items():
+                _logged(valve, return_to_service.begin_check(connection, now(), valve, time))
+        self._monitor.refresh()
 
     def _review(self, valve: str) -> bool:
         with self._store.writing() as connection:

@@ -60,6 +60,7 @@ class Repaired:
     time: int  # of its newest sample
     failing: bool
     has_leeway: bool
+    awaits: int | None  # the time of its repair, until its check begins
 
 
 class Session:
@@ -82,7 +83,7 @@ class Session:
         self._repaired = {
             number: one
             for number, one in enumerate(in_use.values())
-            if one.choice.leeway is not None
+            if one.choice.leeway is not None or one.choice.repaired_at
         }
         self._results = Results()
         self.unsaved = Unsaved()
@@ -211,7 +212,10 @@ class Session:
         times, stands = self._engine.sample_times(), self._engine.stands
         return {
             self._names[valve]: Repaired(
-                int(times[valve]), stands(valve, "failure"), bool(one.choice.leeway)
+                int(times[valve]),
+                stands(valve, "failure"),
+                bool(one.choice.leeway),
+                one.choice.repaired_at,
             )
             for valve, one in self._repaired.items()
             if self._shard_of[valve] != NOBODY

@@ -16,7 +16,7 @@ from pipeline.store.verdicts import Verdict
 
 NOW = datetime(2025, 3, 1, tzinfo=UTC)
 EVENT = Event(NOW, "V", "a1", 0, "raised", "failure", NOW)
-RELEARNING = Verdict("a0", "V", "repaired", None, NOW, "day shift", "", NOW, "relearning", "")
+RELEARNING = Verdict("a0", "V", "repaired", None, NOW, "day shift", "", NOW, "relearning", "", NOW)
 
 
 def episode(state="", cleared=None, **latest):

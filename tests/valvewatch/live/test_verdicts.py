@@ -3,16 +3,18 @@
 import functools
 import io
 import shutil
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import sqlalchemy as sql
+from click.testing import CliRunner
 
 import valvewatch
 from pipeline.errors import InputError
 from pipeline.store.database import Store
 from pipeline.store.kept_readings import kept_readings
 from tests.servers import wait_until
+from valvewatch.cli import main
 
 COMMON = {"valves": 1, "period": 60, "nuisances": "setpoints,daily,wander"}
 PLANTS = {
@@ -42,6 +44,8 @@ class Site:
         return [event for event in events if event.event == "raised"]
 
     def close(self, verdict="repaired", alarm="FV-101", **options):
+        """The work was done after the readings so far, unless it is said otherwise."""
+        options = {"at": self._time} | options
         return valvewatch.close_alarm(alarm, verdict, self.store, by="Ann", **options)[0].verdict
 
     @property
@@ -101,7 +105,61 @@ def test_a_repair_ends_the_alarm_and_is_confirmed_with_before_and_after(site):
 def test_a_repair_that_is_recorded_late_is_checked_at_once(site):
     site.run(3, "clogging size=20")
     site.run(12)
-    assert site.close().check == "confirmed"
+    assert site.close(at="2025-01-15T03:00").check == "confirmed"
+
+
+@pytest.mark.parametrize("fed", ["by the hour", "at once"])
+@pytest.mark.parametrize("left", [(), ("clogging size=20",)])
+def test_readings_that_lag_are_not_held_against_a_repair(site, piped, fed, left):
+    site.run(6, "clogging size=20")
+    lagging = site.lines(12.5, "clogging size=20")
+    verdict = site.close()
+    lines = b"".join([*lagging, *site.lines(8, *left)]).splitlines(keepends=True)
+    step = 60 if fed == "by the hour" else len(lines)
+    events = [e for n in range(0, len(lines), step) for e in piped(lines[n : n + step], site.store)]
+
+    [cleared] = [event for event in events if event.event == "cleared"]
+    assert timedelta() <= cleared.time - verdict.at < timedelta(minutes=5)
+    assert [one.time > verdict.at for one in events if one.event == "raised"] == [True] * len(left)
+    assert site.repair.check == ("failed" if left else "confirmed")
+    assert len(valvewatch.turnaround("4w", site.store).jobs) == len(left)
+    [fault] = valvewatch.verdict_scorecard(site.store).faults
+    assert fault.end == verdict.at == datetime(2025, 1, 15, 18, 30, tzinfo=UTC)
+
+
+def test_a_fault_that_came_again_before_its_repair_is_settled_by_it(site, piped):
+    site.run(3, "clogging size=20")
+    lagging = [*site.lines(12), *site.lines(3, "clogging size=20")]
+    site.close()
+    assert "raised" in [event.event for event in piped(lagging, site.store)]
+    assert site.run(8) == []
+    assert site.repair.check == "confirmed" and valvewatch.list_alarms(site.store) == []
+
+
+def test_a_new_trim_is_learned_only_from_after_it_was_fitted(site, piped):
+    site.run(3, "clogging size=20")
+    lagging = site.lines(60, "clogging size=20")
+    verdict = site.close(new_trim=True)
+    events = piped([*lagging, *site.lines(54, "erosion size=40")], site.store)
+    assert "raised" not in [event.event for event in events]
+    assert site.repair.check == "relearned" and site.model.start >= verdict.at
+
+
+def test_with_no_time_a_repair_is_of_now_and_can_be_dated_later(site):
+    site.run(6, "clogging size=20")
+    assert abs(site.close(at=None).at - datetime.now(UTC)) < timedelta(minutes=1)
+    site.run(6, "clogging size=20")
+    site.run(8)
+    assert site.repair.check == "checking"
+
+    def close(at):
+        words = ["alarms", "close", "FV-101", "--as", "repaired", "--store", str(site.store)]
+        return CliRunner().invoke(main, [*words, "--at", at])
+
+    for at, told in [("2150-01-01", "yet to come"), ("2025-01-14", "raised"), ("noon", "a time")]:
+        assert (close(at).exit_code, told in close(at).stderr) == (2, True)
+    assert close("2025-01-15 13:00+01:00").exit_code == 0
+    assert (site.repair.check, site.repair.at.hour) == ("confirmed", 12)
 
 
 @pytest.mark.parametrize(
@@ -205,8 +263,10 @@ def test_a_running_monitor_takes_up_a_verdict(site, running):
         )
     )
     site.close()
+    lines = site.lines(54, "erosion size=40")[0].splitlines(keepends=True)
+    monitor.send(lines[:3])
     wait_until(lambda: any(event.event == "cleared" for event in monitor.events))
-    monitor.send(site.lines(54, "erosion size=40"))
+    monitor.send(lines[3:])
     wait_until(lambda: site.repair.check == "relearned" or monitor.error)
     assert site.model.baseline == 2
     assert sum(event.event == "raised" for event in monitor.events) == 1
