@@ -59,8 +59,8 @@ def begin_check(connection: sql.Connection, now: int, valve: str, newest: int) -
     if not (verdict := connection.execute(due).first()):
         return None
     [alarm] = lifecycle.load_by_id(connection, now, [verdict.alarm])
-    since_it = alarms.c.valve == valve, alarms.c.kind != "data"
-    since_it += (alarms.c.raised.between(as_time(alarm.raised), verdict.at),)
+    meanwhile = alarms.c.raised.between(as_time(alarm.raised), verdict.at)
+    since_it = alarms.c.valve == valve, alarms.c.kind != "data", meanwhile
     if connection.scalar(sql.select(sql.exists().where(STANDING, *since_it))):
         register.count(connection, valve, "restarts")
     # Alarms that the lagging readings raised meanwhile are of the valve as it was.

@@ -48,9 +48,9 @@ class Repairs:
         times = [table["time"].cast(pa.int64()).to_numpy() for table in tables]
         later = np.concatenate([np.empty(0, np.int64), *times])
         later = later[later >= min(starts)]
-        cuts = np.concatenate([(later // HOUR + 1) * HOUR, *(at + SOON_AFTER for at in repairs)])
-        within = (cuts > later.min(initial=2**62)) & (cuts <= later.max(initial=0))
-        ends = np.unique(cuts[within])[:MOST_PARTS]
+        hours = np.unique(later // HOUR + 1)[:MOST_PARTS] * HOUR
+        cuts = np.unique(np.concatenate([hours, *(at + SOON_AFTER for at in repairs)]))
+        ends = cuts[(cuts > later.min(initial=2**62)) & (cuts <= later.max(initial=0))]
         parts = [
             (table, np.searchsorted(ends, own, "right"))
             for table, own in zip(tables, times, strict=True)

@@ -74,6 +74,7 @@ def test_every_alarm_verdict_and_shelf_is_there(store):
         ("FV-103", "no-fault-found", None, "Stroked well", None),
         ("FV-112", "repaired", "clogging", "", "checking"),
     ]
+    assert all(at(22, 21) < one.at <= at(22, 22) and not one.new_trim for one in verdicts)
     card = valvewatch.verdict_scorecard(store)
     assert (card.judged, card.confirmed, card.causes_right) == (2, 1, 1)
     assert [(one.valve, one.state, one.note) for one in valvewatch.list_suppressions(store)] == [
