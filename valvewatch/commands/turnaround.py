@@ -27,9 +27,13 @@ def command(
     found = valvewatch.turnaround(by, store, area=area)
     for path in out:
         found.write(path)
-    print_rows(map(vars, found.jobs), output_format, COLUMNS)
-    if not found.jobs:
-        click.echo(f"Nothing speaks against any of {found.valves:,} valves.", err=True)
-    if found.unjudged:
-        names = ", ".join(found.unjudged[:8]) + ", …" * (len(found.unjudged) > 8)
-        click.echo(f"No monitor has scored {len(found.unjudged):,} of them: {names}", err=True)
+    lines = [*found.jobs, *found.unjudged.values()] if output_format == "table" else found.lines()
+    print_rows(map(vars, lines), output_format, COLUMNS)
+    clear = found.valves - len(found.lines())
+    click.echo(
+        f"Of {found.valves:,} valves, the list has advice on {len(found.jobs):,}, cannot speak for "
+        f"{len(found.unjudged):,}, and has nothing against {clear:,}.",
+        err=True,
+    )
+    if found.as_of:
+        click.echo(f"The newest reading is of {found.as_of:%Y-%m-%d %H:%M} UTC.", err=True)

@@ -10,6 +10,7 @@ import sqlalchemy as sql
 from pipeline.clock import as_datetime
 from pipeline.engine.alarms.events import Event
 from pipeline.jobs.maintenance.trace import Trace, trace_of
+from pipeline.jobs.maintenance.unjudged import doubts
 from pipeline.method.finding import Finding
 from pipeline.store import lifecycle, models
 from pipeline.store.alarms import OPEN, alarms
@@ -20,6 +21,7 @@ from pipeline.store.surveys import load_findings
 from pipeline.store.verdicts import CAUSES, latest_repairs
 
 ADVICE = PULL, CONSIDER, IN_PLACE, CAN_WAIT = ("pull", "consider", "check in place", "can wait")
+NOT_JUDGED = "not judged"  # in place of advice
 # Faults of an instrument or of the plant: taking the valve out would find nothing.
 NOT_THE_VALVE = ("position-sensor", "flow-sensor", "pressure-sensor", "supply")
 # The survey's findings that work on the valve can cure. It cannot say how things have gone since.
@@ -47,6 +49,7 @@ class Job:
     state: str = ""
     notes: tuple[str, ...] = ()
     as_of: datetime | None = None  # the valve's newest scored reading
+    doubt: str = ""  # the kind of reason why the list cannot speak for it, if there is one
 
 
 @dataclass(frozen=True)
@@ -56,12 +59,19 @@ class PullList:
     area: str | None
     made: datetime
     valves: int  # that were considered
-    unjudged: list[str]  # of those, the ones that no monitor has scored
+    unjudged: dict[str, Job]  # those that it cannot speak for, the most critical first
     traces: dict[str, Trace]
+    as_of: datetime | None  # the fleet's newest scored reading
+
+    def lines(self) -> list[Job]:
+        """Give the jobs, and then the other valves that it cannot speak for."""
+        listed = {job.valve for job in self.jobs}
+        return [*self.jobs, *(one for one in self.unjudged.values() if one.valve not in listed)]
 
 
 def plan(connection: sql.Connection, now: int, by: date, area: str | None) -> PullList:
     details, valves = load_details(connection), models.list_valves(connection)
+    present = max((last_reading(connection, name) for name in valves), default=0)
     if area is not None:
         chosen = in_area(details, area)
         valves = {name: valve for name, valve in valves.items() if name in chosen}
@@ -70,19 +80,25 @@ def plan(connection: sql.Connection, now: int, by: date, area: str | None) -> Pu
     failed = (one.alarm for one in latest_repairs(connection).values() if one.check == "failed")
     newest = {one.valve: one for one in (*lifecycle.load_by_id(connection, now, failed), *failures)}
     findings = load_findings(connection)
+    doubted = doubts(connection, now, valves, present)
     jobs, traces, unjudged = [], {}, []
     for name, valve in valves.items():
         about, seen = details.get(name, Details()), last_reading(connection, name)
-        known = {"valve": name, **vars(about), "as_of": as_datetime(seen) if seen else None}
+        known: dict[str, Any] = {
+            "valve": name,
+            **vars(about),
+            "as_of": as_datetime(seen) if seen else None,
+        }
         told = [_of_alarm(newest[name], by, seen)] if name in newest else []
         told += _of_history(valve, findings.get(name, []))
-        found = [Job(**known | job) for job in told]
-        if not seen:
-            unjudged.append(name)
-        if found:
+        if doubt := doubted.get(name):
+            known["doubt"] = doubt.kind
+            unjudged.append(Job(**known, advice=NOT_JUDGED, reason=doubt.reason, finding=""))
+        if found := [Job(**known | job) for job in told]:
             job = min(found, key=lambda job: ADVICE.index(job.advice))
             others = (f"Also found: {other.finding}" for other in found if other is not job)
-            jobs.append(replace(job, notes=(*job.notes, *others)))
+            caveat = [f"Not judged: {doubt.reason}"] if doubt else []
+            jobs.append(replace(job, notes=(*job.notes, *others, *caveat)))
         if name in newest and (trace := trace_of(connection, valve, newest[name], seen)):
             traces[name] = trace
 
@@ -93,7 +109,9 @@ def plan(connection: sql.Connection, now: int, by: date, area: str | None) -> Pu
         return not job.area, job.area.casefold(), *pressing, job.valve
 
     made = as_datetime(now).replace(microsecond=0)
-    return PullList(sorted(jobs, key=place), by, area, made, len(valves), unjudged, traces)
+    unjudged.sort(key=lambda job: (Details(criticality=job.criticality).rank, job.doubt == "weak"))
+    by_name, as_of = {job.valve: job for job in unjudged}, as_datetime(present) if present else None
+    return PullList(sorted(jobs, key=place), by, area, made, len(valves), by_name, traces, as_of)
 
 
 def advise(event: Event, by: date, seen: datetime) -> tuple[str, str]:

@@ -12,8 +12,8 @@ from pipeline.jobs.maintenance.turnaround import ADVICE, PullList
 
 
 def rows(plan: PullList) -> list[list[object]]:
-    """Give a row for each job, in the order of its fields, with times as dates in UTC."""
-    return [list(map(_cell, vars(job).values())) for job in plan.jobs]
+    """Give a row for each line, in the order of its fields, with times as dates in UTC."""
+    return [list(map(_cell, vars(job).values())) for job in plan.lines()]
 
 
 def page(plan: PullList) -> str:

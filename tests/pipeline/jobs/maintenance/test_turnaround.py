@@ -76,7 +76,7 @@ def test_the_page_of_a_monitored_plant_draws_each_fault(tmp_path):
     store, page = released.FIRST.unpack(tmp_path), tmp_path / "list.html"
     words = ["turnaround", "--by", "12w", "--out", str(page), "--store", str(store)]
     result = CliRunner().invoke(main, words)
-    assert "PV-104" in result.stdout and "No monitor has scored 1 of them: FV-199" in result.stderr
+    assert "PV-104" in result.stdout and "It has no model" in result.stdout
     assert page.read_text("utf-8").count("<figure>") == 3
 
 
