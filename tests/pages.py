@@ -135,6 +135,31 @@ def overflow(page):
     )
 
 
+def split_words(page):
+    """Return the plain words in tables that are broken over two lines, or spill from their cell."""
+    return page.evaluate(
+        """() => [...document.querySelectorAll("td, th")].flatMap((cell) => {
+            const [texts, found] = [document.createTreeWalker(cell, NodeFilter.SHOW_TEXT), []];
+            const plain = /(?<!\\S)\\p{L}{2,15}(?![^\\s,.:;])/gu;
+            while (texts.nextNode())
+                for (const word of texts.currentNode.data.matchAll(plain)) {
+                    const range = new Range();
+                    range.setStart(texts.currentNode, word.index);
+                    range.setEnd(texts.currentNode, word.index + word[0].length);
+                    const parts = [...range.getClientRects()];
+                    const spills = parts[0]?.right > cell.getBoundingClientRect().right + 1;
+                    if (parts.length > 1 || spills) found.push(word[0]);
+                }
+            return found;
+        })"""
+    )
+
+
+def on_paper(page):
+    page.set_viewport_size({"width": 700, "height": 1000})  # A4 within its margins
+    page.emulate_media(media="print")
+
+
 def open_valve(page, valve):
     page.get_by_role("link", name=valve).click()
     expect(page.locator("#valve").get_by_role("heading", level=1)).to_have_text(valve)

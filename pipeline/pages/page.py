@@ -11,13 +11,14 @@ import jinja2
 import msgspec
 from bokeh.util.paths import static_path
 
+from pipeline.pages.findable import areas_of, index_of
 from pipeline.pages.ranking import GROUPS, STATUSES, UNNAMED
 from pipeline.store.verdicts import CAUSES
 
 ASSETS = Path(__file__).parent / "assets"
-SHARED = ("elements", "times", "plots")  # by every page
-SCRIPTS = ("words", "traces", "trends", "shapes", "alarms", "valve", "search", "fleet", "export")
-LIVE_SCRIPTS = ("actions", "banners", "records", "wear")
+SHARED = ("elements", "times", "plots", "timeline", "keys")  # by every page
+SCRIPTS = ("words", "traces", "trends", "shapes", "alarms", "valve", "listing", "fleet", "export")
+LIVE_SCRIPTS = ("actions", "dialog", "banners", "records", "wear")
 
 
 def as_json(data: Any) -> bytes:
@@ -32,6 +33,9 @@ def page(fleet: Any = None, valves: Mapping[str, str] | None = None) -> str:
     """Embed a fleet and its valves' compressed evidence; without them, the page asks its server."""
     live = fleet is None
     scripts = [ASSETS / f"{name}.js" for name in (*SCRIPTS, *LIVE_SCRIPTS * live, "main")]
+    if not live:
+        entries = fleet["entries"]
+        fleet = fleet | {"areas": areas_of(entries), "indexes": list(map(index_of, entries))}
     data = {"fleet": fleet, "valves": valves, "words": [GROUPS, STATUSES, UNNAMED]}
     return assemble(ASSETS / "page.html", scripts, data, live=live, causes=CAUSES)
 

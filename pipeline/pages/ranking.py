@@ -113,7 +113,10 @@ def grouped(entry: Entry) -> Entry:
     episodes = sorted(entry.episodes, key=_urgency)
     passed = Counter(one.latest.kind for one in episodes if one.passed)
     pressing = len(episodes) - passed.total()
-    return replace(entry, episodes=episodes, group=_group(entry), pressing=pressing, passed=passed)
+    group = _group(entry)
+    if group in ("data", "unjudged"):  # whatever its model could see, it would notice nothing now
+        entry = replace(entry, sensitivity=None)
+    return replace(entry, episodes=episodes, group=group, pressing=pressing, passed=passed)
 
 
 def place(entry: Entry) -> tuple[tuple[float, ...], float, str]:

@@ -2,6 +2,7 @@
 
 import getpass
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple, Self
@@ -61,6 +62,14 @@ class Signature(NamedTuple):
         return cls(now, checked_text(by), checked_text(note))
 
 
+class OvertakenError(InputError):
+    """Someone has acted on the same alarm or valve since the sender last looked."""
+
+    def __init__(self, news: list[Action], seen: int) -> None:
+        super().__init__(f"{news[-1].by} has acted on this meanwhile")
+        self.news, self.seen = news, seen  # with which the sender may insist
+
+
 def checked_text(text: str) -> str:
     if len(text) > LONGEST_TEXT:
         raise InputError(f"a name or note may have {LONGEST_TEXT:,} characters")
@@ -86,6 +95,20 @@ def record(
     row = {"time": time, "valve": valve or NO_VALVE, "until": as_time(until) if until else None}
     connection.execute(actions.insert(), vars(taken) | row)
     return taken
+
+
+def refuse_if_overtaken(
+    connection: sql.Connection,
+    seen: int | None,
+    alarms: Collection[str],
+    valves: Collection[str | None],
+) -> None:
+    """Refuse to act on these if any action after the one numbered `seen` was on one of them."""
+    if seen is None:
+        return
+    later = connection.execute(actions.select().where(actions.c.id > seen).order_by(actions.c.id))
+    if rows := [row for row in later if row.alarm in alarms or row.valve in valves]:
+        raise OvertakenError(list(map(as_action, rows)), rows[-1].id)
 
 
 def load_actions(connection: sql.Connection, *conditions: Any) -> list[Action]:

@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,12 +13,12 @@ from pipeline.store import lifecycle
 from pipeline.store.actions import Action, actions, as_action
 from pipeline.store.alarms import KINDS, OPEN, alarm_events, alarm_valves, alarms, as_event
 from pipeline.store.lifecycle import Alarm
-from pipeline.store.register import load_details
-from pipeline.text import folded
+from pipeline.store.register import Details, load_details
+from pipeline.store.search import Index, Search
 
 OF_VALVES = "valve"  # the kind of the entries that are not alarms
 LARGEST_PAGE = 1000
-MOST_WORDS = 50
+ALWAYS = range(2**62)
 
 
 @dataclass(frozen=True)
@@ -38,32 +37,39 @@ def search(
     kind: str | None = None,
     page: int = 1,
     size: int = 50,
+    during: range = ALWAYS,
+    zone: str = "UTC",
 ) -> HistoryPage:
-    """Give one page of the entries that hold every word of `text`. Pages count from 1."""
+    """Give one page of the entries that hold every word of `text`. Pages count from 1.
+
+    An alarm is `during` a period if it was raised, cleared or acted on then.
+    """
     if page < 1 or not 1 <= size <= LARGEST_PAGE:
         raise InputError(f"pages count from 1, and hold 1 to {LARGEST_PAGE:,} entries")
     if kind not in (None, *KINDS, OF_VALVES):
         raise InputError(f"the kind is one of {', '.join(KINDS)} or {OF_VALVES}")
-    if len(words := {folded(word) for word in text.split()} - {""}) > MOST_WORDS:
-        raise InputError(f"a search may have {MOST_WORDS} words")
-    about = _about_valves(connection) if words else {}
+    if not during:
+        raise InputError("the period ends before it begins")
+    sought = Search(text, zone)
+    details = load_details(connection) if sought.words else {}
     found: list[tuple[int, int, str | Action]] = []
     if kind != OF_VALVES:
-        chosen = lifecycle.filters(connection, valve, kind)
+        acted = alarms.c.alarm.in_(sql.select(actions.c.alarm).where(_in(actions.c.time, during)))
+        then = _in(alarms.c.raised, during) | _in(alarms.c.cleared, during) | acted
+        chosen = [*lifecycle.filters(connection, valve, kind), then]
         rows = connection.execute(sql.select(alarms.c.alarm, alarms.c.raised).where(*chosen)).all()
-        texts = _alarm_texts(connection, chosen, about) if words else {}
+        indexes = _alarm_indexes(connection, chosen, details) if sought.words else {}
         for alarm, raised in sorted(map(tuple, rows)):
-            # A short word, such as 101, is in many ids by chance.
-            rest = (word for word in words if not (len(word) >= 4 and alarm.startswith(word)))
-            if all(word in texts[alarm] for word in rest):
+            rest = (word for word in sought.words if not _starts_id(word.typed, alarm))
+            if all(sought.has(word, indexes[alarm]) for word in rest):
                 found.append((raised, 0, alarm))
     if kind in (None, OF_VALVES):
-        query = actions.select().where(actions.c.alarm.is_(None))
+        query = actions.select().where(actions.c.alarm.is_(None), _in(actions.c.time, during))
         if valve is not None:
             query = query.where(actions.c.valve == lifecycle.valve_named(connection, valve))
         for row in connection.execute(query):
-            said = _joined(row.valve, *_action_texts(row)) + about.get(row.valve, "")
-            if all(word in said for word in words):
+            texts = row.action, row.by, row.note, *_about(row.valve, details)
+            if sought.finds(Index.of(texts, [as_datetime(row.time)])):
                 found.append((row.time, row.id, as_action(row)))
 
     found.sort(key=lambda entry: entry[:2], reverse=True)
@@ -76,23 +82,28 @@ def search(
     return HistoryPage(entries, len(found), page, pages)
 
 
-def _joined(*texts: str | None) -> str:
-    return "".join(f"{folded(text)} " for text in texts if text)
+def _in(time: sql.ColumnElement[int], period: range) -> sql.ColumnElement[bool]:
+    return time.between(period.start, period.stop - 1)
 
 
-def _about_valves(connection: sql.Connection) -> dict[str, str]:
-    details = load_details(connection).items()
-    return {valve: _joined(one.description, one.area) for valve, one in details}
+def _starts_id(word: str, alarm: str) -> bool:
+    """A short word, such as 101, starts many ids by chance."""
+    return len(word) >= 4 and alarm.startswith(word.casefold())
 
 
-def _alarm_texts(
-    connection: sql.Connection, chosen: list[sql.ColumnElement[bool]], about: dict[str, str]
-) -> dict[str, str]:
+def _about(valve: str, details: dict[str, Details]) -> tuple[str, ...]:
+    return (valve, one.description, one.area) if (one := details.get(valve)) else (valve,)
+
+
+def _alarm_indexes(
+    connection: sql.Connection, chosen: list[sql.ColumnElement[bool]], details: dict[str, Details]
+) -> dict[str, Index]:
     said: dict[str, set[str | None]] = defaultdict(set)
+    times: dict[str, set[int | None]] = defaultdict(set)
     valves: dict[str, set[str]] = defaultdict(set)
     for row in connection.execute(sql.select(alarms, OPEN.label("open")).where(*chosen)):
-        day = f"{as_datetime(row.raised):%Y-%m-%d}"
-        said[row.alarm] |= {row.kind, day, "open" if row.open else "closed"}
+        times[row.alarm].add(row.raised)
+        said[row.alarm] |= {row.kind, "open" if row.open else "closed"}
         said[row.alarm] |= {
             "acknowledged" if row.acknowledged else "unacknowledged",
             "standing" if row.cleared is None else "cleared",
@@ -113,12 +124,12 @@ def _alarm_texts(
         said[row.alarm] |= {event.size, event.check, event.outlook}
         said[row.alarm].add(event.confidence and f"{event.confidence} confidence")
     for row in rows_of(actions):
-        said[row.alarm].update(_action_texts(row))
+        said[row.alarm] |= {row.action, row.by, row.note}
+        times[row.alarm] |= {row.time, row.until}
     return {
-        alarm: _joined(*texts, *valves[alarm]) + "".join(about.get(v, "") for v in valves[alarm])
+        alarm: Index.of(
+            [*texts, *(text for valve in valves[alarm] for text in _about(valve, details))],
+            map(as_datetime, filter(None, times[alarm])),
+        )
         for alarm, texts in said.items()
     }
-
-
-def _action_texts(row: sql.Row[Any]) -> Iterator[str]:
-    yield from (row.action, row.by, row.note, f"{as_datetime(row.time):%Y-%m-%d}")

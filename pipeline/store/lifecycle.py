@@ -200,6 +200,11 @@ def shelve(connection: sql.Connection, signed: Signature, alarm: Alarm, until: d
         raise InputError(f"a shelf must end in the future; it is now {now:%Y-%m-%d %H:%M} UTC")
     if until - now > LONGEST_SHELF:
         raise InputError("a shelf lasts a year at most; take the valve out of service instead")
+    if alarm.state == "closed" and alarm.verdict and alarm.verdict.verdict == "repaired":
+        raise InputError(
+            f"{alarm.verdict.by} has closed this alarm as repaired, and a shelf would hide a "
+            "repair that failed. Shelve the new alarm, if one comes"
+        )
     assessment, moved = assessment_of(connection, alarm), alarms.update().values(shelf=alarm.alarm)
     if former := _shelf_of(connection, alarm):
         suppressions.end_shelf(connection, former)

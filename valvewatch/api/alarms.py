@@ -100,16 +100,26 @@ def search_history(
     *,
     valve: str | None = None,
     kind: str | None = None,
+    start: datetime | str | None = None,
+    end: datetime | str | None = None,
+    zone: str = "UTC",
     page: int = 1,
     size: int = 50,
 ) -> HistoryPage:
     """Find alarms, open or closed, and what was done to valves (the kind `valve`), newest first.
 
+    From `start` until `end`, an alarm was raised, cleared or acted on. A date or time among the
+    words is read in `zone`, such as `Europe/Oslo`.
+
     >>> [alarm.valve for alarm in search_history("clogging").entries]
     ['FV-101']
     """
+    during = range(
+        as_time(instant(start)) if start else history.ALWAYS.start,
+        as_time(instant(end)) if end else history.ALWAYS.stop,
+    )
     with opening(store) as opened, opened.reading() as connection:
-        return history.search(connection, now(), text, valve, kind, page, size)
+        return history.search(connection, now(), text, valve, kind, page, size, during, zone)
 
 
 def acknowledge(

@@ -85,6 +85,8 @@ def log(output_format: str, **arguments: Any) -> None:
     type=click.Choice([*KINDS, "valve"], case_sensitive=False),
     help="Only alarms of this kind, or only what was done to valves.",
 )
+@click.option("--from", "start", metavar="TIME", help="Leave out what happened earlier.")
+@click.option("--until", "end", metavar="TIME", help="Leave out what happened from then on.")
 @click.option("--page", default=1, help="Which page, from the newest.")
 @click.option("--page-size", "size", default=50, help="Entries on a page.")
 @options.store

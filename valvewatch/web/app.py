@@ -1,8 +1,7 @@
 """The addresses of the fleet page."""
 
 import io
-from collections.abc import Callable
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import msgspec
 from flask import Flask, Response, abort, request, send_file
@@ -13,28 +12,16 @@ from pipeline.pages.episodes import episode_of
 from pipeline.pages.live.fleet import LiveFleet, Selection
 from pipeline.pages.live.valve import closed_episodes, valve_evidence
 from pipeline.pages.page import as_json, page
+from pipeline.store.actions import OvertakenError
 from pipeline.store.database import Store
-from valvewatch.api import alarms, register
+from valvewatch.api import alarms
 from valvewatch.api.turnaround import turnaround
+from valvewatch.web import orders
 from valvewatch.web.guards import guard
+from valvewatch.web.orders import Order
 
 LARGEST_REQUEST = 1 << 20  # bytes
 Form = TypeVar("Form")
-
-
-class Order(msgspec.Struct):
-    """What a dialog sends. Each action takes the fields that it needs."""
-
-    by: str = ""
-    note: str = ""
-    alarms: list[str] = []
-    valve: str = ""
-    duration: str = "1d"
-    verdict: str = ""
-    cause: str = ""
-    new_trim: bool = False
-    correct: bool = False  # a verdict that the page showed
-    details: dict[Literal["description", "area", "criticality"], str] = {}
 
 
 class Question(msgspec.Struct):
@@ -43,6 +30,9 @@ class Question(msgspec.Struct):
     text: str = ""
     valve: str | None = None
     kind: str | None = None
+    start: str | None = None
+    end: str | None = None
+    zone: str = "UTC"
     page: int = 1
 
 
@@ -53,6 +43,7 @@ def create_app(store: Store, token: str | None) -> Flask:
     _add_actions(app, store, live)
     for refusal in (InputError, msgspec.DecodeError, UnicodeDecodeError):
         app.register_error_handler(refusal, lambda error: _text(str(error), 400))
+    app.register_error_handler(OvertakenError, lambda error: (_json(vars(error)), 409))
     app.register_error_handler(StoreError, lambda error: _text(str(error), 503))
     app.register_error_handler(HTTPException, lambda error: _text(error.description, error.code))
     return app
@@ -79,10 +70,7 @@ def _add_views(app: Flask, store: Store, live: LiveFleet) -> None:
 
     @app.get("/api/history")
     def history() -> Response:
-        one = _asked(Question)
-        found = alarms.search_history(
-            one.text, store, valve=one.valve, kind=one.kind, page=one.page
-        )
+        found = alarms.search_history(store=store, **msgspec.structs.asdict(_asked(Question)))
         shown = [episode_of(e) if isinstance(e, alarms.Alarm) else e for e in found.entries]
         return _json(vars(found) | {"entries": shown})
 
@@ -106,45 +94,22 @@ def _add_views(app: Flask, store: Store, live: LiveFleet) -> None:
 
 
 def _add_actions(app: Flask, store: Store, live: LiveFleet) -> None:
-    @app.post("/api/alarms/<action>")
+    @app.post(f"/api/alarms/<any({', '.join(orders.ON_ALARMS)}):action>")
     def act_on_alarms(action: str) -> Response:
-        order = _order()
-        ids, by, note = order.alarms, order.by, order.note
-        steps: dict[str, Callable[[], list[alarms.Alarm]]] = {
-            "acknowledge": lambda: alarms.acknowledge(ids, store, by=by, note=note),
-            "shelve": lambda: alarms.shelve(ids, order.duration, store, by=by, note=note),
-            "unshelve": lambda: alarms.unshelve(ids, store, by=by, note=note),
-            "note": lambda: alarms.add_note(ids, note, store, by=by),
-            "close": lambda: alarms.close_alarm(
-                ids,
-                order.verdict,
-                store,
-                cause=order.cause,
-                new_trim=order.new_trim,
-                correct=order.correct,
-                by=by,
-                note=note,
-            ),
-        }
-        return _json(list(map(episode_of, (steps.get(action) or abort(404))())))
+        return _json(orders.act_on_alarms(store, action, _order()))
 
     @app.post("/api/passed/acknowledge")
     def acknowledge_passed() -> Response:
         order = _order()
-        if not (passed := sorted(live.passed(_asked(Selection)))):
+        order.alarms = sorted(live.passed(_asked(Selection)))
+        if not order.alarms:
             raise InputError("they have all been acknowledged meanwhile")
-        alarms.acknowledge(passed, store, by=order.by, note=order.note)
+        orders.act_on_alarms(store, "acknowledge", order)
         return _json([])
 
-    @app.post("/api/valves/<any(take_out, restore, describe):action>")
+    @app.post(f"/api/valves/<any({', '.join(orders.ON_VALVES)}):action>")
     def act_on_valve(action: str) -> Response:
-        order = _order()
-        if action == "describe":
-            details = {str(name): text for name, text in order.details.items()}
-            register.set_valve(order.valve, store, **details, by=order.by, note=order.note)
-        else:
-            change = alarms.restore if action == "restore" else alarms.take_out_of_service
-            change(order.valve, store, by=order.by, note=order.note)
+        orders.act_on_valve(store, action, _order())
         return _json([])
 
 

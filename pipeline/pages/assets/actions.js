@@ -13,7 +13,6 @@ const ACTIONS = {
   restore: ["valves/restore", "Return to service"],
   describe: ["valves/describe", "Edit details", ...DETAILS],
 };
-const drafts = new Map(); // notes that were typed and not saved, by what they were about
 
 // A page opened with a password in its address may not fetch relative to that address.
 const servedAt = (path, query) =>
@@ -27,6 +26,10 @@ async function ask(path, query = {}, body) {
   };
   const settings = body ? posted : { signal: AbortSignal.timeout(60e3) };
   const response = await fetch(servedAt(`api/${path}`, query), settings);
+  if (response.status === 409) {
+    const overtaken = new Error("someone else has acted on this meanwhile.");
+    throw Object.assign(overtaken, await response.json());
+  }
   if (!response.ok) throw new Error(await response.text());
   return response.json();
 }
@@ -52,8 +55,16 @@ function actionButtons(episode, offered = Object.keys(ACTIONS)) {
   };
   const subject = latest.valve ?? (episode.sharers ? plural(episode.sharers, "valve") : "the feed");
   const task = { subject, about: latest.message, order: { alarms: [latest.alarm] } };
-  const buttons = offered.filter((one) => allowed[one]).map((one) => actionButton(one, task));
-  return element("div.buttons", buttons);
+  const button = (one) => actionButton(one, { ...task, ...(one === "reclose" && given(verdict)) });
+  return element("div.buttons", offered.filter((one) => allowed[one]).map(button));
+}
+
+/** What an earlier verdict said. After a repair that failed, the work to record is new. */
+function given({ verdict, cause, at, new_trim, check }) {
+  const values = { verdict, cause: cause ?? "" };
+  if (check === "failed" || verdict !== "repaired") return { values };
+  if (!new_trim) return { values: { ...values, at } };
+  return { values: { ...values, at, new_trim }, locked: ["new_trim"] };
 }
 
 function endButton(suppression) {
@@ -86,65 +97,4 @@ function showPassedButton(number) {
   const onclick = () =>
     openDialog("passed", { subject, about, order: {}, query: selectionQuery() });
   fill(Object.assign(byId("all"), { hidden: !number, onclick }), `Acknowledge ${subject}`);
-}
-
-/** Say what came of an action, where that is more than was asked for. */
-function outcomeOf(action, [episode], { by, note }) {
-  if (action.endsWith("close")) return `${handling(episode)}. ${episode.verdict.outcome}`;
-  const first = episode?.actions.findLast((one) => one.action === "acknowledged");
-  if (action !== "acknowledge" || !first || first.by === by.trim()) return "";
-  return `${first.by} had already acknowledged this alarm.${note.trim() && " Your note was added."}`;
-}
-
-function openDialog(action, { subject, about, order, query, values = {} }) {
-  const [path, title, ...fields] = ACTIONS[action];
-  const [dialog, draft] = [byId("action"), JSON.stringify(order)];
-  const form = dialog.querySelector("form");
-  const { by, note, cancel, confirm } = form.elements;
-  form.reset();
-  fill(form.querySelector("h2"), `${title}: ${subject}`);
-  fill(form.querySelector("p"), about);
-  fill(confirm, action === "describe" ? "Save" : title);
-  for (const part of form.querySelectorAll("fieldset"))
-    part.hidden = part.disabled = !fields.includes(part.dataset.field);
-  for (const [name, value] of Object.entries(values)) form.elements[name].value = value;
-  by.value = remembered.by ?? "";
-  note.value = drafts.get(draft) ?? "";
-  note.required = action === "note";
-  form.onchange = () => {
-    const trim = form.querySelector("[data-field=new_trim]");
-    trim.hidden = trim.disabled = form.elements.verdict.value !== "repaired";
-  };
-  note.oninput = () => drafts.set(draft, note.value);
-  cancel.onclick = () => dialog.close();
-  form.onsubmit = async (event) => {
-    event.preventDefault();
-    const given = Object.fromEntries(new FormData(form));
-    // Only what was edited is sent, so that it undoes nobody else's edit.
-    const edited = Object.keys(values).filter((name) => given[name] !== values[name]);
-    const details = Object.fromEntries(edited.map((name) => [name, given[name]]));
-    const flags = { new_trim: "new_trim" in given, correct: action === "reclose" };
-    confirm.disabled = true;
-    try {
-      const episodes = await ask(path, query, { ...given, ...order, details, ...flags });
-      remembered.by = given.by.trim();
-      drafts.delete(draft);
-      dialog.close();
-      tell(outcomeOf(action, episodes, given));
-      await refresh({ records: true });
-    } catch (error) {
-      const failure = (form.querySelector("output").value = `Not saved: ${error.message}`);
-      if (!dialog.open) tell(failure);
-    } finally {
-      confirm.disabled = false;
-    }
-  };
-  dialog.showModal();
-  const first = form.querySelector("fieldset:enabled :is(input, select)") ?? note;
-  (by.value ? first : by).focus();
-}
-
-function tell(text) {
-  const dismiss = element("button", { onclick: () => tell("") }, "Dismiss");
-  fill(byId("told"), text && element("div.title", element("p", text), dismiss));
 }

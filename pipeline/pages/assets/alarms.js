@@ -38,6 +38,7 @@ function episodeCard(episode, end, subject) {
       ", ",
     ),
     "Shared by": sharersOf(episode),
+    "Back in service": verdict?.verdict === "repaired" && moment(verdict.at),
     "After the verdict": verdict?.outcome,
   };
   const about = [

@@ -15,8 +15,18 @@ function feedBanner(episode) {
   return element("div.title", banner("Feed fault.", joined(text, ". ")), actionButtons(episode));
 }
 
+/** A new store needs models first, and then a monitor. */
+function nextStep(counts, monitors) {
+  if (Object.keys(counts).every((group) => group === "unmonitored"))
+    return banner("No valve has a model.", "Run “valvewatch fit FILES” on a healthy history.");
+  return (
+    !monitors.length &&
+    banner("No monitor has run yet.", "No valve is judged until you start “valvewatch monitor”.")
+  );
+}
+
 function showBanners(fleet, trouble) {
-  const { monitors = [], feeds = [], suppressions } = fleet ?? {};
+  const { monitors = [], feeds = [], suppressions, counts = {} } = fleet ?? {};
   const running = monitors.filter((monitor) => monitor.running);
   const stopped = ({ host, heartbeat }) =>
     banner(
@@ -35,9 +45,7 @@ function showBanners(fleet, trouble) {
         "This page is out of date.",
         `It cannot get the state of the fleet: ${trouble.message}`,
       ),
-    !trouble &&
-      !monitors.length &&
-      banner("No monitor has run yet.", "No valve is judged until you start “valvewatch monitor”."),
+    !trouble && nextStep(counts, monitors),
     monitors
       .filter((monitor) => !monitor.running)
       .slice(0, 3)

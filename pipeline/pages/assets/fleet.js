@@ -229,7 +229,7 @@ function showFleet(fleet) {
     entries.map((entry) => listRow(entry, fleet)),
   );
   byId("list").hidden = !entries.length;
-  const none = !entries.length && element("p", "No valve matches.");
+  const none = !entries.length && groups.length && element("p", "No valve matches.");
   renew(
     byId("rest"),
     none,

@@ -6,18 +6,15 @@ let fleet = null; // one page of the list, with the counts of the whole
 let opened = null; // the valve on show
 let [listScroll, looks] = [0, 0];
 
-const selectionQuery = () => ({ ...selection, offset: zoneOffset(Date.now()) / MINUTE });
+const selectionQuery = () => ({ ...selection, zone: zoneName() });
 
 async function evidenceOn(name) {
   if (LIVE) return ask("valve", { name });
   if (!Object.hasOwn(EMBEDDED.valves, name)) return { episodes: [] };
-  const bytes = Uint8Array.from(atob(EMBEDDED.valves[name]), (letter) => letter.charCodeAt(0));
-  return new Response(
-    new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")),
-  ).json();
+  return decompressed(EMBEDDED.valves[name]);
 }
 
-async function show({ records } = {}) {
+async function show() {
   const asked = askedFor();
   const view = LIVE && Object.hasOwn(RECORDS, asked.view) ? asked.view : "";
   const entry = !view && fleet.opened?.entry.valve === asked.valve && fleet.opened?.entry;
@@ -32,10 +29,12 @@ async function show({ records } = {}) {
     : `${alarmed ? `(${alarmed}) ` : ""}valvewatch`;
   const end = fleet.end ? moment(fleet.end) : "–";
   fill(byId("period"), LIVE ? `Readings up to ${end}` : `${moment(fleet.start)} to ${end}`);
-  if (entry) return showValve(entry);
+  if (LIVE && !view) lastSeen = fleet.seen;
+  // Whoever waits for the page to be renewed need not wait for its plots.
+  if (entry) return void showValve(entry).catch(reportError);
   canvas.clear();
   opened = null;
-  if (view) return records && showRecords(asked);
+  if (view) return showRecords(asked);
   fill(byId("unknown"), asked.valve !== undefined && element("p.card", whyNot(asked.valve)));
   showFleet(fleet);
   if (!listed) scrollTo(0, listScroll);
@@ -82,14 +81,14 @@ async function showValve(entry) {
 }
 
 /** Take the list afresh. Of several looks that overlap, only the last counts. */
-async function refresh(settings) {
+async function refresh() {
   const [{ valve }, look] = [askedFor(), ++looks];
   const chosen = { ...selectionQuery(), ...(valve !== undefined && { valve }) };
   if (!LIVE) return ((fleet = listing(EMBEDDED.fleet, chosen)), show());
   const fail = (error) => {
     if (look !== looks) return;
     showBanners(fleet, error);
-    if (fleet) return (doubt(Object.assign(fleet, { stale: true })), show(settings));
+    if (fleet) return (doubt(Object.assign(fleet, { stale: true })), show());
   };
   const overdue = setTimeout(fail, OVERDUE, new Error("the server has not answered"));
   const [answer] = await Promise.allSettled([ask("fleet", chosen)]);
@@ -97,19 +96,15 @@ async function refresh(settings) {
   if (answer.reason) return fail(answer.reason);
   if (look !== looks) return;
   showBanners((fleet = answer.value));
-  return show(settings);
+  return show();
 }
 
-async function poll(first) {
-  await refresh({ records: first || !byId("entries").firstChild }).catch(reportError);
+async function poll() {
+  await refresh().catch(reportError);
   setTimeout(poll, REFRESH);
 }
 
-addEventListener("hashchange", () => refresh({ records: true }));
-addEventListener("keydown", ({ key, altKey, target }) => {
-  const link = { ArrowLeft: "previous", ArrowRight: "next", Escape: "back" }[key];
-  if (link && opened && !altKey && !target.closest("dialog, select")) byId(link)?.click();
-});
+addEventListener("hashchange", refresh);
 // A browser slows the timers of a page that is out of sight.
 addEventListener("visibilitychange", () => LIVE && !document.hidden && refresh());
 byId("search").oninput = debounced(() => select({ search: byId("search").value }));
@@ -119,9 +114,6 @@ byId("export").onclick = async () => {
   const failed = (error) => tell(`Not exported: ${error.message}`);
   await ask("entries", selectionQuery()).then((all) => exportList(all, fleet.end), failed);
 };
-fill(
-  byId("zone"),
-  zoneSwitch(() => ((searchable = new Map()), refresh({ records: true }))),
-);
-if (LIVE) poll(true);
+fill(byId("zone"), zoneSwitch(refresh));
+if (LIVE) poll();
 else refresh();

@@ -1,14 +1,25 @@
 // What all plots share. Users' text is never given to Bokeh, which would typeset some of it.
 
 const [INK, GREY, FAINT, BAND] = ["#1f2328", "#6f7780", "#aab0b8", "#dfe2e6"];
+const DASHED = { color: GREY, line_dash: "7 3", line_width: 1.3 };
 const AXIS_WIDTH = 58;
 const PAPER_WIDTH = 690; // pixels within the margins of an upright A4 or Letter page
 const field = (name) => ({ field: name });
 const source = (data = {}) => new Bokeh.ColumnDataSource({ data });
 
+const significant = (value, digits) =>
+  value.toLocaleString("en", { maximumSignificantDigits: digits, useGrouping: false });
+const figure = (value, digits = 4) => (Number.isFinite(value) ? significant(value, digits) : "–");
+
 function colourOf({ kind, category }) {
   const group = kind === "failure" ? category || "failure" : kind;
   return getComputedStyle(document.body).getPropertyValue(`--${group}`);
+}
+
+function decompressed(text) {
+  const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  return new Response(stream).json();
 }
 
 /** Undo the packing of every column of a series. */
@@ -128,3 +139,5 @@ class Canvas {
     for (const drawn of this.drawn.splice(0)) drawn.then((views) => views.clear());
   }
 }
+
+const canvas = new Canvas();

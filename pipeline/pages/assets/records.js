@@ -22,12 +22,13 @@ function subjectOf({ valve, kind }) {
 }
 
 async function historyView(asked) {
-  const { of: valve, kind, text = "", page = 1 } = asked;
+  const { of: valve, kind, from, to, text = "", page = 1 } = asked;
   const found = await ask("history", {
-    text,
-    page,
+    ...{ text, page, zone: zoneName() },
     ...(valve && { valve }),
     ...(kind && { kind }),
+    ...(from && { start: fromClock(`${from}T00:00`) }),
+    ...(to && { end: fromClock(`${to}T24:00`) }),
   });
   const card = (one) =>
     one.latest
@@ -40,7 +41,9 @@ async function historyView(asked) {
   const filters = joined(
     [
       valve && `of ${valve}`,
-      kind && byId("kind").selectedOptions[0]?.text.toLowerCase(),
+      kind && byId("sought").elements.kind.selectedOptions[0]?.text.toLowerCase(),
+      from && `from ${from}`,
+      to && `to ${to}`,
       text && `matching “${text}”`,
     ],
     ", ",
@@ -132,14 +135,18 @@ async function scorecardView() {
   ];
 }
 
+const turnaround = { by: day(Date.now() + 90 * DAY), area: "" }; // outlasts each renewal
+
 async function turnaroundView() {
-  const by = element("input", { type: "date", value: day(Date.now() + 90 * DAY) });
+  const by = element("input", { type: "date", value: turnaround.by });
   const area = element("select", areaOptions(fleet.areas));
+  area.value = turnaround.area;
   const forms = { html: "Open the list to print", xlsx: "Excel", csv: "CSV" };
   const links = element("div.buttons");
   const point = () => {
+    Object.assign(turnaround, { by: by.value, area: area.value });
     const link = ([form, label]) => {
-      const href = servedAt(`turnaround.${form}`, { by: by.value, area: area.value });
+      const href = servedAt(`turnaround.${form}`, turnaround);
       return element("a.button", { href, target: form === "html" ? "_blank" : "" }, label);
     };
     fill(links, by.value ? Object.entries(forms).map(link) : element("span", "Choose a date."));
@@ -162,21 +169,28 @@ const RECORDS = {
   turnaround: turnaroundView,
 };
 
-/** These views are read when they are opened or acted on, and not at every refresh. */
+let [shownAt, recordLooks] = ["", 0];
+
+/** Of several looks that overlap, only the last counts. */
 async function showRecords(asked) {
-  const [address, holder] = [location.hash, byId("entries")];
-  if (document.activeElement !== byId("past")) byId("past").value = asked.text ?? "";
-  byId("kind").value = asked.kind ?? "";
-  byId("past").hidden = byId("kind").hidden = asked.view !== "history";
+  const [address, holder, { seen }, look] = [location.hash, byId("entries"), fleet, ++recordLooks];
+  if (address === shownAt && fleet.stale) return; // the banner says that it is out of date
+  // What someone is typing is ahead of the address.
+  for (const input of address === shownAt ? [] : byId("sought").elements)
+    if (input !== document.activeElement) input.value = asked[input.name] ?? "";
+  byId("sought").hidden = asked.view !== "history";
   if (holder.dataset.view !== asked.view) fill(holder).dataset.view = asked.view;
   fill(byId("records").querySelector("h1"), capital(spaced(asked.view)));
   const failed = (error) => element("p.card", `This cannot be shown: ${error.message}`);
   const cards = await RECORDS[asked.view](asked).catch(failed);
-  if (address === location.hash) fill(holder, cards);
+  if (look !== recordLooks || address !== location.hash) return;
+  renew(holder, cards);
+  [shownAt, lastSeen] = [address, seen];
 }
 
-byId("past").oninput = byId("kind").onchange = debounced(() => {
+byId("sought").oninput = debounced(() => {
   const { view, of } = askedFor();
-  const [text, kind] = [byId("past").value, byId("kind").value];
-  if (view === "history") location.replace(addressOf({ view, ...(of && { of }), kind, text }));
+  const given = [...byId("sought").elements].filter((one) => one.value && one.validity.valid);
+  const sought = Object.fromEntries(given.map(({ name, value }) => [name, value]));
+  if (view === "history") location.replace(addressOf({ view, ...(of && { of }), ...sought }));
 });

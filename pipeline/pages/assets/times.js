@@ -18,6 +18,8 @@ const zoneOffset = (time) =>
 
 /** The date whose UTC fields are what a clock in the zone reads. */
 const onClock = (time) => new Date(+new Date(time) + zoneOffset(time));
+/** The time at which a clock in the zone reads this, such as 2025-03-04T09:00. */
+const fromClock = (text) => new Date(zoneName() === "UTC" ? `${text}Z` : text).toISOString();
 const instant = (time) => onClock(time).toISOString().slice(0, 19).replace("T", " ");
 const moment = (time) => instant(time).slice(0, 16);
 const day = (time) => instant(time).slice(0, 10);
@@ -50,9 +52,10 @@ function zoneSwitch(redraw) {
 
 /** Give a plot's time axis round ticks and labels in the zone. The data keeps its true times. */
 function timeAxis(axis, ticks = innerWidth < 600 ? 3 : 7) {
+  const gap = innerWidth < 600 ? "\n" : " "; // on a phone, labels of one line would touch
   const [days, clock, seconds] = ["%d %b", "%H:%M", "%H:%M:%S"];
   const formatter = new Bokeh.DatetimeTickFormatter({
-    ...{ seconds, minsec: seconds, minutes: clock, hourmin: clock, hours: `${days} ${clock}` },
+    ...{ seconds, minsec: seconds, minutes: clock, hourmin: clock, hours: days + gap + clock },
     ...{ days, months: "%b %Y" },
   });
   const ticker = new Bokeh.DatetimeTicker({ desired_num_ticks: ticks });

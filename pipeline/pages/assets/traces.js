@@ -13,6 +13,23 @@ const TRACES = [
   "reason",
 ];
 
+/** Put a finer series in the place of the stretches that it covers, cutting those at its ends. */
+function spliced(whole, finer, period) {
+  const [first, last] = [finer.start[0] - period, finer.start.at(-1) + period];
+  const before = whole.start.findLastIndex((start) => start <= first) + 1;
+  const after = whole.start.findLastIndex((start, at) => start + whole.length[at] < last) + 1;
+  const join = ([name, own]) => [
+    name,
+    [...own.slice(0, before), ...finer[name], ...own.slice(after)],
+  ];
+  const series = Object.fromEntries(Object.entries(whole).map(join));
+  const { start, length } = series;
+  const [previous, next] = [before - 1, before + finer.start.length];
+  if (before) length[previous] = Math.min(length[previous], first - start[previous]);
+  if (start[next] < last) [start[next], length[next]] = [last, start[next] + length[next] - last];
+  return series;
+}
+
 /**
  * Make a point of each stretch, and break the lines wherever there were no readings.
  * A `sparse` series also lacks the stretches in which its comparison did not apply.

@@ -2,8 +2,7 @@
 
 const REASONS = ["out of range", "warming up", "bad data", "unit off"];
 const TOP_SCORE = 2;
-const timePlot = (times, settings) =>
-  newPlot({ x_range: times, x_axis_type: "datetime", ...settings });
+const CLOSE = 0.125; // the share of the view that a close-up must fill to be drawn
 
 function tagHeading(tag) {
   const about = [tag.name !== tag.label && tag.name, unitOf(tag)];
@@ -11,37 +10,12 @@ function tagHeading(tag) {
 }
 
 /** One tag's readings and the alarms. A subclass says what the dashed line is, and adds its own. */
-class Trend {
-  constructor(trace, valve, times, height) {
-    Object.assign(this, { trace, valve, times });
-    [this.points, this.band, this.peaks, this.lone, this.unjudged] = Array.from({ length: 5 }, () =>
-      source(),
-    );
-    this.values = new Bokeh.Range1d();
-    this.readout = element("span.quiet.small.readout");
-    this.plots = [timePlot(times, { height, y_range: this.values, min_border_bottom: 3 })];
+class Trend extends TimePlot {
+  constructor(trace, valve, timeline, height) {
+    super(timeline, height);
+    Object.assign(this, { trace, valve });
+    [this.band, this.peaks, this.lone, this.unjudged] = Array.from({ length: 4 }, () => source());
     this.drawValues(this.plots[0]);
-    // A zoom tool sets the vertical range too, after the times.
-    times.change.connect(() => queueMicrotask(() => this.rescale()));
-  }
-
-  place(canvas, reset) {
-    const read = (event) => this.read(event);
-    const leave = ({ pointerType }) => pointerType === "mouse" && fill(this.readout);
-    for (const plot of this.plots) {
-      plot.xgrids[0].ticker = timeAxis(plot.xaxes[0]);
-      plot.xaxis.visible = plot === this.plots.at(-1);
-    }
-    return element(
-      "div.trend",
-      element("h3.title", element("span", this.heading()), this.readout),
-      this.plots.map((plot) =>
-        canvas.place(plot, {
-          ...zoomable(plot, "width", reset),
-          ...{ onpointermove: read, onpointerup: read, onpointerleave: leave },
-        }),
-      ),
-    );
   }
 
   heading() {
@@ -49,8 +23,6 @@ class Trend {
   }
 
   drawValues(plot) {
-    plot.yaxis.ticker = new Bokeh.BasicTicker({ desired_num_ticks: 4 });
-    plot.extra_y_ranges = { share: new Bokeh.Range1d({ start: 0, end: 1 }) };
     const area = { xs: field("xs"), ys: field("ys"), line_color: null };
     plot.patches({ ...area, source: this.band, fill_color: BAND });
     plot.patches({
@@ -82,17 +54,33 @@ class Trend {
     plot.quad({ ...during, bottom: 0.975 });
     plot.segment({ ...marks, x0: field("left"), x1: field("left"), y0: 0, y1: 1, line_width: 1.5 });
     const line = { x: field("time"), source: this.points };
-    plot.line({ ...line, y: field("expected"), color: GREY, line_dash: "7 3", line_width: 1.3 });
+    plot.line({ ...line, y: field("expected"), ...DASHED });
     plot.line({ ...line, y: field("measured"), color: INK, line_width: 1.2 });
     plot.scatter({ x: field("x"), y: field("y"), source: this.lone, color: INK, size: 4 });
   }
 
-  traced(trace, view, deviations) {
-    const { start, end } = this.valve.views[view];
-    const finer = trace.finer[view];
+  /** Find the view with every sample that best fills the plot, or -1. The whole period has none. */
+  closeUp() {
+    const { times, span } = this.timeline;
+    const width = times.end - times.start;
+    const shares = this.valve.views.map(({ start, end }, at) =>
+      this.trace.finer[at] ? (Math.min(end, times.end) - Math.max(start, times.start)) / width : 0,
+    );
+    const best = Math.max(...shares);
+    return best > CLOSE && width < span[1] - span[0] ? shares.indexOf(best) : -1;
+  }
+
+  follow() {
+    const shown = [this.closeUp(), this.timeline.chosen.deviations];
+    if (`${shown}` !== `${this.shown}`) this.show(...(this.shown = shown));
+    super.follow();
+  }
+
+  traced({ whole, finer, sparse }, closeUp, deviations) {
+    const { span, period } = this.valve;
+    const series = finer[closeUp] ? spliced(whole, finer[closeUp], period) : whole;
     // A monitor may not have saved the present hour yet, which is no gap.
-    const span = finer ? [start, end] : [this.valve.span[0], this.valve.span[1] - LIVE * HOUR];
-    return traced(finer ?? trace.whole, this.valve.period, deviations, span, trace.sparse);
+    return traced(series, period, deviations, [span[0], span[1] - LIVE * HOUR], sparse);
   }
 
   draw({ points, unjudged }) {
@@ -105,43 +93,26 @@ class Trend {
     this.lone.data = { x: lone.map((at) => time[at]), y: lone.map((at) => measured[at]) };
     this.band.data = areas(time, points.low, points.high);
     this.peaks.data = areas(time, points.least, points.most);
-    this.rescale();
   }
 
-  /** Fit the vertical range to what is in view. Far bounds and rare spikes may leave the frame. */
-  rescale() {
-    const { time, ...points } = this.points.data;
-    // The neighbours count, so that a view between two points still shows its line.
-    const inView = (_, at) =>
-      (time[at + 1] ?? time[at]) >= this.times.start &&
-      (time[at - 1] ?? time[at]) <= this.times.end;
-    const seen = (name) => points[name].filter(inView);
-    const values = ["measured", "expected"].flatMap(seen);
-    if (!values.some(Number.isFinite)) return;
+  /** Far bounds and rare spikes may leave the frame. */
+  frame(seen) {
+    const values = [...seen.measured, ...seen.expected];
     const shares = { low: 0.5, high: 0.5, least: 0.005, most: 0.995 };
-    const bounds = Object.entries(shares).map(([name, share]) => quantile(seen(name), share));
-    this.values.setv(extent([...values, ...bounds], 0.1, this.trace.target.step));
+    const bounds = Object.entries(shares).map(([name, share]) => quantile(seen[name], share));
+    const step = this.trace.target.step;
+    return values.some(Number.isFinite) && extent([...values, ...bounds], 0.1, step);
   }
 
-  read({ clientX, currentTarget }) {
-    const [box, points] = [currentTarget.getBoundingClientRect(), this.points.data];
-    const share = (clientX - box.left - AXIS_WIDTH) / (box.width - AXIS_WIDTH - 5);
-    const time = this.times.start + share * (this.times.end - this.times.start);
-    const away = (at) => Math.abs(points.time[at] - time);
-    const at = [...points.time.keys()].reduce(
-      (best, one) => (away(one) < away(best) ? one : best),
-      0,
-    );
-    const point = Object.fromEntries(TRACES.map((name) => [name, points[name][at]]));
-    const parts = this.describe(point, (name) => quantity(point[name], this.trace.target));
-    fill(this.readout, [instant(point.time ?? time), ...parts].filter(Boolean).join(" · "));
+  amount(value) {
+    return quantity(value, this.trace.target);
   }
 }
 
 /** The command, or the pv with its setpoint as the dashed line. */
 class LoopTrend extends Trend {
-  constructor(trace, setpoint, valve, times) {
-    super(trace, valve, times, 145);
+  constructor(trace, setpoint, valve, timeline) {
+    super(trace, valve, timeline, 145);
     this.setpoint = setpoint;
   }
 
@@ -149,39 +120,40 @@ class LoopTrend extends Trend {
     return [super.heading(), this.setpoint && ", with its setpoint dashed"];
   }
 
-  show(view) {
-    const own = this.traced(this.trace, view);
-    const { time = [], measured } = this.setpoint ? this.traced(this.setpoint, view).points : {};
+  show(closeUp) {
+    const own = this.traced(this.trace, closeUp);
+    const { time = [], measured } = this.setpoint ? this.traced(this.setpoint, closeUp).points : {};
     const wanted = new Map(time.map((one, at) => [one, measured[at]]));
     own.points.expected = own.points.time.map((one) => wanted.get(one) ?? NaN);
     this.draw(own);
   }
 
-  describe({ measured }, value) {
+  describe({ measured, expected }) {
     if (isNaN(measured)) return ["no usable readings"];
-    return [value("measured"), this.setpoint && `setpoint ${value("expected")}`];
+    return [this.amount(measured), this.setpoint && `setpoint ${this.amount(expected)}`];
   }
 }
 
 class RelationTrend extends Trend {
-  constructor(relation, valve, times) {
-    super(relation, valve, times, 165);
+  constructor(relation, valve, timeline) {
+    super(relation, valve, timeline, 165);
     this.scores = source();
     const y_range = new Bokeh.Range1d({ start: 0, end: TOP_SCORE });
-    const strip = timePlot(times, { height: 70, y_range });
+    const strip = this.addPlot({ height: 70, y_range });
     strip.yaxis.ticker = new Bokeh.FixedTicker({ ticks: [1] });
     strip.yaxis.major_label_overrides = new Map([[1, "score 1"]]);
     strip.patches({ xs: field("xs"), ys: field("ys"), source: this.scores, color: FAINT });
     strip.hspan([1], { line_color: INK, line_dash: "dotted" });
-    this.plots.push(strip);
   }
 
   heading() {
-    return [super.heading(), `, against ${this.trace.against}`];
+    const how = this.timeline.chosen.deviations ? ": deviation from" : ", against";
+    return [super.heading(), `${how} ${this.trace.against}`];
   }
 
-  show(view, deviations) {
-    const own = this.traced(this.trace, view, deviations);
+  show(closeUp, deviations) {
+    if (this.title) fill(this.title, this.heading());
+    const own = this.traced(this.trace, closeUp, deviations);
     const { time, score } = own.points;
     const capped = score.map((one) => Math.min(one, TOP_SCORE));
     this.scores.data = areas(
@@ -192,108 +164,78 @@ class RelationTrend extends Trend {
     this.draw(own);
   }
 
-  describe({ measured, expected, reason, unjudged, score }, value) {
-    const read = !isNaN(measured) && `measured ${value("measured")}`;
+  describe({ measured, expected, low, high, reason, unjudged, score }) {
+    const what = this.timeline.chosen.deviations ? "deviation" : "measured";
+    const read = !isNaN(measured) && `${what} ${this.amount(measured)}`;
     if (isNaN(expected) && !unjudged) return [read, "this comparison does not apply here"];
     if (isNaN(expected)) return [read, `not judged: ${REASONS[reason] ?? "no usable readings"}`];
-    const bounds = `bounds ${value("low")} to ${value("high")}`;
-    return [read, `expected ${value("expected")}`, bounds, `score ${figure(score, 3)}`];
+    const bounds = `bounds ${this.amount(low)} to ${this.amount(high)}`;
+    return [read, `expected ${this.amount(expected)}`, bounds, `score ${figure(score, 3)}`];
   }
 }
 
-function loopTrends(valve, times) {
+function loopTrends(valve, timeline) {
   const [command, position, pv, setpoint] = ["command", "position", "pv", "setpoint"].map((role) =>
     valve.loop.find(
       ({ target, whole }) => target.role === role && whole.measured.some(Number.isFinite),
     ),
   );
   return [
-    pv && new LoopTrend(pv, setpoint, valve, times),
-    (command ?? position) && new LoopTrend(command ?? position, null, valve, times),
+    pv && new LoopTrend(pv, setpoint, valve, timeline),
+    (command ?? position) && new LoopTrend(command ?? position, null, valve, timeline),
   ].filter(Boolean);
 }
 
-/** Zooming for a finger or a keyboard. */
-function zoomButtons(times) {
-  const button = (sign, ariaLabel, shift, scale) => {
-    const onclick = () => {
-      const [middle, half] = [(times.start + times.end) / 2, (times.end - times.start) / 2];
-      times.setv({ start: middle + (shift - scale) * half, end: middle + (shift + scale) * half });
-    };
-    return element("button", { ariaLabel, title: ariaLabel, onclick }, sign);
-  };
-  return element(
-    "div.buttons",
-    button("‹", "Earlier", -1, 1),
-    button("+", "Zoom in", 0, 0.5),
-    button("−", "Zoom out", 0, 2),
-    button("›", "Later", 1, 1),
+function timelineOf({ span, views, period, relations: [{ whole, finer }] }, chosen) {
+  const closeUps = views.filter((_, at) => finer[at]).map(({ start, end }) => [start, end]);
+  const kept = LIVE || whole.length.some(Boolean) ? closeUps : [span];
+  const thinned = "Each point is the mean of a stretch of time";
+  return new Timeline({ span, views, kept, period, thinned }, chosen);
+}
+
+function trendsKey({ episodes }, timeline) {
+  const { deviations } = timeline.chosen;
+  const first = (kind) => episodes.find(({ latest }) => latest.kind === kind)?.latest;
+  const legend = key(
+    ["line", deviations ? "measured less expected" : "measured"],
+    ["peaks", deviations ? "± 2 standard deviations" : "lowest to highest"],
+    ["dashed", "expected"],
+    ["band", "bounds"],
+    first("failure") && ["alarm", "valve alarm"],
+    first("process") && ["upset", "process alarm"],
+    first("data") && ["outage", "data alarm"],
+    ["hatched", "not judged"],
+    timeline.legend(),
   );
+  legend.style.setProperty("--alarm", colourOf(first("failure") ?? { kind: "failure" }));
+  return legend;
 }
 
 /** `chosen` remembers the view, the zoom, and whether deviations are shown. */
 function trends(valve, chosen, canvas) {
-  const times = new Bokeh.Range1d();
-  const legend = element("div");
-  const failure = valve.episodes.find(({ latest }) => latest.kind === "failure");
-  legend.style.setProperty("--alarm", colourOf(failure?.latest ?? { kind: "failure" }));
-  const raised = (kind) => valve.episodes.some(({ latest }) => latest.kind === kind);
-  const reset = () => {
-    const { start, end } = valve.views[chosen.view];
-    times.setv({ start, end: end + valve.period });
-    chosen.zoom = null;
+  const timeline = timelineOf(valve, chosen);
+  const loop = loopTrends(valve, timeline);
+  const relations = valve.relations.map((one) => new RelationTrend(one, valve, timeline));
+  const [title, legend] = [element("h2"), element("div")];
+  const name = () => {
+    fill(title, chosen.deviations ? "Deviations from the expected" : "Measured against expected");
+    fill(legend, trendsKey(valve, timeline));
   };
-  const show = (change) => {
-    Object.assign(chosen, change);
-    for (const trend of [...loop, ...relations]) trend.show(chosen.view, chosen.deviations);
-    if ("view" in change) reset();
-    const extremes = chosen.deviations ? "± 2 standard deviations" : "lowest to highest";
-    fill(
-      legend,
-      key(
-        ["line", "measured"],
-        ["peaks", extremes],
-        ["dashed", "expected"],
-        ["band", "bounds"],
-        failure && ["alarm", "valve alarm"],
-        raised("process") && ["upset", "process alarm"],
-        raised("data") && ["outage", "data alarm"],
-        ["hatched", "not judged"],
-      ),
-    );
-  };
-  const loop = loopTrends(valve, times);
-  const relations = valve.relations.map((relation) => new RelationTrend(relation, valve, times));
-  const { zoom } = chosen;
-  show({ view: chosen.view });
-  times.change.connect(() => (chosen.zoom = { start: times.start, end: times.end }));
-  if (zoom) times.setv(zoom);
-  const placed = (some) => some.map((trend) => trend.place(canvas, reset));
-  const labels = valve.views.map(({ label, time }) =>
-    time ? `${label} ${shortMoment(time)}` : label,
-  );
+  const choose = (index) => ((chosen.deviations = index === 1), name(), timeline.follow());
+  const placed = (some) => some.map((trend) => trend.place(canvas));
+  name();
+  timeline.begin();
   return [
-    element(
-      "div.bar",
-      element("h2", loop.length ? "The loop" : "Trends"),
-      choices(labels, chosen.view, (view) => show({ view })),
-      zoomButtons(times),
-    ),
+    element("div.bar", element("h2", loop.length ? "The loop" : "Trends"), timeline.controls()),
     loop.length && element("section.card.loop", placed(loop)),
-    element(
-      "div.bar",
-      element("h2", "Measured against expected"),
-      choices(["Values", "Deviations"], +chosen.deviations, (index) =>
-        show({ deviations: index === 1 }),
-      ),
-    ),
+    element("div.bar", title, choices(["Values", "Deviations"], +chosen.deviations, choose)),
     element(
       "section.card.relations",
       legend,
       placed(relations),
+      timeline.footnote(),
       element(
         "p.quiet.small",
-        element("span.mouse", "Drag to zoom, and double-click to go back. "),
         "A score above 1 raises an alarm: a small deviation reaches it by lasting, even within the bounds.",
         valve.relations.some(({ gated }) => gated) &&
           " Some comparisons apply only at some openings, and have no bounds elsewhere.",

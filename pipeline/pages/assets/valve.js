@@ -2,12 +2,9 @@
 
 const MOST_EPISODES = 50; // more are shown on request
 const MOST_RELATIONS = 8;
-const canvas = new Canvas();
 
 function valveHeading(entry, { entries, first, matching }) {
   const at = entries.findIndex(({ valve }) => valve === entry.valve);
-  const link = (other, id, text) =>
-    at >= 0 && other && element("a.button", { href: linkTo(other.valve), id }, text);
   const judged =
     entry.judged !== null && `Judged for ${figure(100 * entry.judged, 3)}% of the time`;
   return element(
@@ -18,13 +15,7 @@ function valveHeading(entry, { entries, first, matching }) {
       stateOf(entry.group),
       element("span.quiet", statusText(entry) || judged),
     ),
-    element(
-      "div.buttons",
-      at >= 0 && element("span.quiet", `${count(first + at + 1)} of ${count(matching)}`),
-      link(entries[at - 1], "previous", "← Previous"),
-      link(entries[at + 1], "next", "Next →"),
-      element("a.button", { href: "#", id: "back" }, "Back to the list"),
-    ),
+    valveSteps(entries, at, `${count(first + at + 1)} of ${count(matching)}`),
   );
 }
 

@@ -34,9 +34,6 @@ const count = (number) => number.toLocaleString("en");
 const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 const sum = (numbers) => numbers.reduce((total, number) => total + (number ?? 0), 0);
 const joined = (parts, between = " · ") => parts.filter(Boolean).join(between);
-const significant = (value, digits) =>
-  value.toLocaleString("en", { maximumSignificantDigits: digits, useGrouping: false });
-const figure = (value, digits = 4) => (Number.isFinite(value) ? significant(value, digits) : "–");
 
 /** A value with its unit. Below `step` there is only the dust of rounding. */
 function quantity(value, { unit, step }, digits = 4) {
@@ -98,7 +95,7 @@ const passedText = ({ passed }) =>
   KINDS.map((kind) => passed[kind] && `${plural(passed[kind], `${kind} alarm`)} came and went`);
 
 const placeText = ({ area, criticality }) =>
-  joined([area, criticality && `criticality\u00a0${criticality}`]);
+  joined([area, criticality && `criticality ${criticality}`]);
 
 function handling({ state, until, verdict }) {
   if (state === "closed" && verdict) return `Closed as ${spaced(verdict.verdict)}`;

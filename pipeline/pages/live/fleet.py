@@ -8,24 +8,25 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from operator import attrgetter
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
-import msgspec
 import sqlalchemy as sql
 
 from pipeline.clock import as_time
 from pipeline.engine.model import Sensitivity, ValveModel
 from pipeline.pages.episodes import Episode
 from pipeline.pages.evidence import Plain
+from pipeline.pages.findable import areas_of, index_of
 from pipeline.pages.live.lately import Lately
 from pipeline.pages.live.open_alarms import OpenAlarms
-from pipeline.pages.live.search import Search, Searchable
 from pipeline.pages.live.valve import closed_episodes, latest_episodes, signals_of
 from pipeline.pages.ranking import Entry, grouped, place
 from pipeline.store import monitors, overview, register, surveys, verdicts
 from pipeline.store.database import Store
 from pipeline.store.overview import Heading
 from pipeline.store.register import Details
+from pipeline.store.search import Index, Search
+from pipeline.text import folded
 
 PAGE = 200  # lines
 MOST_SHOWN = 20  # of the feeds' alarms, of the monitors, and of a valve's alarms of each kind
@@ -38,7 +39,7 @@ class Selection:
     group: str = ""
     area: str = ""
     search: str = ""
-    offset: Annotated[int, msgspec.Meta(ge=-1440, le=1440)] = 0  # of the viewer's zone, in minutes
+    zone: str = "UTC"  # in which the viewer reads times
     page: int = 1
     valve: str | None = None  # that is open
 
@@ -66,8 +67,8 @@ class _Line:
         self.passed = [one.latest.alarm for one in self.entry.episodes[self.entry.pressing :]]
 
     @cached_property
-    def searchable(self) -> Searchable:
-        return Searchable.of(self.entry)
+    def index(self) -> Index:
+        return index_of(self.entry)
 
 
 class LiveFleet:
@@ -93,11 +94,12 @@ class LiveFleet:
             fleet = [line.entry for line in self._lines.values()]
             return {
                 "end": self._end,
+                "seen": self._alarms.action,
                 "monitors": monitors.list_monitors(self._store, connection, now)[:MOST_SHOWN],
                 "feeds": [_brief(one) for one in feeds[:MOST_SHOWN]],
                 "suppressions": len(self._alarms.suppressions),
                 "counts": Counter(entry.group for entry in fleet),
-                "areas": sorted({entry.details.area for entry in fleet} - {""}),
+                "areas": list(areas_of(fleet)),
                 "matching": len(lines),
                 "first": (page - 1) * PAGE,
                 "page": page,
@@ -130,6 +132,7 @@ class LiveFleet:
         # These are dropped at once, so that a look that fails leaves no stale line to the next.
         for valve in self._alarms.renew(connection, now):
             self._lines.pop(valve, None)
+            self._lately.forget(valve)
         newest = as_time(self._end) if self._end else now
         for valve in self._lately.renew(connection, valves, self._signals, newest):
             self._lines.pop(valve, None)
@@ -199,13 +202,13 @@ class LiveFleet:
         return replace(shown, status=status, notes=[note for note in notes if note])
 
     def _select(self, chosen: Selection) -> list[_Line]:
-        search = Search(chosen.search, timedelta(minutes=chosen.offset))
+        search, area = Search(chosen.search, chosen.zone), folded(chosen.area)
         lines = (
             line
             for line in self._lines.values()
             if chosen.group in ("", line.entry.group)
-            and chosen.area in ("", line.entry.details.area)
-            and (not search.words or search.finds(line.searchable))
+            and (not chosen.area or folded(line.entry.details.area) == area)
+            and (not search.words or search.finds(line.index))
         )
         return sorted(lines, key=attrgetter("place"))
 

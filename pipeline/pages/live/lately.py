@@ -26,6 +26,10 @@ class Lately:
         self._advised: dict[overview.Heading, float] = {}
         self._scored: dict[str, int] = {}  # the number of each valve's last bar
 
+    def forget(self, valve: str) -> None:
+        """Advice from before an alarm changed, or before its repair, must not outlast that."""
+        self.advice.pop(valve, None)
+
     def renew(
         self,
         connection: sql.Connection,
@@ -38,7 +42,8 @@ class Lately:
         if self._worn != (worn := (now // FRESH, newest // (FRESH * SECOND), valves)):
             self.wear, self._worn = surveys.load_wear(connection), worn
         stop = time.thread_time() + (LATER_LOOKS if self._advised else FIRST_LOOK)
-        self._advised = {one: self._advised.get(one, -math.inf) for one in valves if one.version}
+        known = {one: when for one, when in self._advised.items() if one.valve in self.advice}
+        self._advised = {one: known.get(one, -math.inf) for one in valves if one.version}
         for one in sorted(self._advised, key=self._advised.__getitem__):
             if now - self._advised[one] < FRESH or time.thread_time() > stop:
                 break

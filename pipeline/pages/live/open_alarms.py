@@ -24,7 +24,7 @@ class OpenAlarms:
         self._kept: dict[str, dict[str, _Kept]] = {}  # by valve and id
         self._shared: dict[str, list[Episode]] = {}
         self._marks: dict[str, overview.Mark] = {}
-        self._action: int | None = None
+        self.action: int | None = None  # the number of the last
 
     def of(self, valve: str) -> list[Episode]:
         own = self._kept.get(valve, {}).values()
@@ -34,7 +34,7 @@ class OpenAlarms:
         """Catch up with the store, and name the valves whose alarms have changed."""
         marks, action = overview.valve_marks(connection), overview.last_action(connection)
         suppressions = load_suppressions(connection, now)
-        acted = [] if self._action is None else overview.acted_on(connection, self._action)
+        acted = [] if self.action is None else overview.acted_on(connection, self.action)
         changed = {valve for valve, _ in marks.items() ^ self._marks.items()}
         changed |= {valve for valve, _ in acted}
         changed |= {one.valve or NO_VALVE for one in {*suppressions} ^ {*self.suppressions}}
@@ -43,7 +43,7 @@ class OpenAlarms:
             changed.add(NO_VALVE)
             stale |= {alarm for alarm, kept in self._kept.get(NO_VALVE, {}).items() if kept.sharers}
         self._kept |= self._read(connection, now, changed, stale)
-        self._marks, self._action, self.suppressions = marks, action, suppressions
+        self._marks, self.action, self.suppressions = marks, action, suppressions
         return changed | self._share() if NO_VALVE in changed else changed
 
     def _read(

@@ -1,15 +1,13 @@
 // One loop's pictures: pv and setpoint, command and position, and pv against command.
 
-const [COMMAND, POSITION] = ["#1665c1", "#d9730d"];
 const MOST_DOTS = 250; // in view, for each sample to get its own
-const canvas = new Canvas();
-
-async function samplesOf(packed) {
-  const bytes = Uint8Array.from(atob(packed), (letter) => letter.charCodeAt(0));
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-  const loop = await new Response(stream).json();
-  return { ...loop, series: unpacked(loop.series) };
-}
+const LOOKS = {
+  command: ["command", { color: "#1665c1" }],
+  position: ["position", { color: "#d9730d" }],
+  setpoint: ["dashed", DASHED],
+};
+const lookOf = (role) => LOOKS[role] ?? ["line", { color: INK }];
+const titleOf = (role, units) => (units[role] ? `${role} (${units[role]})` : role);
 
 /** A range for the values that a few spikes do not flatten. */
 function frameOf(values) {
@@ -18,104 +16,99 @@ function frameOf(values) {
   return extent(high > low ? values.filter(near) : values);
 }
 
-function picturesOf(valve, { series, period, whole, manual, units }) {
-  const { time } = series;
-  const has = (role) => role in series;
-  const drive = has("command") ? "command" : "position";
-  const answer = ["pv", "flow", "position"].find((role) => has(role) && role !== drive);
-  const [all, dots, path] = [source(series), source(), source({ x: [], y: [] })];
-  const xRange = new Bokeh.Range1d({ start: time[0], end: time.at(-1) });
-  const showAll = () => show(time[0], time.at(-1));
-  const rows = [["pv", "setpoint"], ["command", "position"], ["flow"]]
-    .map((roles) => (has("pv") || roles[0] !== "flow" ? roles : ["flow", "setpoint"]))
-    .map((roles) => roles.filter(has))
-    .filter((roles) => roles.length && roles[0] !== "setpoint");
-  const looks = {
-    command: ["command", { line_color: COMMAND }],
-    position: ["position", { line_color: POSITION }],
-    setpoint: ["dashed", { line_color: GREY, line_dash: "dashed", line_width: 1.5 }],
-  };
-  const lookOf = (role) => looks[role] ?? ["line", { line_color: INK }];
+/** The samples of one or two roles that share a scale. */
+class SampleTrend extends TimePlot {
+  dots = source();
 
-  const trends = rows.map((roles) => {
-    const plot = newPlot({ height: 210, x_range: xRange, y_range: new Bokeh.Range1d() });
-    plot.xgrids[0].ticker = timeAxis(plot.xaxes[0]);
-    for (const [left, right] of manual) {
-      const shade = { fill_color: FAINT, fill_alpha: 0.3, line_color: null, level: "underlay" };
-      plot.add_layout(new Bokeh.BoxAnnotation({ left, right, ...shade }));
-    }
+  constructor(roles, { series, manual, units }, timeline) {
+    super(timeline, 210);
+    Object.assign(this, { roles, units });
+    this.points.data = series;
     for (const role of roles) {
       const [at, look] = [{ x: field("time"), y: field(role) }, lookOf(role)[1]];
-      plot.line({ ...at, source: all, ...look });
-      if (role !== "setpoint") plot.scatter({ ...at, source: dots, size: 4, color: look.line_color });
+      this.plots[0].line({ ...at, source: this.points, ...look });
+      if (role !== "setpoint") this.plots[0].scatter({ ...at, source: this.dots, size: 4, ...look });
     }
-    return { plot, roles };
-  });
-  const [across, up] = [new Bokeh.Range1d(), new Bokeh.Range1d()];
-  const laps = newPlot({ height: 400, x_range: across, y_range: up });
+    this.shade(manual, 1, { fill_color: FAINT, fill_alpha: 0.3, level: "underlay" });
+  }
+
+  heading() {
+    return key(...this.roles.map((role) => [lookOf(role)[0], titleOf(role, this.units)]));
+  }
+
+  follow() {
+    const seen = this.timeline.inView(this.points.data);
+    const none = Object.fromEntries(Object.keys(seen).map((role) => [role, []]));
+    this.dots.data = seen.time.length <= MOST_DOTS ? seen : none;
+    super.follow();
+  }
+
+  frame(seen) {
+    return frameOf(this.roles.flatMap((role) => seen[role]));
+  }
+
+  describe(point) {
+    return this.roles.map((role) => `${role} ${figure(point[role])}`);
+  }
+}
+
+/** One role against another, for the time in view. */
+function lapsCard(drive, answer, { series, units }, timeline) {
+  const [across, up, path] = [new Bokeh.Range1d(), new Bokeh.Range1d(), source()];
+  const plot = newPlot({ height: 400, x_range: across, y_range: up });
   const lap = { x: field("x"), y: field("y"), source: path };
-  const joins = laps.line({ ...lap, line_color: GREY, line_alpha: 0.6 });
-  laps.scatter({ ...lap, size: 3, color: INK, alpha: 0.45 });
-  const said = element("p.quiet.small", { id: "detail" });
-
-  function follow() {
-    const { start, end } = xRange;
-    const from = Math.max(time.findLastIndex((one) => one <= start), 0);
-    const to = time.findIndex((one) => one >= end) + 1 || time.length;
-    const cut = ([role, values]) => [role, values.slice(from, to)];
-    const seen = Object.fromEntries(Object.entries(series).map(cut));
-    for (const { plot, roles } of trends)
-      plot.y_range.setv(frameOf(roles.flatMap((role) => seen[role])));
-    const few = to - from <= MOST_DOTS;
-    dots.data = few ? seen : Object.fromEntries(Object.keys(series).map((role) => [role, []]));
-    const complete = whole.some(([first, last]) => first <= start + period && end - period <= last);
-    said.textContent = complete
-      ? `Every sample is shown, ${duration(period)} apart.`
-      : "Away from the evidence, only the highest and lowest samples are shown.";
-    if (!answer) return;
-    path.data = { x: seen[drive], y: seen[answer] };
-    joins.visible = complete;
-    across.setv(frameOf(seen[drive]));
-    up.setv(frameOf(seen[answer]));
-  }
-
-  function show(start, end) {
-    xRange.setv({ start: Math.max(start, time[0]), end: Math.min(end, time.at(-1)) });
-    follow();
-  }
-
-  xRange.change.connect(follow);
-  const spans = valve.details.map(({ start, end }) => [+new Date(start), +new Date(end)]);
-  const views = [...spans, ...(spans.length ? [] : whole.slice(0, 1)), [time[0], time.at(-1)]];
-  const labels = spans.length ? valve.findings.map((name) => `Evidence: ${name}`) : ["Latest"];
-  show(...views[0]);
-  const titleOf = (role) => (units[role] ? `${role} (${units[role]})` : role);
-  const trend = ({ plot, roles }, at) =>
-    element(
-      "div.trend",
-      key(
-        ...roles.map((role) => [lookOf(role)[0], titleOf(role)]),
-        !at && manual.length && ["peaks", "out of automatic"],
-      ),
-      canvas.place(plot, zoomable(plot, "width", showAll)),
-    );
+  const joins = plot.line({ ...lap, line_color: GREY, line_alpha: 0.6 });
+  plot.scatter({ ...lap, size: 3, color: INK, alpha: 0.45 });
+  timeline.followers.push(() => {
+    const { [drive]: x, [answer]: y } = timeline.inView(series);
+    path.data = { x, y };
+    joins.visible = timeline.hasEverySample();
+    across.setv(frameOf(x));
+    up.setv(frameOf(y));
+  });
   return element(
-    "div.pictures",
+    "section.card",
+    { id: "laps" },
+    element("h2", `${titleOf(answer, units)} against ${titleOf(drive, units)}`),
+    element("p.quiet.small", "For the time in view. In a fast loop, stiction draws a box."),
+    canvas.place(plot),
+  );
+}
+
+function timelineOf({ details }, { series: { time }, period, whole }) {
+  const span = [time[0], time.at(-1)];
+  const view = (label, [start, end]) => ({ label, start: +new Date(start), end: +new Date(end) });
+  const views = details.length
+    ? details.map(({ name, start, end }) => view(`Evidence: ${name}`, [start, end]))
+    : [view("Last samples", whole[0])];
+  views.push(view("Whole period", span));
+  const thinned = "Only the highest and lowest samples of each stretch are shown";
+  return new Timeline({ span, views, kept: whole, period, thinned }, { view: 0 });
+}
+
+function picturesOf(valve, loop) {
+  const timeline = timelineOf(valve, loop);
+  const has = (role) => role in loop.series;
+  const drive = has("command") ? "command" : "position";
+  const answer = ["pv", "flow", "position"].find((role) => has(role) && role !== drive);
+  const trends = [["pv", "setpoint"], ["command", "position"], ["flow"]]
+    .map((roles) => (has("pv") || roles[0] !== "flow" ? roles : ["flow", "setpoint"]))
+    .map((roles) => roles.filter(has))
+    .filter((roles) => roles.length && roles[0] !== "setpoint")
+    .map((roles) => new SampleTrend(roles, loop, timeline));
+  const cards = [
     element(
       "section.card",
       { id: "trends" },
-      choices([...labels, "Whole record"], 0, (at) => show(...views[at])),
-      trends.map(trend),
-      said,
-      element("p.quiet.small", "Drag to zoom in, and double-click for the whole record."),
+      key(loop.manual.length && ["peaks", "out of automatic"], timeline.legend()),
+      trends.map((trend) => trend.place(canvas)),
+      timeline.footnote(),
     ),
-    answer &&
-      element(
-        "section.card",
-        { id: "laps" },
-        element("h2", `${titleOf(answer)} against ${titleOf(drive)}`),
-        element("p.quiet.small", "For the time in view. In a fast loop, stiction draws a box."),
-        canvas.place(laps),
-      ),
-  );
+    answer && lapsCard(drive, answer, loop, timeline),
+  ];
+  timeline.begin();
+  return [
+    element("div.bar", element("h2", "The loop"), timeline.controls()),
+    element("div.pictures", cards),
+  ];
 }

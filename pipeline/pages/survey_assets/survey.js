@@ -15,7 +15,7 @@ const between = (items, glue) => items.flatMap((item, at) => (at ? [glue, item] 
 function works({ works_from: from, works_at: at, works_to: to }) {
   if (at === null) return "–";
   const bar = (x, width, fill, y = 2) => drawing("rect", { x, y, width, height: 12 - 2 * y, fill });
-  const size = { width: 102, height: 12, class: "works", role: "img" };
+  const size = { width: 102, height: 12, viewBox: "0 0 102 12", class: "works", role: "img" };
   const said = `${Math.round(from)} to ${Math.round(to)}%`;
   const parts = [bar(0, 102, BAND), bar(from, to - from + 2, FAINT), bar(at, 2, INK, 0)];
   return drawing("svg", size, drawing("title", {}, said), parts);
@@ -106,18 +106,12 @@ async function show() {
   main.ariaBusy = true;
   if (at < 0) fill(main, list(name));
   else {
-    const [before, valve, after] = [-1, 0, 1].map((step) => SURVEY.valves[at + step]);
-    const button = (text, href) => element("a.button", { href }, text);
-    const buttons = element(
-      "div.buttons",
-      button("All valves", "#"),
-      before && button("Previous", linkTo(before.valve)),
-      after && button("Next", linkTo(after.valve)),
-    );
-    const loop = Object.hasOwn(SURVEY.samples, name) && (await samplesOf(SURVEY.samples[name]));
+    const valve = SURVEY.valves[at];
+    const loop = Object.hasOwn(SURVEY.samples, name) && (await decompressed(SURVEY.samples[name]));
     if (location.hash !== hash) return;
-    const heading = element("div.bar", element("h1", name), buttons);
-    const pictures = loop && picturesOf(valve, loop);
+    const steps = valveSteps(SURVEY.valves, at, `${at + 1} of ${SURVEY.valves.length}`);
+    const heading = element("div.bar", element("h1", name), steps);
+    const pictures = loop && picturesOf(valve, { ...loop, series: unpacked(loop.series) });
     fill(main, heading, findingsOf(valve), pictures, figuresOf(valve, loop.units));
     scrollTo(0, 0);
     if (loop) await canvas.draw();

@@ -1,18 +1,15 @@
 """What engineers do on the fleet page, with alarms put straight into the store."""
 
-import shutil
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import pytest
 from playwright.sync_api import expect
 
 import valvewatch
-from pipeline.clock import as_time
 from pipeline.engine.alarms.events import Event
 from pipeline.pages.live.fleet import LiveFleet, Selection
-from pipeline.store.alarms import save_events
-from pipeline.store.database import Store
+from tests.desk import LEAK, THEN, button, ended, overtaken, save
 from tests.pages import (
     ABSENT,
     BARE,
@@ -24,45 +21,7 @@ from tests.pages import (
     exported,
     overflow,
     row_of,
-    served,
 )
-
-THEN = datetime(2025, 1, 6, 23, 30, tzinfo=UTC)
-LEAK = Event(
-    *(THEN, CLOGGED, "leak0", 0, "raised", "failure", THEN),
-    causes=("leak", "flow-sensor"),
-    confidence="high",
-    size="passes 9% more",
-    check="See that the bypass is shut",
-    category="maintenance-required",
-    outlook="no trend",
-)
-
-
-@pytest.fixture
-def store(plant, tmp_path):
-    with Store(shutil.copytree(plant.store, tmp_path / "store")) as opened:
-        save(opened, LEAK)
-        yield opened
-
-
-@pytest.fixture
-def url(store):
-    with served(store) as address:
-        yield address
-
-
-def save(store, *events):
-    with store.writing() as connection:
-        save_events(connection, events, as_time(datetime.now(UTC)), {})
-
-
-def ended(event):
-    return replace(event, seq=event.seq + 1, event="cleared")
-
-
-def button(place, name):
-    return place.get_by_role("button", name=name, exact=True)
 
 
 def test_from_an_alarm_to_its_verdict_no_note_is_lost(store, url, visit):
@@ -76,8 +35,8 @@ def test_from_an_alarm_to_its_verdict_no_note_is_lost(store, url, visit):
     assert not page.evaluate("document.querySelector('dialog form').checkValidity()")
 
     valvewatch.acknowledge(CLOGGED, store, by="day shift", note="first")
+    overtaken(page, "Acknowledged by day shift")
     act(page, None, "second")
-    expect(page.get_by_role("status")).to_contain_text("day shift had already acknowledged")
     notes = [(one.by, one.note) for one in valvewatch.list_actions(store)]
     assert notes == [("day shift", "first"), ("night shift", "second")]
 
@@ -112,9 +71,7 @@ def test_a_verdict_that_came_first_is_overruled_only_on_purpose(store, url, visi
     with pytest.raises(ValueError, match="workshop has already closed this alarm as repaired"):
         valvewatch.close_alarm(CLOGGED, "false-alarm", store)
     page.get_by_label("The process").check()
-    page.get_by_label("Your name").fill("night shift")
-    page.locator("dialog [name=confirm]").click()
-    expect(page.locator("dialog output")).to_contain_text("workshop has already closed")
+    overtaken(page, "Closed by workshop")
     page.keyboard.press("Escape")
     assert valvewatch.verdict_scorecard(store).repaired == 1
 
@@ -184,6 +141,7 @@ def test_details_weigh_the_list_and_whatever_it_shows_can_be_found(store, url, v
     button(page, "Edit details").click()
     page.get_by_label("Area", exact=True).fill("Süd")
     valvewatch.set_valve(BARE, store, description="edited meanwhile")
+    overtaken(page, "edited meanwhile")
     act(page, None)
     expect(page.locator(".about p")).to_have_text("edited meanwhile · Süd")
 
@@ -196,7 +154,9 @@ def test_details_weigh_the_list_and_whatever_it_shows_can_be_found(store, url, v
         lines = row_of(page, valve).locator("td:not(.actions)").all_inner_texts()
         for line in "\n".join(lines).splitlines():
             if len(line) > 1 and not line.startswith("for "):  # which changes by the minute
-                found = live.entries(Selection(search=line.replace(" or ", " "), offset=330))
+                found = live.entries(
+                    Selection(search=line.replace(" or ", " "), zone="Asia/Kolkata")
+                )
                 assert valve in [entry.valve for entry in found], line
 
     page.get_by_role("searchbox").fill("KUHLWASSER fv103 2025-01-07")

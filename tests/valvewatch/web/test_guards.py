@@ -105,7 +105,14 @@ def test_a_bad_request_is_told_why_and_changes_nothing(store):
         assert (response.status_code, response.mimetype) == (400, "text/plain")
         assert told in response.text
     assert browser.post(ACKNOWLEDGE, data=b"\xff", content_type="application/json").text
-    for path in ("fleet?page=x", "fleet?offset=9999", "history?page=0", "history?kind=x", "valve"):
+    for path in (
+        "fleet?page=x",
+        "fleet?search=10:30&zone=../x",
+        "history?start=x",
+        "history?page=0",
+        "history?kind=x",
+        "valve",
+    ):
         assert browser.get(f"/api/{path}").status_code == 400
     assert "no valve" in browser.get("/api/valve?name=none").text
     assert valvewatch.list_actions(store.folder) == []

@@ -23,9 +23,11 @@ from tests.pages import (
     STUCK,
     drawn,
     exported,
+    on_paper,
     open_valve,
     overflow,
     row_of,
+    split_words,
 )
 from valvewatch.cli import main
 
@@ -35,6 +37,12 @@ CAUSES = ("erosion", "leak", "flow-sensor")
 def replay(plant, report, live=None):
     arguments = ["replay", live or plant.live, "--store", plant.store, "--report", report]
     return CliRunner().invoke(main, list(map(str, arguments)))
+
+
+def in_view(points):
+    time = np.array(points["time"])
+    seen = (time >= points["from"]) & (time < points["to"])
+    return {name: np.array(points[name])[seen] for name in ("time", "measured", "expected")}
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +60,8 @@ def test_the_list_ranks_filters_and_exports_the_fleet_offline(report, visit):
     assert set(names[:2]) == {CLOGGED, STUCK}
     assert names[2:] == [ABSENT, BARE, SOUND]
     expect(row_of(page, ABSENT)).to_contain_text("Not judged")
+    expect(row_of(page, ABSENT)).not_to_contain_text("notice")
+    expect(row_of(page, SOUND)).to_contain_text("Would notice")
     expect(row_of(page, BARE)).to_contain_text("allow no comparison")
     expect(row_of(page, SOUND)).to_contain_text("Healthy")
 
@@ -113,15 +123,44 @@ def test_a_valve_shows_its_evidence_and_zooms(plant, report, visit):
     assert drawn(page)["from"] == whole["from"]
 
     page.get_by_role("button", name="Alarm of").first.click()
-    assert set(np.diff(drawn(page)["time"])) == {30_000}
+    assert set(np.diff(in_view(drawn(page))["time"])) == {30_000}
     readings = plant.readings.query("valve == @CLOGGED").set_index("time")
-    pv, command = drawn(page, 0, "loop"), drawn(page, 1, "loop")
+    pv, command = in_view(drawn(page, 0, "loop")), in_view(drawn(page, 1, "loop"))
     readings = readings.loc[pd.to_datetime(pv["time"], unit="ms", utc=True)]
     shown = {"pv": pv["measured"], "setpoint": pv["expected"], "command": command["measured"]}
     for role, values in shown.items():
         np.testing.assert_allclose(values, readings[role], rtol=0.002)
     page.get_by_role("button", name="Deviations").click()
     assert np.nanmax(np.abs(drawn(page)["expected"])) == 0
+
+
+def test_zooming_out_of_an_alarm_shows_the_time_around_it(report, visit):
+    page = visit(f"{report.as_uri()}#valve={CLOGGED}")
+    expect(page.locator("#evidence")).to_have_attribute("aria-busy", "false")
+    whole = drawn(page)
+    page.get_by_role("button", name="Alarm of").first.click()
+    expect(page.locator(".detail")).to_contain_text("Every sample is shown, 30 s apart")
+    for key in "-,,..--":
+        page.keyboard.press(key)
+        for points in (drawn(page), drawn(page, 0, "loop")):
+            assert whole["from"] <= points["from"] < points["to"] <= whole["to"]
+            seen = in_view(points)
+            steps = np.diff([points["from"], *seen["time"], points["to"]])
+            assert steps.min() >= 0 and steps.max() <= 90_000
+            assert np.isfinite(seen["measured"]).all()
+    assert (points["from"], points["to"]) == (whole["from"], whole["to"])
+    expect(page.locator(".detail")).to_contain_text("for every sample: from 05 Jan")
+
+
+def test_a_print_of_deviations_says_so(report, visit):
+    page = visit(f"{report.as_uri()}#valve={CLOGGED}")
+    page.get_by_role("button", name="Deviations").click()
+    expect(page.locator("#evidence")).to_have_attribute("aria-busy", "false")
+    on_paper(page)
+    expect(page.get_by_role("heading", name="Deviations from the expected")).to_be_visible()
+    assert all("deviation from" in one for one in page.locator(".relations h3").all_inner_texts())
+    assert "deviation from" not in page.locator(".loop").inner_text()
+    assert split_words(page) == []
 
 
 def test_every_kind_of_valve_opens_and_its_name_stays_text(report, visit):
@@ -211,8 +250,7 @@ def test_the_list_is_whole_on_paper_on_a_phone_and_in_any_zone(visit, tmp_path):
         expect(page.locator("#extent")).to_contain_text(words)
         expect(page.locator("#list tbody a")).to_have_text(valves)
 
-    page.set_viewport_size({"width": 700, "height": 1000})  # A4 within its margins
-    page.emulate_media(media="print")
+    on_paper(page)
     expect(page.get_by_text("Only 1 of 4 valves")).to_be_visible()
     for column in ("when", "outlook", "check"):
         assert page.locator(f"td.{column}").bounding_box()["width"] > 55
@@ -233,7 +271,7 @@ def test_plots_scroll_under_a_finger_and_print_whole(report, visit):
     )
     for time, label in zip(*ticks, strict=True):
         local = pd.Timestamp(time, unit="ms", tz="Asia/Kolkata")
-        assert local.minute == 0 and f"{local:%d %b %H:%M}".startswith(label)
+        assert local.minute == 0 and f"{local:%d %b %H:%M}".startswith(label.replace("\n", " "))
 
     whole, box = drawn(page), page.locator(".plot").first.bounding_box()
     touch = page.context.new_cdp_session(page)
