@@ -200,6 +200,11 @@ def shelve(connection: sql.Connection, signed: Signature, alarm: Alarm, until: d
         raise InputError(f"a shelf must end in the future; it is now {now:%Y-%m-%d %H:%M} UTC")
     if until - now > LONGEST_SHELF:
         raise InputError("a shelf lasts a year at most; take the valve out of service instead")
+    if alarm.state == "closed" and alarm.verdict and alarm.verdict.verdict == "repaired":
+        raise InputError(
+            f"{alarm.verdict.by} has closed this alarm as repaired, and a shelf would hide a "
+            "repair that failed. Shelve the new alarm, if one comes"
+        )
     assessment, moved = assessment_of(connection, alarm), alarms.update().values(shelf=alarm.alarm)
     if former := _shelf_of(connection, alarm):
         suppressions.end_shelf(connection, former)
@@ -238,7 +243,7 @@ def _to_judge(connection: sql.Connection, valve: str) -> str:
     A repair often clears its alarm before anyone records it, so that need not be open.
     """
     settled = sql.select(verdicts.c.alarm).where(
-        sql.func.coalesce(verdicts.c.check, "").not_in(("checking", "failed"))
+        sql.func.coalesce(verdicts.c.check, "").not_in(("checking", "failed")), ~verdicts.c.waiting
     )
     unjudged = alarms.c.alarm.not_in(settled) | OPEN
     newest = sql.select(sql.func.max(alarms.c.raised)).filter_by(valve=valve, kind="failure")

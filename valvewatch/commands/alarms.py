@@ -85,6 +85,8 @@ def log(output_format: str, **arguments: Any) -> None:
     type=click.Choice([*KINDS, "valve"], case_sensitive=False),
     help="Only alarms of this kind, or only what was done to valves.",
 )
+@click.option("--from", "start", metavar="TIME", help="Leave out what happened earlier.")
+@click.option("--until", "end", metavar="TIME", help="Leave out what happened from then on.")
 @click.option("--page", default=1, help="Which page, from the newest.")
 @click.option("--page-size", "size", default=50, help="Entries on a page.")
 @options.store
@@ -118,6 +120,11 @@ def suppressed(store: str, output_format: str) -> None:
     help="What was found.",
 )
 @click.option("--cause", help="What was wrong, such as stiction or clogging.")
+@click.option(
+    "--at",
+    metavar="TIME",
+    help="When the valve went back into service, in UTC unless it names a zone.  [default: now]",
+)
 @click.option("--new-trim", is_flag=True, help="With repaired: learn the valve's flow afresh.")
 @signed
 def close(output_format: str, **arguments: Any) -> None:
