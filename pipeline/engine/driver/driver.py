@@ -1,7 +1,7 @@
 """Runs readings through a fresh engine, sorting them only if they need it."""
 
 import logging
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,12 +14,15 @@ from pipeline.compiled import Array, kernel
 from pipeline.engine.driver.in_step import FOREVER, InStep
 from pipeline.engine.driver.lanes import LEAD, Lanes
 from pipeline.engine.driver.sorting import by_time
+from pipeline.engine.driver.strays import Strays, StraysError
 from pipeline.engine.engine import Engine, Step
 from pipeline.engine.model import ValveModel
 from pipeline.method.signals.routing import Readings
+from pipeline.roles import server_name
 
 PIECE = 1 << 16  # readings for each lane, which stay in the processor's cache while they are sorted
 PIECE_ROWS = 50  # of each valve of a large fleet, so that its model is fetched once for them all
+NAMED = 20  # tags in a message
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 log = logging.getLogger(__name__)
@@ -61,15 +64,36 @@ def replay(
 ) -> Result:
     """Return what `observe` makes of the steps.
 
-    If the readings turn out to be unsorted, `tables` is read again and `observe` starts over.
+    If the readings turn out to be unsorted, or some to be wrongly dated, `tables` is read again and
+    `observe` starts over.
     """
-    try:
+    strays, ordered = Strays(), True
+    while True:
         driver = Driver(models, cohort)
-        return _run(driver, map(driver.engine.router.route, tables), observe)
-    except _UnsortedError:
-        log.info("The readings are not in order of time; sorting them.")
-        driver = Driver(models, cohort)
-        return _run(driver, by_time(map(driver.engine.router.route, tables)), observe)
+        batches = strays.sift(map(driver.engine.router.route, tables))
+        try:
+            result = _run(driver, batches if ordered else by_time(batches), observe)
+        except _UnsortedError:
+            if not ordered:
+                raise
+            log.info("The readings are not in order of time; sorting them.")
+            ordered = False
+        except StraysError:
+            continue
+        else:
+            _name_strays(models, strays.dropped)
+            return result
+
+
+def _name_strays(models: Sequence[ValveModel], dropped: Counter[int]) -> None:
+    if dropped:
+        uses = [use for model in models for use in model.layout.uses()]
+        named = [
+            f"{server_name(uses[channel].valve, uses[channel].role, uses[channel].tag)} ({count:,})"
+            for channel, count in dropped.most_common(NAMED)
+        ]
+        more = f" and {len(dropped) - NAMED:,} more" * (len(dropped) > NAMED)
+        log.warning("Not scored, as dated far from all the rest: %s%s.", ", ".join(named), more)
 
 
 def _run(
