@@ -11,8 +11,10 @@ import sqlalchemy as sql
 
 from pipeline.clock import MINUTE, as_datetime
 from pipeline.store.database import Store, metadata
+from pipeline.store.settings import load_setting, save_setting
 
 STALE = MINUTE  # without a heartbeat, after which a monitor counts as hung
+FINISHED = "finished monitors"  # the setting that lists them
 
 monitors = sql.Table(
     "monitors",
@@ -49,6 +51,7 @@ class MonitorInfo:
     started: datetime
     heartbeat: datetime
     running: bool
+    finished: bool = False  # it ran once, over files, and ended when it had scored them all
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class ValveStatus:
 
 def list_monitors(store: Store, connection: sql.Connection, now: int) -> list[MonitorInfo]:
     """List the running monitors, and the last to have watched each valve. Newest first."""
+    finished = load_setting(connection, FINISHED) or ()
     return [
         MonitorInfo(
             row.monitor,
@@ -70,9 +74,16 @@ def list_monitors(store: Store, connection: sql.Connection, now: int) -> list[Mo
             as_datetime(row.started),
             as_datetime(row.heartbeat),
             now - row.heartbeat < STALE and store.is_held(connection, row.monitor),
+            row.monitor in finished,
         )
         for row in connection.execute(monitors.select().order_by(monitors.c.heartbeat.desc())).all()
     ]
+
+
+def note_finished(connection: sql.Connection, monitor: int) -> None:
+    listed = set(connection.scalars(sql.select(monitors.c.monitor)))
+    earlier = listed.intersection(load_setting(connection, FINISHED) or ())
+    save_setting(connection, FINISHED, [*earlier, monitor])
 
 
 def valve_statuses(store: Store, connection: sql.Connection, now: int) -> dict[str, ValveStatus]:
