@@ -23,12 +23,16 @@ class CohortOrder(Reorder):
         self._waited = np.zeros(len(self._step.given), np.int64)
         self._before = self._step.given.copy()  # when time last passed
 
-    def push(self, readings: Readings, now: int) -> Readings:
-        return self._in_step(super().push(readings, now))
+    def push(self, readings: Readings, now: int, backfill: bool = False) -> Readings:
+        return self._in_step(super().push(readings, now, backfill))
 
-    def flush(self, valves: Array, ended: bool = False) -> Readings:
-        due = self._in_step(super().flush(valves, ended))
-        return Readings.join([due, self._step.overtake()]) if ended else due
+    def flush(self, valves: Array, quiet: Array | int = 0, ended: bool = False) -> Readings:
+        due = self._in_step(super().flush(valves, quiet, ended))
+        return Readings.join([due, self.overtake()]) if ended else due
+
+    def overtake(self) -> Readings:
+        """Let no valve wait for another."""
+        return self._step.overtake()
 
     def wait(self, elapsed: int) -> Readings:
         """Let time pass, and give out what has waited too long.

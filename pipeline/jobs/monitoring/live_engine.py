@@ -22,6 +22,7 @@ from pipeline.engine.summaries import Summaries
 from pipeline.jobs.monitoring.cohort_order import CohortOrder
 from pipeline.method.signals.grid import SPARSEST
 from pipeline.method.signals.routing import NO_READINGS, Readings
+from pipeline.roles import server_name
 from pipeline.status import ALARM, BAD_DATA
 
 PART = 50_000  # readings scored at a time, which bounds the memory that a burst takes
@@ -43,7 +44,7 @@ class Scored:
     summaries: list[pa.Table] = field(default_factory=list)  # of the hours that have closed
     counts: list[tuple[str, Array]] = field(default_factory=list)  # of the same, by valve
     scores: list[pa.Table] = field(default_factory=list)
-    dropped: Counter[str] = field(default_factory=Counter)  # readings, by reason
+    dropped: Counter[tuple[str, str]] = field(default_factory=Counter)  # by reason and tag
 
 
 class LiveEngine:
@@ -60,6 +61,7 @@ class LiveEngine:
         self._names = [model.valve for model in models]
         self._numbers = {name: number for number, name in enumerate(self._names)}
         layouts = [model.layout for model in models]
+        self._layouts = layouts
         self._reorder = CohortOrder(layouts, self._engine.cohort, allowance)
         self._summaries = Summaries(self._engine)
         self._duty = Duty([Gauge.of(model.layout) for model in models])
@@ -89,9 +91,22 @@ class LiveEngine:
         own = readings.take(self.valves_of(readings) == valve)
         return own._replace(channel=own.channel - self._engine.grid.first_tag[valve])
 
-    def push(self, readings: Readings, now: int) -> Scored:
+    def push(self, readings: Readings, now: int, backfill: bool = False) -> Scored:
         """Take readings in any order, and score those that need wait no longer."""
-        return self._score(self._reorder.push(readings, now))
+        return self._score(self._reorder.push(readings, now, backfill))
+
+    def are_new(self, readings: Readings) -> Array:
+        """Mark the readings that are later than their tag's last to be scored."""
+        new: Array = readings.time > self._reorder.tag_state["last"][readings.channel]
+        return new
+
+    def progress(self, valve: int) -> list[int]:
+        """Give the time of the last reading that was scored of each of a valve's tags, or 0."""
+        first, end = self._engine.grid.first_tag[valve : valve + 2]
+        return list(map(int, self._reorder.tag_state["last"][first:end]))
+
+    def expect_lags(self) -> None:
+        self._reorder.expect_lags()
 
     def expect_changes_only(self) -> None:
         """Hold quiet tags at once: values that a source restates would hide the signs of it."""
@@ -100,14 +115,18 @@ class LiveEngine:
     def flush_idle(self, quiet: Array) -> Scored:
         """What has not come within the allowance, by the wall clock, is late too."""
         idle = (self._reorder.queues["held"] > 0) & (quiet >= self._reorder.valves["allowance"])
-        return self._score(self._reorder.flush(np.flatnonzero(idle)) if idle.any() else NO_READINGS)
+        if not idle.any():
+            return self._score(NO_READINGS)
+        return self._score(self._reorder.flush(np.flatnonzero(idle), quiet[idle]))
 
     def wait(self, elapsed: int) -> Scored:
         """Let time pass, and score what has waited too long for other valves."""
         return self._score(self._reorder.wait(elapsed))
 
-    def finish(self) -> Scored:
-        return self._score(self._reorder.flush(np.arange(len(self._names)), ended=True))
+    def finish(self, goes_on: bool = False) -> Scored:
+        """If the feed `goes_on` in a later run, what that run may yet settle stays held."""
+        due = self._reorder.flush(np.arange(len(self._names)), ended=not goes_on)
+        return self._score(Readings.join([due, self._reorder.overtake()]))
 
     def newly_heard(self, now: int) -> Array:
         """Say which valves have had a new reading since the last call."""
@@ -193,9 +212,8 @@ class LiveEngine:
     def lapses(self, shared_alarm: str) -> bool:
         return self._engine.sharing.lapses(shared_alarm)
 
-    def statuses(self, silent: Array) -> Array:
-        # A status that an earlier run saved says nothing about the present.
-        unknown = silent | (self._latest["time"] == 0) | ~self.ever_heard()
+    def statuses(self, unheard: Array) -> Array:
+        unknown = unheard | (self._latest["time"] == 0)
         # A sample that was in alarm says nothing once a new baseline has ended that alarm.
         unknown |= self._latest["status"] == ALARM
         alarms = self._engine.annunciator.state
@@ -203,7 +221,9 @@ class LiveEngine:
         return np.where(alarmed, ALARM, np.where(unknown, BAD_DATA, self._latest["status"]))
 
     def _score(self, ordered: Readings) -> Scored:
-        scored = Scored(ordered, dropped=Counter(self._reorder.take_dropped()))
+        scored = Scored(ordered)
+        for reason, channel, count in self._reorder.take_dropped():
+            scored.dropped[reason, self._name_of(channel)] += count
         if not len(ordered.time):
             return scored
         scored.counts = self._named(self._duty.add(ordered))
@@ -218,6 +238,11 @@ class LiveEngine:
                 scored.scores.append(self._scores.table(step))
         scored.events.sort(key=lambda event: event.time)
         return scored
+
+    def _name_of(self, channel: int) -> str:
+        valve = self._reorder.valve_of[channel]
+        tag = self._layouts[valve].tags[channel - self._engine.grid.first_tag[valve]]
+        return server_name(self._names[valve], tag.role, tag.name)
 
     def _withholds(self, event: Event) -> bool:
         if event.kind != "data":

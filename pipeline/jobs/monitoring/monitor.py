@@ -143,6 +143,7 @@ class Monitor:
         partition: str | None = None,
         position: int | None = None,
         inbox: int = 0,
+        backfill: bool = False,
     ) -> None:
         """Score tables, which end at this position in their partition, or entry of the inbox."""
         # A valve may have to be claimed first, and the lock for saving is taken before the other.
@@ -151,7 +152,7 @@ class Monitor:
             if partition:
                 self._claim(self._session.unassigned(readings), partition)
             with self._working() as session:
-                session.feed(readings, now(), partition)
+                session.feed(readings, now(), partition, backfill)
                 session.unsaved.note(tables if self._archive else [], partition, position, inbox)
 
     def expect_changes_only(self) -> None:
@@ -177,6 +178,11 @@ class Monitor:
     def overview(self) -> Overview:
         with self._scoring:
             return self._session.overview()
+
+    def progress(self) -> dict[str, list[int]]:
+        """A group's member has no valves until it has joined."""
+        with self._scoring:
+            return self._session.progress() if self.in_use else {}
 
     def repaired(self) -> dict[str, Repaired]:
         with self._scoring:

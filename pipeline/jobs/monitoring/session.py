@@ -26,6 +26,7 @@ NOBODY = -1  # in place of the number of a valve's shard
 CHECKPOINT_VALVES = 200  # in one row of the store; a database makes copies of each row
 FOREIGN = "valve belongs to another partition"
 UNWATCHED = "valve is not watched by this monitor"
+OLD = "no newer than what was scored before"
 Standing = tuple[Event, list[str] | None]  # an alarm's last event and, for an outage, its valves
 
 
@@ -35,6 +36,8 @@ class Settings:
     allowance: int | None = None
     silence: int | None = None
     scores: bool = False
+    lags: bool = False  # the source may store one of a valve's tags well after the others
+    once: bool = False  # the readings are a run of exports, and the wall clock says nothing
 
 
 @dataclass
@@ -44,6 +47,7 @@ class Results:
     events: list[Event] = field(default_factory=list)
     scores: list[pa.Table] = field(default_factory=list)
     rejects: Counter[str] = field(default_factory=Counter)  # readings that were not scored
+    dropped: Counter[tuple[str, str]] = field(default_factory=Counter)  # some, by reason and tag
     unknown: Counter[str] = field(default_factory=Counter)  # rows, by valve or tag
     readings: int = 0  # of watched valves
     bad: int = 0  # readings of bad quality
@@ -69,11 +73,15 @@ class Session:
         models = [one.model for one in in_use.values()]
         baselines = [one.choice.origin for one in in_use.values()]
         self._engine = LiveEngine(models, baselines, settings.allowance, settings.scores)
+        if settings.lags:
+            self._engine.expect_lags()
+        self._once = settings.once
         self._names = list(in_use)
         self._number_of = {name: number for number, name in enumerate(in_use)}
         limits = [settings.silence or max(LEAST_SILENCE, one.layout.silence) for one in models]
         lone = 0 if settings.silence else LONE_SILENCE
-        self._silence = Silence(self._names, np.array(limits), lone)
+        self._limits = np.array(limits)
+        self._silence = Silence(self._names, self._limits, lone)
         self._shards: list[str] = []
         self._shard_of = np.full(len(models), NOBODY)
         self._awaited = np.zeros(len(models), bool)  # in no shard yet, but to be missed if silent
@@ -118,7 +126,9 @@ class Session:
         self._results.unknown += unknown
         return readings
 
-    def feed(self, readings: Readings, now: int, partition: str | None = None) -> None:
+    def feed(
+        self, readings: Readings, now: int, partition: str | None = None, backfill: bool = False
+    ) -> None:
         """Score readings. Those from a `partition` count only for its own valves."""
         shard = self._shard_of[self._engine.valves_of(readings)]
         own = shard == self._shards.index(partition) if partition else shard != NOBODY
@@ -126,8 +136,13 @@ class Session:
             self._results.rejects[FOREIGN if partition else UNWATCHED] += int((~own).sum())
             readings = readings.take(own)
         self._results.readings += len(readings.time)
+        if self._once and not (new := self._engine.are_new(readings)).all():
+            self._results.rejects[OLD] += int((~new).sum())
+            readings = readings.take(new)
+        if self._once or backfill:
+            readings = readings.take(np.argsort(readings.time, kind="stable"))
         self._results.bad += int(np.isnan(readings.value).sum())
-        self._keep(self._engine.push(readings, now))
+        self._keep(self._engine.push(readings, now, backfill))
         self.unsaved.changed = True
 
     def expect_changes_only(self) -> None:
@@ -146,7 +161,7 @@ class Session:
 
     def finish(self) -> None:
         """Score what is held, as the feed has ended."""
-        self._keep(self._engine.finish())
+        self._keep(self._engine.finish(goes_on=self._once))
 
     # Going on from an earlier run, or from other models
 
@@ -154,7 +169,8 @@ class Session:
         """Take up those of these valves that the checkpoint of an earlier run has."""
         numbers = self._numbers(set(valves).intersection(saved["valves"].tolist()))
         self._engine.restore(saved, numbers)
-        self._silence.backdate(numbers, self._engine.absence(numbers, now))
+        if not self._once:
+            self._silence.backdate(numbers, self._engine.absence(numbers, now))
 
     def succeed(self, earlier: "Session", became: Renames = NO_RENAMES) -> None:
         """Go on from a session that had other models, and perhaps other names."""
@@ -206,6 +222,10 @@ class Session:
     def assigned(self) -> list[str]:
         return [self._names[valve] for valve in np.flatnonzero(self._shard_of != NOBODY)]
 
+    def progress(self) -> dict[str, list[int]]:
+        """Give for each valve the time up to which each of its tags has been scored, or 0."""
+        return {name: self._engine.progress(valve) for valve, name in enumerate(self._names)}
+
     def repaired(self) -> dict[str, Repaired]:
         """Give those of its valves whose repairs are being followed."""
         times, stands = self._engine.sample_times(), self._engine.stands
@@ -222,7 +242,7 @@ class Session:
         return results
 
     def overview(self) -> Overview:
-        statuses = self._engine.statuses(self._silence.silent)[self._shard_of != NOBODY]
+        statuses = self._statuses()[self._shard_of != NOBODY]
         counts = np.bincount(statuses, minlength=len(status.NAMES)).tolist()
         newest = int(self._engine.clocks().max())
         return Overview(dict(zip(status.NAMES, counts, strict=True)), newest)
@@ -233,7 +253,7 @@ class Session:
         if open_hours:
             unsaved.summaries.append(self._engine.open_hours())
             unsaved.counts += self._engine.open_counts()
-        codes = self._engine.statuses(self._silence.silent).tolist()
+        codes = self._statuses().tolist()
         times = self._engine.sample_times().tolist()
         states = {}
         for number, shard in enumerate(self._shards):
@@ -246,6 +266,15 @@ class Session:
             parts = Spool(self._engine.save(valves[n : n + CHECKPOINT_VALVES]) for n in starts)
             states[shard] = ShardState(statuses, parts)
         return Snapshot(states, unsaved, as_datetime(max(times)))
+
+    def _statuses(self) -> Array:
+        """A status that an earlier run saved says nothing about the present."""
+        if self._once:  # whose present is the end of the data
+            clocks = self._engine.clocks()
+            stale = clocks < clocks.max() - np.maximum(self._limits, LONE_SILENCE)
+        else:
+            stale = ~self._engine.ever_heard()
+        return self._engine.statuses(self._silence.silent | stale)
 
     def _numbers(self, names: Iterable[str]) -> Array:
         known = self._number_of
@@ -263,7 +292,9 @@ class Session:
 
     def _keep(self, scored: Scored) -> None:
         self._results.scores += scored.scores
-        self._results.rejects += scored.dropped
+        self._results.dropped.update(scored.dropped)
+        for (reason, _), count in scored.dropped.items():
+            self._results.rejects[reason] += count
         self.unsaved.summaries += scored.summaries
         self.unsaved.counts += scored.counts
         self.unsaved.changed |= bool(len(scored.readings.time))

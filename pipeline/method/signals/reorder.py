@@ -1,8 +1,11 @@
 """Puts each valve's live readings in order of time, holding them no longer than it must.
 
 A reading waits until its valve's newest is more than the allowance ahead of it, but a complete row
-that is the next one due goes at once. A reading that leaps far ahead moves the valve's time only
-when others follow it, so that one wrong date cannot make all the rest late.
+that is the next one due goes at once. Two things make it wait longer:
+
+- A tag that is known to *lag* behind the valve's others is waited for.
+- What follows a *leap* in the valve's time is believed only once it has gone on for a while, since
+  the leap may be a wrong date, or a gap that a collector is about to fill.
 """
 
 from collections.abc import Sequence
@@ -10,33 +13,57 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.clock import DAY, SECOND
-from pipeline.compiled import Array, Record, fields, inlined, kernel, records
+from pipeline.clock import DAY, HOUR, MINUTE, SECOND
+from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records
 from pipeline.method.signals.layout import Layout
 from pipeline.method.signals.routing import Readings
 
 LEAST_ALLOWANCE = 15 * SECOND  # gateways often send ten seconds at a time, tag after tag
 ALLOWED_PERIODS = 3
+USUAL_LAG = 15 * MINUTE  # by which a historian may store one tag later than the others
+LONGEST_LAG = DAY + 2 * HOUR  # as between daily exports, a file for each tag
 WITNESSES = 3  # times close together that confirm a leap
 SPARSE_WITNESSES = 16  # or times at any distance
+PROBATION = 10 * MINUTE  # for which readings must go on after a leap that is longer than this,
+FUTURE_PROBATION = HOUR  # and after one that overtakes the wall clock
+SKEW = 5 * MINUTE  # by which a right clock may be ahead of ours
 DROPS = ("late", "repeated", "dated in the future")
 LATE, REPEATED, AHEAD = range(3)
 NONE = 0  # the node that ends a list
+FOREVER = 2**62
 
-VALVE = fields(tags=int, period=int, allowance=int, leap=int)
+VALVE = fields(first_tag=int, tags=int, period=int, allowance=int, leap=int)
 VALVE_STATE = fields(newest=int, released=int, step=int)  # step: between the last two released
 TAG_STATE = fields(last=int, unbroken=int)  # none was missed from `unbroken` to `last`
-QUEUE = fields(head=int, tail=int, held=int, taken=int)
+PACE = fields(
+    steady=bool,  # it has a reading at each interval, changed or not
+    usual=int,  # the lag that it is allowed without having shown any
+    lag=int,  # the one that it has shown, with a margin,
+    expires=int,  # and the valve's time at which that is forgotten
+    newest=int,
+    dropped=(int, len(DROPS)),
+)
+QUEUE = fields(
+    **dict.fromkeys(("head", "tail", "held", "taken"), int),
+    filled=int,  # the time that a leap had reached when the gap before it last shrank
+    lags=bool,  # whether any of its tags may
+)
 NODE = fields(time=int, value=float, channel=np.int32, before=np.int32, after=np.int32)
-POOL = fields(free=int, used=int, held=int, out=int, dropped=(int, len(DROPS)))
+POOL = fields(free=int, used=int, held=int, out=int, dropped=bool, vouched=int)
 
 
 class _Arrays(NamedTuple):
     valves: Array
-    valve_of: Array
     valve_state: Array
     tag_state: Array
+    paces: Array
     queues: Array
+
+
+class Dropped(NamedTuple):
+    reason: str
+    channel: int
+    readings: int
 
 
 class Reorder:
@@ -44,26 +71,44 @@ class Reorder:
 
     def __init__(self, layouts: Sequence[Layout], allowance: int | None = None) -> None:
         self.valves = records(VALVE, (_valve(layout, allowance) for layout in layouts))
+        self.valves["first_tag"] = offsets(self.valves["tags"])[:-1]
         self.valve_of = np.repeat(np.arange(len(layouts)), self.valves["tags"])
         self.valve_state = np.zeros(len(layouts), VALVE_STATE)
         self.tag_state = np.zeros(len(self.valve_of), TAG_STATE)
         self.queues = np.zeros(len(layouts), QUEUE)  # a list of nodes for each valve, by time
+        self._paces = np.zeros(len(self.valve_of), PACE)
+        self._paces["steady"] = [
+            not (tag.hold or tag.compressed) for layout in layouts for tag in layout.tags
+        ]
         self._arrays = _Arrays(
-            self.valves, self.valve_of, self.valve_state, self.tag_state, self.queues
+            self.valves, self.valve_state, self.tag_state, self._paces, self.queues
         )
         self._nodes = np.zeros(1, NODE)
         self._pool = np.zeros(1, POOL)
 
-    def push(self, readings: Readings, now: int) -> Readings:
-        """Take readings and give those that are ready. `now` serves only to doubt far dates."""
-        out = self._prepare(len(readings.time))
-        _push(*self._arrays, self._nodes, self._pool, *readings, now, out)
+    def expect_lags(self) -> None:
+        """Wait a while for any steady tag that falls behind, though it never has before."""
+        self._paces["usual"] = USUAL_LAG * self._paces["steady"]
+        self.queues["lags"] = True
+
+    def push(self, readings: Readings, now: int, backfill: bool = False) -> Readings:
+        """Take readings and give those that are ready. `now` serves only to doubt far dates.
+
+        A `backfill` may come after later readings, and so casts no doubt on their dates.
+        """
+        out, arrays = self._prepare(len(readings.time)), (*self._arrays, self._nodes, self._pool)
+        _push(*arrays, self.valve_of, *readings, now, backfill, out)
         return self._given(out)
 
-    def flush(self, valves: Array, ended: bool = False) -> Readings:
-        """Stop waiting for these valves. Once the feed has ended, leaps of a day are believed."""
-        out = self._prepare(0)
-        _flush(*self._arrays, self._nodes, self._pool, valves, ended, out)
+    def flush(self, valves: Array, quiet: Array | int = 0, ended: bool = False) -> Readings:
+        """Stop waiting for valves that have been `quiet` so long, but for a tag that lags by more.
+
+        A leap of up to a day is believed if the feed is known to have reached its time, or `ended`.
+        """
+        known = max(self._pool["vouched"][0], self.valve_state["newest"].max())
+        quiets = np.zeros(len(valves), np.int64) + (FOREVER if ended else quiet)
+        out, arrays = self._prepare(0), (*self._arrays, self._nodes, self._pool)
+        _flush(*arrays, valves, quiets, FOREVER if ended else known, out)
         return self._given(out)
 
     def held(self, valves: Array) -> Readings:
@@ -72,15 +117,31 @@ class Reorder:
         return self._given(out)
 
     def hold(self, readings: Readings) -> None:
-        """Put back what `held` gave."""
+        """Put back what `held` gave. What was overdue shows which tags were being waited for."""
         self._prepare(len(readings.time))
         _hold(self.valve_of, self.queues, self._nodes, self._pool, readings)
+        paces, state = self._paces, self.valve_state[self.valve_of]
+        believed = readings.take(readings.time <= state["newest"][readings.channel])
+        np.maximum(paces["newest"], self.tag_state["last"], out=paces["newest"])
+        np.maximum.at(paces["newest"], believed.channel, believed.time)
+        allowance = self.valves["allowance"][self.valve_of]
+        due = state["newest"] - allowance
+        waited = np.isin(
+            self.valve_of, self.valve_of[believed.channel[believed.time <= due[believed.channel]]]
+        )
+        behind = (state["released"] - allowance <= paces["newest"]) & (paces["newest"] < due)
+        for channel in np.flatnonzero(waited & behind):
+            _note_lag(paces[channel], state["newest"][channel])
+            self.queues["lags"][self.valve_of[channel]] = True
 
-    def take_dropped(self) -> dict[str, int]:
-        """Count the readings dropped since the last call, by reason."""
-        counts = dict(zip(DROPS, self._pool["dropped"][0].tolist(), strict=True))
-        self._pool["dropped"] = 0
-        return counts
+    def take_dropped(self) -> list[Dropped]:
+        """Count the readings dropped since the last call."""
+        if not self._pool["dropped"][0]:
+            return []
+        counts = self._paces["dropped"]
+        found = [Dropped(DROPS[why], at, int(counts[at, why])) for at, why in np.argwhere(counts)]
+        counts[:], self._pool["dropped"] = 0, False
+        return found
 
     def _prepare(self, coming: int) -> Readings:
         most = int(self._pool["held"][0]) + coming
@@ -100,56 +161,79 @@ class Reorder:
 def _valve(layout: Layout, allowance: int | None) -> dict[str, int]:
     if allowance is None:
         allowance = max(LEAST_ALLOWANCE, ALLOWED_PERIODS * layout.period)
-    leap = max(layout.max_gap, 2 * allowance)
-    return {"tags": len(layout.tags), "period": layout.period, "allowance": allowance, "leap": leap}
+    times = {"period": layout.period, "allowance": allowance}
+    return times | {
+        "first_tag": 0,
+        "tags": len(layout.tags),
+        "leap": max(layout.max_gap, 2 * allowance),
+    }
 
 
 @kernel
 def _push(
     valves: Array,
-    valve_of: Array,
     valve_states: Array,
     tag_states: Array,
+    paces: Array,
     queues: Array,
     nodes: Array,
     pools: Array,
+    valve_of: Array,
     channels: Array,
     times: Array,
     values: Array,
     now: int,
+    backfill: bool,
     out: Readings,
 ) -> None:
     pool = pools[0]
     for index in range(len(times)):
         channel, time, number = channels[index], times[index], valve_of[channels[index]]
         valve, state, queue = valves[number], valve_states[number], queues[number]
-        tag = tag_states[channel]
+        tag, pace = tag_states[channel], paces[channel]
+        leaps = time > _reach(valve, state, now)
+        if time > pace["newest"] and not leaps:
+            pace["newest"] = time
+            if time < state["newest"] - valve["allowance"]:
+                _note_lag(pace, state["newest"])
+                queue["lags"] = True
         if time < state["released"] or time == tag["last"]:
-            pool["dropped"][REPEATED if tag["unbroken"] <= time <= tag["last"] else LATE] += 1
+            _drop(pace, pool, REPEATED if tag["unbroken"] <= time <= tag["last"] else LATE)
             continue
         if state["newest"] and time > max(now, state["newest"]) + max(DAY, valve["leap"]):
-            pool["dropped"][AHEAD] += 1
+            _drop(pace, pool, AHEAD)
             continue
         if not _insert(queue, nodes, pool, channel, time, values[index]):
-            pool["dropped"][REPEATED] += 1
+            _drop(pace, pool, REPEATED)
             continue
         queue["taken"] += 1
 
-        if time > state["newest"] + valve["leap"]:
-            _confirm(valve, state, queue, nodes)
+        if leaps:
+            if backfill or _is_present(time, now):
+                pool["vouched"] = max(pool["vouched"], time)
+            while _is_borne_out(valve, state, queue, nodes, now):
+                state["newest"] = nodes[_first_after(queue, nodes, state["newest"])]["time"]
+                _follow(valve, state, paces, queue, nodes, now)
         elif time > state["newest"]:
-            state["newest"] = time
-            if nodes[queue["tail"]]["time"] > time:
+            state["newest"], furthest = time, nodes[queue["tail"]]["time"]
+            if furthest > time and not (backfill or _is_present(furthest, now)):
                 # The valve's own time goes on, so what it does not lead to was wrongly dated.
-                _follow(state, nodes, _first_after(queue, nodes, time), valve["leap"])
+                _follow(valve, state, paces, queue, nodes, now)
                 while nodes[queue["tail"]]["time"] > state["newest"]:
+                    if _is_present(nodes[queue["tail"]]["time"], now):
+                        break
+                    _drop(paces[nodes[queue["tail"]]["channel"]], pool, AHEAD)
                     _remove(queue, nodes, pool, queue["tail"])
-                    pool["dropped"][AHEAD] += 1
+            queue["filled"] = nodes[queue["tail"]]["time"]
 
         while queue["held"]:
             first = nodes[queue["head"]]["time"]
-            overdue = first <= state["newest"] - valve["allowance"] or first == state["released"]
-            if not (overdue or _is_next_row(valve, state, queue, nodes)):
+            overdue = first <= state["newest"] - valve["allowance"]
+            if overdue and queue["lags"]:
+                overdue = not _awaits_a_tag(valve, state, paces, first, 0)
+            if not (
+                overdue or first == state["released"] or _is_next_row(valve, state, queue, nodes)
+            ):
                 break
             _release(valve, state, tag_states, queue, nodes, pool, out)
 
@@ -157,23 +241,57 @@ def _push(
 @kernel
 def _flush(
     valves: Array,
-    valve_of: Array,
     valve_states: Array,
     tag_states: Array,
+    paces: Array,
     queues: Array,
     nodes: Array,
     pools: Array,
     chosen: Array,
-    ended: bool,
+    quiet: Array,
+    known: int,
     out: Readings,
 ) -> None:
-    for number in chosen:
+    for index, number in enumerate(chosen):
         valve, state, queue = valves[number], valve_states[number], queues[number]
-        if ended and queue["held"]:
-            state["newest"] = state["newest"] or nodes[queue["head"]]["time"]
-            _follow(state, nodes, _first_after(queue, nodes, state["newest"]), DAY)
+        while queue["held"] and nodes[queue["tail"]]["time"] > state["newest"]:
+            time = nodes[_first_after(queue, nodes, state["newest"])]["time"]
+            if time > known or 0 < state["newest"] < time - DAY:
+                break
+            state["newest"] = time
+            _follow(valve, state, paces, queue, nodes, FOREVER)
         while queue["held"] and nodes[queue["head"]]["time"] <= state["newest"]:
+            first = nodes[queue["head"]]["time"]
+            if queue["lags"] and _awaits_a_tag(valve, state, paces, first, quiet[index]):
+                break
             _release(valve, state, tag_states, queue, nodes, pools[0], out)
+
+
+@inlined
+def _drop(pace: Record, pool: Record, reason: int) -> None:
+    pace["dropped"][reason] += 1
+    pool["dropped"] = True
+
+
+@inlined
+def _note_lag(pace: Record, newest: int) -> None:
+    """A tag that may be quiet gives no sign of having caught up, so it is not waited for long."""
+    shown = min(2 * (newest - pace["newest"]), LONGEST_LAG if pace["steady"] else USUAL_LAG)
+    pace["lag"] = max(shown, pace["lag"] if newest < pace["expires"] else 0)
+    pace["expires"] = newest + DAY + pace["lag"]
+
+
+@inlined
+def _awaits_a_tag(valve: Record, state: Record, paces: Array, time: int, quiet: int) -> bool:
+    """Say whether a tag may yet bring a reading from before this time, or of it."""
+    for channel in range(valve["first_tag"], valve["first_tag"] + valve["tags"]):
+        pace = paces[channel]
+        lag = max(pace["usual"], pace["lag"] if state["newest"] < pace["expires"] else 0)
+        # A steady tag that has stayed away for longer is dead, and holds up nothing any more.
+        since = pace["newest"] if pace["steady"] and state["released"] else time
+        if pace["newest"] < time and max(state["newest"] - since, quiet) < lag:
+            return True
+    return False
 
 
 @inlined
@@ -213,31 +331,60 @@ def _release(
 
 
 @inlined
-def _confirm(valve: Record, state: Record, queue: Record, nodes: Array) -> None:
-    """Believe the earliest leap, if enough others bear it out."""
-    node = earliest = _first_after(queue, nodes, state["newest"])
-    witnesses, last, close = 0, state["newest"], 0
-    while node != NONE:
-        time = nodes[node]["time"]
-        if time > last:
-            witnesses, close = witnesses + 1, close + 1 if time - last <= valve["leap"] else 1
-        if close >= WITNESSES or witnesses >= SPARSE_WITNESSES:
-            state["newest"] = time if close >= WITNESSES else nodes[earliest]["time"]
-            _follow(state, nodes, earliest, valve["leap"])
-            return
-        node, last = nodes[node]["after"], time
+def _is_present(time: int, now: int) -> bool:
+    return now - HOUR < time <= now + SKEW
 
 
 @inlined
-def _follow(state: Record, nodes: Array, node: int, leap: int) -> None:
-    while node != NONE and nodes[node]["time"] <= state["newest"] + leap:
-        state["newest"], node = max(state["newest"], nodes[node]["time"]), nodes[node]["after"]
+def _reach(valve: Record, state: Record, now: int) -> int:
+    """The latest time that is no leap."""
+    newest: int = state["newest"]
+    ahead = max(now + SKEW - newest, 2 * valve["allowance"]) if newest <= now + SKEW else FOREVER
+    return newest + int(min(valve["leap"], ahead))
+
+
+@inlined
+def _is_borne_out(valve: Record, state: Record, queue: Record, nodes: Array, now: int) -> bool:
+    """Say whether the earliest leap has been followed by enough readings, for long enough."""
+    node = _first_after(queue, nodes, state["newest"])
+    if node == NONE:
+        return False
+    landed, last = nodes[node]["time"], state["newest"]
+    probation = FUTURE_PROBATION if last <= now + SKEW < landed else PROBATION
+    lasted = nodes[queue["tail"]]["time"] - max(landed, queue["filled"])
+    if last and lasted < min(landed - last, probation):
+        return False
+    witnesses = close = 0
+    while node != NONE and close < WITNESSES and witnesses < SPARSE_WITNESSES:
+        time = nodes[node]["time"]
+        if time > last:
+            witnesses, close = witnesses + 1, close + 1 if time - last <= valve["leap"] else 1
+        node, last = nodes[node]["after"], time
+    return close == WITNESSES or witnesses == SPARSE_WITNESSES
+
+
+@inlined
+def _follow(
+    valve: Record, state: Record, paces: Array, queue: Record, nodes: Array, now: int
+) -> None:
+    """Believe the held readings to which the valve's newest leads without a leap."""
+    node = _first_after(queue, nodes, state["newest"] - 1)
+    while node != NONE and nodes[node]["time"] <= _reach(valve, state, now):
+        pace = paces[nodes[node]["channel"]]
+        state["newest"] = nodes[node]["time"]
+        pace["newest"], node = max(pace["newest"], state["newest"]), nodes[node]["after"]
 
 
 @inlined
 def _first_after(queue: Record, nodes: Array, time: int) -> int:
+    """Search from the nearer end."""
     node = queue["tail"]
-    found = NONE
+    found: int = NONE
+    if node != NONE and time - nodes[queue["head"]]["time"] < nodes[node]["time"] - time:
+        node = queue["head"]
+        while nodes[node]["time"] <= time:
+            node = nodes[node]["after"]
+        return int(node)
     while node != NONE and nodes[node]["time"] > time:
         found = node
         node = nodes[node]["before"]

@@ -1,7 +1,10 @@
+from collections import Counter
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from pipeline.clock import DAY, HOUR, SECOND, YEAR
+from pipeline.clock import DAY, HOUR, MINUTE, SECOND, YEAR
 from pipeline.method.signals.layout import Layout, Tag
 from pipeline.method.signals.reorder import Reorder
 from pipeline.method.signals.routing import Readings
@@ -11,9 +14,10 @@ NOW = START + 10 * YEAR
 EVERY = np.arange(2)
 
 
-def buffer(allowance=30):
+def buffer(allowance=30, **tag):
     """Two valves at 10 s: the channels 0 and 1, and 2 and 3."""
     tags = tuple(Tag(role, role, None, False, 50 * SECOND, 10 * SECOND) for role in ("a", "b"))
+    tags = tuple(replace(one, **tag) for one in tags)
     return Reorder([Layout(name, 10 * SECOND, tags) for name in "AB"], allowance * SECOND)
 
 
@@ -30,8 +34,22 @@ def listed(given):
     return list(zip(given.channel.tolist(), given.value.tolist(), strict=True))
 
 
-def push(reorder, pairs, now=NOW):
-    return listed(reorder.push(readings(pairs), now))
+def push(reorder, pairs, now=NOW, backfill=False):
+    return listed(reorder.push(readings(pairs), now, backfill))
+
+
+def dropped(reorder):
+    counts = Counter()
+    for reason, _, count in reorder.take_dropped():
+        counts[reason] += count
+    return counts
+
+
+def restarted(reorder):
+    successor = buffer()
+    successor.valve_state[:], successor.tag_state[:] = reorder.valve_state, reorder.tag_state
+    successor.hold(reorder.held(EVERY))
+    return successor
 
 
 def running():
@@ -53,7 +71,7 @@ def test_a_row_waits_for_a_missing_one_but_only_for_the_allowance():
     assert push(reorder, rows(140, 150, 160)) == []
     assert push(reorder, rows(170)) == rows(140, 150, 160, 170)
     assert push(reorder, rows(130, 170, 160)) == []
-    assert reorder.take_dropped() == {"late": 2, "repeated": 4, "dated in the future": 0}
+    assert dropped(reorder) == {"late": 2, "repeated": 4}
 
 
 @pytest.mark.parametrize("ahead", [HOUR, YEAR, 20 * YEAR])
@@ -61,7 +79,7 @@ def test_a_reading_from_the_future_makes_no_other_late(ahead):
     reorder = running()
     for second in range(110, 400, 10):
         assert push(reorder, [(0, second + ahead / SECOND), *rows(second)]) == rows(second)
-    assert reorder.take_dropped() == {"late": 0, "repeated": 0, "dated in the future": 29}
+    assert reorder.take_dropped() == [("dated in the future", 0, 29)]
 
 
 def test_nor_does_it_as_the_first_or_the_last_reading():
@@ -78,8 +96,71 @@ def test_a_clock_that_runs_on_beyond_tomorrow_is_not_followed():
 
 
 def test_a_real_gap_is_followed():
-    after = np.arange(0, 60, 10) + 30 * DAY / SECOND
+    after = np.arange(0, 610, 10) + 30 * DAY / SECOND
     assert push(running(), rows(*after)) == rows(*after)
+
+
+@pytest.mark.parametrize(("minutes", "live"), [(4, False), (4, True), (45, True)])
+@pytest.mark.parametrize("max_gap", [50 * SECOND, HOUR])
+def test_a_clock_that_is_wrong_for_a_while_costs_only_what_it_dated(minutes, live, max_gap):
+    reorder, given, glitch = buffer(max_gap=max_gap), [], range(600, 600 + 60 * minutes, 10)
+    for second in range(0, 7200, 10):
+        now = START + second * SECOND if live else NOW
+        given += push(reorder, rows(second + 72_000 * (second in glitch)), now)
+    assert given == rows(*(second for second in range(0, 7200, 10) if second not in glitch))
+    assert dropped(reorder) == {"dated in the future": 2 * len(glitch)}
+
+
+def test_a_reading_ahead_of_the_wall_clock_is_doubted_though_its_tag_may_have_long_gaps():
+    reorder, now = buffer(max_gap=9 * HOUR), START + 100 * SECOND
+    push(reorder, rows(*range(0, 110, 10)), now)
+    assert push(reorder, [(0, 7200), *rows(110)], now) == rows(110)
+    assert dropped(reorder) == {"dated in the future": 1}
+
+
+@pytest.mark.parametrize("flagged", [True, False])
+def test_a_gap_that_is_filled_after_live_readings_have_come_loses_none(flagged):
+    """The backlog of three hours takes 20 minutes. Unflagged, it is told by the wall clock."""
+    reorder, given, back = running(), [], 10_910
+    backlog = np.array_split(np.arange(110, back, 10), 120)
+    for step, second in enumerate(range(back, back + 1500, 10)):
+        now = NOW if flagged else START + second * SECOND
+        given += push(reorder, rows(second), now)
+        if 6 <= step < 126:
+            given += push(reorder, rows(*backlog[step - 6]), now, backfill=flagged)
+    assert given == rows(*range(110, back + 1500, 10)) and not dropped(reorder)
+
+
+def test_an_idle_valve_believes_a_leap_only_as_far_as_the_feed_is_known_to_have_come():
+    reorder = running()
+    push(reorder, rows(3000))
+    assert listed(reorder.flush(EVERY)) == []
+    push(reorder, [(2, second) for second in range(3000, 3030, 10)])
+    assert listed(reorder.flush(EVERY[:1])) == rows(3000)
+
+
+@pytest.mark.parametrize(("minutes", "expected"), [(10, True), (10, False), (180, True)])
+def test_a_tag_that_lags_is_waited_for_once_that_is_known_also_after_a_restart(minutes, expected):
+    reorder, given, lag, lost = buffer(), [], 60 * minutes, []
+    if expected:
+        reorder.expect_lags()
+    for second in range(0, 6 * lag, 10):
+        given += push(reorder, [(0, second), *[(1, second - lag)] * (second >= lag)])
+        lost += reorder.take_dropped()
+        reorder = restarted(reorder) if second == 3 * lag else reorder
+    lagging = [second for channel, second in given if channel]
+    assert lagging == list(range(int(lagging[0]), 5 * lag, 10)) and lagging[0] <= lag
+    assert lost == [("late", 1, 1)] * int(lagging[0] / 10)
+    assert (not lost) == (expected and minutes < 15)
+
+
+@pytest.mark.parametrize("hold", [False, True])
+def test_a_tag_that_once_lagged_and_then_falls_silent_delays_the_others_little(hold):
+    reorder = buffer(hold=hold)
+    push(reorder, [*rows(0, 10, 20), *((0, second) for second in range(30, 3000, 10)), (1, 30)])
+    given = push(reorder, [(0, second) for second in range(3000, 7000, 10)])
+    assert (6990 - given[-1][1]) * SECOND == (15 * MINUTE if hold else 30 * SECOND)
+    assert listed(reorder.flush(EVERY, quiet=15 * MINUTE))[-1] == (0, 6990)
 
 
 def test_readings_too_sparse_to_bear_each_other_out_still_move_on():
