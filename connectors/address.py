@@ -83,6 +83,11 @@ class Address:
     def is_loopback(self) -> bool:
         return all(is_loopback(one.host) for one in (self, *self.others))
 
+    @property
+    def may_be_plain(self) -> bool:
+        """Whether a login may go unencrypted."""
+        return self.is_loopback or self.options.get("plain_password") == "yes"
+
     def allow_options(self, names: Collection[str]) -> None:
         if not self.options.keys() <= set(names):
             raise ReadError(f"{self} takes only these options: {', '.join(names) or 'none'}")
@@ -111,8 +116,7 @@ class Address:
 
     def secret(self, name: str, encrypted: bool) -> str | None:
         password = self.setting(name)
-        allowed = encrypted or self.is_loopback or self.options.get("plain_password") == "yes"
-        if password and not allowed:
+        if password and not (encrypted or self.may_be_plain):
             raise ReadError(
                 f"The connection to {self} is not encrypted, so it would expose the password. "
                 "Encrypt it, or add ?plain_password=yes to the address."

@@ -14,12 +14,25 @@ class BusyError(FeedError):
         self.seconds = seconds
 
 
-class RefusedError(FeedError):
-    """A request that a server has understood, and will refuse again."""
+class StatusError(FeedError):
+    """An answer in HTTP that is no success."""
 
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
+
+
+class RefusedError(StatusError):
+    """A request that a server has understood, and will refuse again."""
+
+
+class LoginError(RefusedError):
+    """A login that was refused. Trying it often would lock the account."""
+
+    seconds = 3600  # longer than a domain usually counts failures for
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, 401)
 
 
 def installing(extra: str) -> str:

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from connectors.address import is_loopback
-from connectors.errors import BusyError, FeedError, RefusedError
+from connectors.errors import BusyError, FeedError, RefusedError, StatusError
 
 LONGEST_WAIT = 3600  # seconds, whatever a server asks for
 MOST_BYTES = 256 << 20
@@ -59,7 +59,7 @@ class Site:
             return BusyError(message, min(_seconds(retry_after or ""), LONGEST_WAIT))
         if 400 <= status < 500 and status not in (408, 425):
             return RefusedError(message, status)
-        return FeedError(message)
+        return StatusError(message, status)
 
 
 def fits_a_header(text: str) -> bool:

@@ -153,6 +153,7 @@ class OpcUaServer:
             code = ua.StatusCode(ua.StatusCodes.BadSensorFailure if value is None else 0)
             data = ua.DataValue(ua.Variant(value), code, SourceTimestamp=moment)
             self.run(history.storage.save_node_value(node, data))
+        history.storage._datachanges[node].sort(key=lambda data: data.SourceTimestamp)
 
     def write(self, tag, time, value, status="Good"):
         ua = self.ua
@@ -251,6 +252,53 @@ def postgres(pytestconfig):
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         pytestconfig.stash[CLUSTER] = stack.enter_context(contextlib.closing(Postgres(folder)))
     return pytestconfig.stash[CLUSTER]
+
+
+class Realm:
+    """A Kerberos KDC that knows the user `reader`, and the web server on 127.0.0.1."""
+
+    def __init__(self, folder, monkeypatch):
+        pytest.importorskip("gssapi")
+        monkeypatch.setenv("PATH", os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin"]))
+        if not all(map(shutil.which, ("krb5kdc", "kadmin.local"))):
+            pytest.skip("krb5-kdc and krb5-admin-server are not installed")
+        self._keys, address = folder / "reader.keytab", f"127.0.0.1:{(port := free_port())}"
+        (folder / "krb5.conf").write_text(
+            '[libdefaults]\ndefault_realm = PLANT.TEST\nqualify_shortname = ""\n'
+            "dns_lookup_kdc = false\ndns_canonicalize_hostname = false\nrdns = false\n"
+            f"[realms]\nPLANT.TEST = {{\nkdc = {address}\n"
+            f"kdc_listen = {address}\nkdc_tcp_listen = {address}\n"
+            f"database_name = {folder}/principals\nkey_stash_file = {folder}/stash\n}}\n"
+        )
+        files = {"KRB5_CONFIG": "krb5.conf", "KRB5_KDC_PROFILE": "krb5.conf", "KRB5RCACHEDIR": ""}
+        files |= {"KRB5CCNAME": "tickets", "KRB5_KTNAME": "web.keytab"}
+        for variable, name in files.items():
+            monkeypatch.setenv(variable, str(folder / name))
+        self._run("kdb5_util", "create", "-s", "-P", uuid.uuid4().hex)
+        for principal, keys in {
+            "reader": self._keys,
+            "HTTP/127.0.0.1": folder / "web.keytab",
+        }.items():
+            self._run("kadmin.local", "-p", "admin", "addprinc", "-randkey", principal)
+            self._run("kadmin.local", "-p", "admin", "ktadd", "-k", keys, principal)
+        self._process = subprocess.Popen(["krb5kdc", "-n"], stderr=subprocess.DEVNULL)
+        wait_until(lambda: is_listening(port))
+
+    def log_in(self):
+        self._run("kinit", "-k", "-t", self._keys, "reader")
+
+    def close(self):
+        self._process.terminate()
+        self._process.wait()
+
+    def _run(self, *words):
+        subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
+
+
+@pytest.fixture
+def realm(tmp_path, monkeypatch):
+    with contextlib.closing(Realm(tmp_path, monkeypatch)) as started:
+        yield started
 
 
 class Kafka:

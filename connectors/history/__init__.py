@@ -29,9 +29,9 @@ def open_historian(
         return FolderHistorian(Path(source), options, saved)
     address = Address.parse(source)
     if address.scheme == "opc.tcp":
-        from connectors.history.opcua import OpcUaHistorian
+        from connectors.history.opcua import OpcUaConnection
 
-        return OpcUaHistorian.connect(address)
+        return OpcUaConnection(address)
     if address.scheme in ("http", "https"):
         from connectors.history.pi import PiHistorian
 

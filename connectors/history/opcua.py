@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import threading
 from collections.abc import Awaitable, Coroutine, Iterator, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from asyncua import ua
 from asyncua.client.client import Client
@@ -42,32 +42,6 @@ class OpcUaHistorian(Historian):
         """Read through a client whose loop runs on another thread."""
         super().__init__()
         self.name, self._client, self._loop, self._nodes = name, client, loop, dict(nodes)
-        self._own: threading.Thread | None = None  # runs the loop, if nobody else does
-
-    @classmethod
-    def connect(cls, address: Address) -> Self:
-        address.allow_options(("plain_password",))
-        loop = asyncio.new_event_loop()
-        thread = threading.Thread(target=_run_loop, args=(loop,), name="opcua", daemon=True)
-        thread.start()
-        try:
-            client = asyncio.run_coroutine_threadsafe(_connected(address), loop).result()
-        except Exception as error:
-            loop.call_soon_threadsafe(loop.stop)
-            raise (
-                error if isinstance(error, ReadError) else cannot_connect(address, error)
-            ) from None
-        historian = cls(str(address), client, loop, {})
-        historian._own = thread
-        return historian
-
-    def close(self) -> None:
-        if thread := self._own:
-            self._own = None
-            with contextlib.suppress(FeedError):
-                self._call(self._client.disconnect())
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            thread.join(5)
 
     def clock(self) -> int:
         """The time of the newest present value, by which the history is dated."""
@@ -103,7 +77,8 @@ class OpcUaHistorian(Historian):
                 self.missing[tag] = f"the server gives no history of it ({result.StatusCode.name})"
                 return
             if result.StatusCode.is_bad() and result.StatusCode.value not in _NO_READING:
-                raise FeedError(f"{self.name} could not read {tag}: {result.StatusCode.name}")
+                self._failing[tag] = result.StatusCode.name
+                return
             values = getattr(result.HistoryData, "DataValues", None) or []
             readings = [
                 reading_of(tag, v, EPOCH) for v in values if status_of(v) not in _NO_READING
@@ -134,6 +109,52 @@ class OpcUaHistorian(Historian):
             return asyncio.run_coroutine_threadsafe(request, self._loop).result(3600)
         except Exception as error:
             raise FeedError(f"{self.name}: {str(error) or type(error).__name__}") from error
+
+
+class OpcUaConnection(OpcUaHistorian):
+    """A historian with a client of its own, which connects again after a failure."""
+
+    def __init__(self, address: Address) -> None:
+        address.allow_options(("plain_password",))
+        self._address, self._loop = address, asyncio.new_event_loop()
+        self._thread = threading.Thread(
+            target=_run_loop, args=(self._loop,), name="opcua", daemon=True
+        )
+        self._thread.start()
+        self._failed = False
+        try:
+            super().__init__(str(address), self._connect(), self._loop, {})
+        except BaseException:
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            raise
+
+    def close(self) -> None:
+        if self._thread.is_alive():
+            self._disconnect()
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join(5)
+
+    def _requests(self, tags: Sequence[str], start: int, end: int) -> Iterator[Batch]:
+        if self._failed:  # A server that has restarted may number its nodes anew.
+            self._disconnect()
+            self._client, self._nodes, self._failed = self._connect(), {}, False
+        try:
+            yield from super()._requests(tags, start, end)
+        except FeedError:
+            self._failed = True
+            raise
+
+    def _connect(self) -> Client:
+        try:
+            return asyncio.run_coroutine_threadsafe(_connected(self._address), self._loop).result()
+        except ReadError:
+            raise
+        except Exception as error:
+            raise cannot_connect(self._address, error) from None
+
+    def _disconnect(self) -> None:
+        with contextlib.suppress(FeedError):
+            self._call(self._client.disconnect())
 
 
 async def _connected(address: Address) -> Client:

@@ -2,66 +2,77 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
-from typing import Any
-from urllib.parse import quote, urlencode
-
-import msgspec
 
 from connectors.address import Address
-from connectors.errors import FeedError, ReadError, RefusedError
-from connectors.files.json.nested import state_of
+from connectors.errors import ReadError
 from connectors.files.window import as_datetime, as_microseconds
 from connectors.history.historian import Historian
+from connectors.history.pi_api import AnswerError, Item, PiWebApi, raise_errors
+from connectors.history.pi_states import number_of, numbers_of
 from connectors.streams.source import Batch
 from connectors.streams.unchanged import Reading, table_of
-from connectors.web import Site, fits_a_header
 from connectors.words import to_number
 
 MOST_VALUES = 20_000  # in one answer; the server's own limit is 150,000 unless it was lowered
 STREAMS = 10  # in one request, whose URL must stay under 2,048 letters
-FIELDS = "WebId;Errors;Items.Timestamp;Items.Value;Items.Good;Items.Questionable;Items.Errors"
-
-Item = dict[str, Any]
+FIELDS = "WebException;" + ";".join(
+    f"Items.{field}"
+    for field in (
+        *("WebId", "Errors", "WebException", "Items.Errors"),
+        *("Items.Timestamp", "Items.Value", "Items.Good", "Items.Questionable"),
+    )
+)
 
 
 class PiHistorian(Historian):
     def __init__(self, address: Address) -> None:
         super().__init__()
         address.allow_options(("server", "plain_password"))
-        encrypted = address.scheme == "https"
-        self._base = f"{address.scheme}://{address.servers}/{address.path.strip('/') or 'piwebapi'}"
-        self._address, self._site = (
-            address,
-            Site(self._base, 120, address.tls() if encrypted else None),
-        )
-        username, password = address.login(encrypted)
-        if token := address.secret("TOKEN", encrypted):
-            if not fits_a_header(token):
-                raise ReadError(f"{address.variable('TOKEN')} must be ASCII without spaces")
-            self._site.headers["Authorization"] = f"Bearer {token}"
-        elif username:
-            self._site.log_in(username, password or "")
-        self._web_ids: dict[str, str] = {}
+        self._api = PiWebApi(address)
+        self._points: dict[str, Item] = {}  # by tag, with the WebId
+        self._sets: dict[str, dict[int, float]] = {}  # each digital set's numbers, by state
         self._most = MOST_VALUES
         self._server = self._choose_server(address.options.get("server"))
-        self.name = f"{self._base}?server={self._server}"
+        self.name = f"{self._api.base}?server={self._server['Name']}"
 
     def _requests(self, tags: Sequence[str], start: int, end: int) -> Iterator[Batch]:
         for tag in tags:
-            if tag not in self._web_ids and tag not in self.missing:
-                self._look_up(tag)
+            if tag not in self._points and tag not in self.missing:
+                with self._sparing_the_others(tag):
+                    self._look_up(tag)
                 yield Batch()
-        found = [tag for tag in tags if tag in self._web_ids]
+        found = [tag for tag in tags if tag in self._points]
+        alone = [tag for tag in found if tag in self.broken]
+        found = [tag for tag in found if tag not in self.broken]
         for first in range(0, len(found), STREAMS):
             some = found[first : first + STREAMS]
-            streams = self._recorded(some, _text(start), _text(end))
-            yield _batch(streams)
+            try:
+                streams = self._recorded(some, _text(start), _text(end))
+                yield self._batch(streams)
+            except AnswerError:  # which does not always say whose fault it is
+                alone += some
+                continue
             # The count may be a limit for each stream, be shared out, or be used up by the first.
             used_up = sum(map(len, streams.values())) >= self._most
             for tag, items in streams.items():
                 if used_up or len(items) >= self._most // len(some):
-                    yield from self._rest(tag, items, start, end)
+                    with self._sparing_the_others(tag):
+                        yield from self._rest(tag, items, start, end)
+        for tag in alone:
+            with self._sparing_the_others(tag):
+                self._look_up(tag)  # A point that was made anew has another WebId.
+                if tag in self._points:
+                    yield from self._rest(tag, [], start, end)
+            yield Batch()
+
+    @contextmanager
+    def _sparing_the_others(self, tag: str) -> Iterator[None]:
+        try:
+            yield
+        except AnswerError as error:
+            self._failing[tag] = str(error)
 
     def _rest(self, tag: str, items: list[Item], start: int, end: int) -> Iterator[Batch]:
         """Go on from the last value, which the next page begins with."""
@@ -69,92 +80,117 @@ class PiHistorian(Historian):
             last = items[-1]["Timestamp"] if items else _text(start)
             known = sum(item["Timestamp"] == last for item in items)
             items = self._recorded([tag], last, _text(end))[tag]
-            yield _batch({tag: items[known:]})
+            yield self._batch({tag: items[known:]})
             if len(items) < self._most:
                 return
             if len(items) <= known:
-                raise FeedError(f"{self.name}: {tag} has too many values at {last} to read past")
+                raise AnswerError(f"it has too many values at {last} to read past", 200)
 
     def _recorded(self, tags: list[str], start: str, end: str) -> dict[str, list[Item]]:
+        web_ids, before = [self._points[tag].get("WebId") for tag in tags], self._most
         while True:
             try:
-                answer = self._get(
+                answer = self._api.get(
                     "streamsets/recorded",
-                    webId=[self._web_ids[tag] for tag in tags],
+                    webId=web_ids,
                     startTime=start,
                     endTime=end,
                     boundaryType="Inside",
                     maxCount=self._most,
-                    selectedFields=";".join(f"Items.{field}" for field in FIELDS.split(";")),
+                    selectedFields=FIELDS,
                 )
                 break
-            except RefusedError as error:  # as it refuses a count above its own limit
+            except AnswerError as error:  # as it refuses a count above its own limit
                 if error.status not in (400, 413) or self._most < 20:
-                    self._most = MOST_VALUES
+                    self._most = before
                     raise
                 self._most //= 2
         streams = {stream.get("WebId"): stream for stream in answer.get("Items") or ()}
         found = {}
-        for tag in tags:
-            stream = streams.get(self._web_ids[tag], {"Errors": "it was left out of the answer"})
+        for tag, web_id in zip(tags, web_ids, strict=True):
+            stream = streams.get(web_id, {"Errors": "it was left out of the answer"})
             found[tag] = stream.get("Items") or []
-            # An error in place of the values may hide any number of them.
-            if errors := next(filter(None, (o.get("Errors") for o in [stream, *found[tag]])), None):
-                raise FeedError(f"{self.name} could not read {tag}: {str(errors)[:300]!r}")
+            for part in (stream, *found[tag]):  # An error among the values may hide any number.
+                raise_errors(part)
         return found
 
+    def _batch(self, streams: dict[str, list[Item]]) -> Batch:
+        readings = [
+            Reading(tag, _time(item["Timestamp"]), self._value(tag, item))
+            for tag, items in streams.items()
+            for item in items
+        ]
+        return Batch([table_of(readings)])
+
+    def _value(self, tag: str, item: Item) -> float:
+        value = item.get("Value")
+        if not item.get("Good", True) or item.get("Questionable"):
+            return math.nan
+        if isinstance(value, dict) and isinstance(state := value.get("Value"), int):
+            if value.get("IsSystem"):
+                return math.nan
+            return self._states(tag).get(state, number_of(str(value.get("Name")), state))
+        return float(value) if isinstance(value, int | float) else to_number(str(value))
+
+    def _states(self, tag: str) -> dict[int, float]:
+        """Give the number of each state in a tag's set, or of none if that cannot be seen."""
+        point, (database, bar, _) = self._points[tag], tag.partition("|")
+        if bar:  # An attribute's set is in its AF database.
+            name = point.get("TypeQualifier")
+            path = "\\".join([*database.split("\\")[:4], f"EnumerationSets[{name}]"])
+        else:
+            name = path = point.get("DigitalSetName", "")
+        if name and path not in self._sets:
+            try:
+                self._sets[path] = numbers_of(self._names_in(path, bool(bar)))
+            except AnswerError as error:
+                if error.status not in (400, 403, 404):
+                    raise
+                self._sets[path] = {}
+        return self._sets.get(path, {})
+
+    def _names_in(self, path: str, in_af: bool) -> dict[int, str]:
+        if in_af:
+            sets = [self._api.get("enumerationsets", path=path)]
+        else:
+            every = self._api.items("dataservers", self._server.get("WebId"), "enumerationsets")
+            sets = [one for one in every if str(one.get("Name")).casefold() == path.casefold()]
+        return {
+            state["Value"]: state["Name"]
+            for one in sets
+            for state in self._api.items("enumerationsets", one.get("WebId"), "enumerationvalues")
+        }
+
     def _look_up(self, tag: str) -> None:
-        path = tag if tag.startswith("\\\\") else f"\\\\{self._server}\\{tag}"
+        path = tag if tag.startswith("\\\\") else f"\\\\{self._server['Name']}\\{tag}"
         try:
-            found = self._get(
-                "attributes" if "|" in path else "points", path=path, selectedFields="WebId"
-            )
-            self._web_ids[tag] = str(found.get("WebId"))
-        except RefusedError as error:
+            self._points[tag] = self._api.get("attributes" if "|" in path else "points", path=path)
+        except AnswerError as error:
             if error.status not in (400, 404):
                 raise
-            self.missing[tag] = "there is no such point, or the login may not see it"
+            self.missing[tag] = reason = "there is no such point, or the login may not see it"
+            if self._points.pop(tag, None):
+                self.broken[tag] = reason
 
-    def _choose_server(self, given: str | None) -> str:
-        names = [str(one.get("Name")) for one in self._get("dataservers").get("Items") or ()]
+    def _choose_server(self, given: str | None) -> Item:
+        try:
+            servers = self._api.items("dataservers")
+        except AnswerError as error:
+            if error.status == 404:
+                raise ReadError(f"There is no PI Web API at {self._api.base}") from None
+            raise
+        names = [str(one.get("Name")) for one in servers]
         fitting = [name for name in names if not given or name.casefold() == given.casefold()]
         if len(fitting) != 1:
             raise ReadError(
-                f"Add ?server= to {self._base}, with one of: {', '.join(names) or 'none'}"
+                f"Add ?server= to {self._api.base}, with one of: {', '.join(names) or 'none'}"
             )
-        return fitting[0]
+        return servers[names.index(fitting[0])]
 
-    def _get(self, resource: str, **parameters: Any) -> Item:
-        url = f"{self._base}/{resource}?{urlencode(parameters, doseq=True, quote_via=quote)}"
-        try:
-            body = self._site.request(url, None, {"Accept": "application/json"})
-            return msgspec.json.decode(body, type=Item)
-        except RefusedError as error:
-            if error.status == 404 and resource == "dataservers":
-                raise ReadError(f"There is no PI Web API at {self._base}") from None
-            if error.status != 401:
-                raise
-            login = ", ".join(map(self._address.variable, ("USERNAME", "PASSWORD", "TOKEN")))
-            raise RefusedError(f"{error}. Check {login}.", 401) from None
-        except msgspec.DecodeError:
-            raise FeedError(f"{self._base} did not answer as PI Web API does") from None
+
+def _time(text: str) -> int:
+    return as_microseconds(datetime.fromisoformat(text))
 
 
 def _text(time: int) -> str:
     return as_datetime(time).isoformat().replace("+00:00", "Z")
-
-
-def _batch(streams: dict[str, list[Item]]) -> Batch:
-    readings = [
-        Reading(tag, as_microseconds(datetime.fromisoformat(item["Timestamp"])), _value(item))
-        for tag, items in streams.items()
-        for item in items
-    ]
-    return Batch([table_of(readings)])
-
-
-def _value(item: Item) -> float:
-    value = state_of(item.get("Value"))
-    if not item.get("Good", True) or item.get("Questionable"):
-        return math.nan
-    return float(value) if isinstance(value, int | float) else to_number(str(value))

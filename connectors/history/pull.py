@@ -1,33 +1,38 @@
 """Copies a stretch of a historian into the archive's layout, in chunks that can be resumed.
 
 A chunk is some tags over part of a UTC day. Its file's name says which, and the file appears only
-when it is whole. So the folder itself shows what is left to fetch.
+when it is whole. So the folder itself shows what is left to fetch: the chunks that it lacks, and
+the tags whose readings have a hole, which the historian may have filled since.
 """
 
 import hashlib
 import logging
 import os
 import re
-from collections import Counter
-from collections.abc import Collection, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from connectors.errors import BusyError, FeedError, ReadError, RefusedError
 from connectors.files.window import as_datetime
 from connectors.files.zones import DAY
-from connectors.history.historian import Historian, full_names
+from connectors.history.historian import Historian, rows_by_name
 from connectors.outputs.table_file import grouped_parquet
 from connectors.streams.unchanged import table_of
 
 log = logging.getLogger(__name__)
 
 RETRIES = (1.0, 5.0, 20.0)  # seconds before each further try of a chunk
+HOLE = 1.5  # times a tag's usual interval
+Series = tuple[str, str]  # the tag that was asked for, and the full name that its readings bear
+Times = npt.NDArray[np.int64]
 _NAME = re.compile(r"pull-([0-9a-f]{12})-(\d+)-(\d+)(?:-by-valve)?\.parquet")
 
 
@@ -49,9 +54,17 @@ class Chunk:
             if found := _NAME.fullmatch(path.name):
                 yield path, int(found[2]), int(found[3])
 
-    def is_done(self) -> bool:
+    def saved(self) -> "Chunk | None":
+        """Give the chunk that is done and covers this one."""
         done = (one for one in self.relatives() if not one[0].stem.endswith("valve"))
-        return any(start <= self.start and self.end <= end for _, start, end in done)
+        spans = ((start, end) for _, start, end in done if start <= self.start and self.end <= end)
+        return next((replace(self, start=start, end=end) for start, end in spans), None)
+
+    def tables(self) -> Iterator[pa.Table]:
+        """Read the files of a chunk that is done."""
+        for path in filter(Path.exists, map(self.path, (True, False))):
+            with pq.ParquetFile(path) as file:
+                yield from map(file.read_row_group, range(file.num_row_groups))
 
 
 def chunks_of(
@@ -89,39 +102,41 @@ def fetch(historian: Historian, chunk: Chunk) -> Counter[str]:
 
 def count_readings(chunk: Chunk) -> Counter[str]:
     """Count the readings of each tag in a chunk that is done, under the name that was asked for."""
-    counts: Counter[str] = Counter()
-    spelled = {tag.lower(): tag for tag in chunk.tags}
-    between = [("time", ">=", as_datetime(chunk.start)), ("time", "<", as_datetime(chunk.end))]
-    for path, start, end in chunk.relatives():
-        if start <= chunk.start and chunk.end <= end:
-            with pq.ParquetFile(path) as file:
-                for group in range(file.num_row_groups):
-                    table = file.read_row_group(group).filter(pq.filters_to_expression(between))
-                    known = pc.is_in(pc.utf8_lower(table["tag"]), pa.array(list(spelled)))
-                    names = pc.utf8_lower(pc.if_else(known, table["tag"], full_names(table)))
-                    for one in pc.value_counts(names).to_pylist():
-                        counts[spelled.get(one["values"], one["values"])] += one["counts"]
+    counts, saved = Counter[str](), chunk.saved()
+    for (tag, _), times in _times_in(saved).items() if saved else ():
+        counts[tag] += int(np.count_nonzero((chunk.start <= times) & (times < chunk.end)))
     return counts
 
 
 def _fetch(historian: Historian, chunk: Chunk) -> Counter[str]:
+    """Add to a chunk that is done what its holes have gained, and keep all that it has."""
+    saved = chunk.saved()
+    chunk, known = saved or chunk, _times_in(saved) if saved else {}
+    holed = {tag for (tag, _), times in known.items() if _has_hole(times, chunk)}
+    if not (tags := holed | set(chunk.tags) - {tag for tag, _ in known}):
+        return Counter()
     chunk.folder.mkdir(parents=True, exist_ok=True)
     drafts = {kind: chunk.folder / f".{chunk.path(kind).name}.partial" for kind in (True, False)}
     rejects, rows = Counter[str](), 0
     try:
         with ExitStack() as stack:
-            writers = {
-                False: stack.enter_context(grouped_parquet(drafts[False], table_of([]).schema))
-            }
-            for batch in historian.read(chunk.tags, chunk.start, chunk.end):
+            writers: dict[bool, Callable[[pa.Table], None]] = {}
+
+            def write(table: pa.Table) -> None:
+                if (kind := "valve" in table.column_names) not in writers:
+                    writers[kind] = stack.enter_context(grouped_parquet(drafts[kind], table.schema))
+                writers[kind](table)
+
+            write(table_of([]))
+            for batch in historian.read(tags, chunk.start, chunk.end):
                 rejects += batch.rejects
                 for table in batch.tables:
-                    if (kind := "valve" in table.column_names) not in writers:
-                        writers[kind] = stack.enter_context(
-                            grouped_parquet(drafts[kind], table.schema)
-                        )
-                    writers[kind](table)
-                    rows += len(table)
+                    write(new := _not_among(known, table, chunk))
+                    rows += len(new)
+            if saved and not rows:
+                return Counter()
+            for table in saved.tables() if saved else ():
+                write(table)
         _refuse_doubts(historian, rejects, rows)
         for kind in sorted(writers, reverse=True):  # the one that marks the chunk as done is last
             with drafts[kind].open("r+b") as file:
@@ -134,6 +149,34 @@ def _fetch(historian: Historian, chunk: Chunk) -> Counter[str]:
         if chunk.start <= start and end <= chunk.end and end - start < chunk.end - chunk.start:
             path.unlink()  # an earlier run's shorter chunk
     return rejects
+
+
+def _series(table: pa.Table, chunk: Chunk) -> Iterator[tuple[Series, Times, Times]]:
+    """Give the rows and the times of each series in a table."""
+    spelled, times = {tag.lower(): tag for tag in chunk.tags}, table["time"].cast(pa.int64())
+    for name, rows in rows_by_name(table).items():
+        tag = spelled.get(name) or spelled[table["tag"][rows[0]].as_py().lower()]
+        yield (tag, name), rows, times.take(rows).to_numpy()
+
+
+def _times_in(chunk: Chunk) -> dict[Series, Times]:
+    parts = defaultdict(list)
+    for table in chunk.tables():
+        for series, _, times in _series(table, chunk):
+            parts[series].append(times)
+    return {series: np.sort(np.concatenate(some)) for series, some in parts.items()}
+
+
+def _has_hole(times: Times, chunk: Chunk) -> bool:
+    steps = np.diff(np.concatenate([[chunk.start], times, [chunk.end]]))
+    return len(times) < 3 or bool(steps.max() > HOLE * np.median(steps[1:-1]))
+
+
+def _not_among(known: dict[Series, Times], table: pa.Table, chunk: Chunk) -> pa.Table:
+    new = np.ones(len(table), bool)
+    for series, rows, times in _series(table, chunk) if known else ():
+        new[rows] = ~np.isin(times, known.get(series, ()))
+    return table.filter(new)
 
 
 def _refuse_doubts(historian: Historian, rejects: Counter[str], rows: int) -> None:

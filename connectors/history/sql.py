@@ -10,19 +10,24 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from connectors.errors import FeedError, ReadError, installing
+from connectors.errors import FeedError, LoginError, ReadError, installing
 from connectors.files import JsonLines, ReadOptions
 from connectors.files.fields import renamed
 from connectors.files.options import zone_named
-from connectors.files.window import as_datetime
-from connectors.files.zones import HOUR, SECOND
-from connectors.history.historian import Historian
+from connectors.files.window import Window, as_datetime, as_microseconds
+from connectors.files.zones import DAY, HOUR, QUARTER, SECOND
+from connectors.history.historian import Historian, lacking
+from connectors.history.query import Query
+from connectors.outputs.long import long_form
 from connectors.streams.source import Batch
 
 PAGE_ROWS = 50_000
 PASSWORD = "VALVEWATCH_SQL_PASSWORD"
-EXAMPLE = "SELECT time, tag, value FROM readings WHERE time >= :start AND time < :end"
-_BOUNDS = {f"{end}{unit}" for end in ("start", "end") for unit in ("", "_s", "_ms")}
+TWICE = "local time that comes twice"
+_MINDS_CASE = ("postgresql", "sqlite", "oracle")
+_REFUSED_LOGIN = re.compile(  # as PostgreSQL, SQL Server, MySQL and Oracle say it
+    r"authentication failed|Login failed for user|Access denied for user|ORA-01017"
+)
 
 
 class SqlHistorian(Historian):
@@ -32,7 +37,10 @@ class SqlHistorian(Historian):
         super().__init__()
         address = _address(url)
         self.name = address.set(query={}, password=None, username=None).render_as_string()
-        self._query, self._parameters = _statement(query)
+        self._query = Query.checked(query)
+        self._parameters = self._query.parameters()
+        self._spelled_right: set[str] = set()  # tags that the database has, letter for letter
+        self._has_zones = False  # whether its times have, so that none comes twice
         self._options, self._saved = options, saved
         self._zone = zone_named(options.timezone or saved.timezone or "UTC") or UTC
         if not self._parameters & {"tag", "tags"}:
@@ -54,12 +62,12 @@ class SqlHistorian(Historian):
     def _requests(self, tags: Sequence[str], start: int, end: int) -> Iterator[Batch]:
         size = 1 if "tag" in self._parameters else self.tags_at_once or len(tags)
         for first in range(0, len(tags), size):
-            some = list(tags[first : first + size])
-            values = self._bounds(start, end) | {"tags": some, "tag": some[0]}
             try:
-                yield from self._run({name: values[name] for name in self._parameters})
+                yield from self._in_any_case(tags[first : first + size], start, end)
             except sql.exc.SQLAlchemyError as error:
                 cause = " ".join(str(getattr(error, "orig", None) or error).split())
+                if _REFUSED_LOGIN.search(cause):
+                    raise LoginError(f"{self.name}: {cause}. Check {PASSWORD}.") from None
                 # A mistake in the query is not mended by trying again.
                 wrong = isinstance(error, sql.exc.ProgrammingError | sql.exc.DataError)
                 wrong |= (
@@ -67,17 +75,62 @@ class SqlHistorian(Historian):
                 )
                 raise (ReadError if wrong else FeedError)(f"{self.name}: {cause}") from None
 
-    def _run(self, values: dict[str, Any]) -> Iterator[Batch]:
+    def _in_any_case(self, tags: Sequence[str], start: int, end: int) -> Iterator[Batch]:
+        """Ask first as the tags are spelled, which lets the database use its index."""
+        unfound = set(tags) - self._spelled_right
+        for batch in self._placed(self._query, tags, start, end):
+            for table in batch.tables if unfound else ():
+                unfound = lacking(unfound, long_form(table))
+            yield batch
+        self._spelled_right |= set(tags) - unfound
+        folded = self._query.in_lower_case()
+        if unfound and self._dialect in _MINDS_CASE and folded != self._query:
+            yield from self._placed(folded, sorted(map(str.lower, unfound)), start, end)
+
+    def _placed(self, query: Query, tags: Sequence[str], start: int, end: int) -> Iterator[Batch]:
+        """Only the order of writing tells the two passes of an hour that comes twice."""
+        values = self._bounds(start, end) | {"tags": list(tags), "tag": tags[0]}
+        values = {name: values[name] for name in self._parameters}
+        if not (folds := self._folds(start, end) if "start" in values else []):
+            yield from self._run(query, values)
+            return
+        batch = Batch.join(list(self._run(query.as_written(), values)))
+        batch.tables = list(map(long_form, batch.tables))
+        for first, second in folds:
+            passes = [sum(len(one.cut(table)) for table in batch.tables) for one in (first, second)]
+            if any(passes) and not all(passes) and not self._has_zones:
+                both, asked = Window(first.start, second.end), Window(start, end)
+                lost = sum(len(asked.cut(both.cut(table))) for table in batch.tables)
+                batch.rejects += Counter({TWICE: lost})
+                around = Window(None, first.start), Window(second.end, None)
+                batch.tables = [side.cut(table) for table in batch.tables for side in around]
+        yield batch
+
+    def _folds(self, start: int, end: int) -> list[tuple[Window, Window]]:
+        """Give both passes of each hour that has come twice in this time."""
+        folds, last = [], min(end + HOUR, as_microseconds(datetime.now(UTC)))
+        for day in range((start - HOUR) // QUARTER * QUARTER, last, DAY):
+            if self._offset(day) > self._offset(day + DAY):
+                for time in range(day + QUARTER, min(day + DAY + 1, last), QUARTER):
+                    if (back := self._offset(time - QUARTER) - self._offset(time)) > 0:
+                        folds.append((Window(time - back, time), Window(time, time + back)))
+        return folds
+
+    def _offset(self, time: int) -> int:
+        return (self._local(time).utcoffset() or timedelta()) // timedelta(microseconds=1)
+
+    def _run(self, query: Query, values: dict[str, Any]) -> Iterator[Batch]:
         with self._engine.connect() as connection:  # which ends by rolling back
             self._prepare(connection)
             result = connection.execute(
-                self._query, values, execution_options={"stream_results": True}
+                query.statement(), values, execution_options={"stream_results": True}
             )
             columns = renamed(list(result.keys()), self._options.fields)
             one_tag = {"tag": values["tag"]} if "tag" in values and "tag" not in columns else {}
             reader = JsonLines(self._options, self._saved)  # anew: queries overlap in time
             while True:
                 page = result.fetchmany(PAGE_ROWS)
+                self._has_zones |= any(getattr(cell, "tzinfo", 0) for cell in (*page, ())[0])
                 rows = [dict(zip(columns, row, strict=True)) | one_tag for row in page]
                 tables, account = reader.read_rows(rows), reader.account
                 rejects, account.set_aside = Counter(account.set_aside), {}
@@ -97,8 +150,11 @@ class SqlHistorian(Historian):
             connection.execute(sql.select(sql.func.set_config("TimeZone", zone, True)))
 
     def _bounds(self, start: int, end: int) -> dict[str, Any]:
-        """Round outwards: to whole seconds, and to all of an hour that comes twice."""
-        seconds = {"start": start // SECOND, "end": -(-end // SECOND)}
+        """Round outwards: to whole seconds, and to all of an hour that comes twice.
+
+        It starts a second early, as some historians date each tag's previous value at the start.
+        """
+        seconds = {"start": start // SECOND - 1, "end": -(-end // SECOND)}
         bounds: dict[str, Any] = {f"{name}_s": second for name, second in seconds.items()}
         bounds |= {f"{name}_ms": 1000 * second for name, second in seconds.items()}
         for (name, second), outwards in zip(seconds.items(), (-3 * HOUR, 3 * HOUR), strict=True):
@@ -126,23 +182,8 @@ def _address(url: str) -> sql.URL:
         return address
     if address.drivername in ("postgres", "postgresql"):
         address = address.set(drivername="postgresql+psycopg")
-    return address.set(password=os.environ.get(PASSWORD) or None)
-
-
-def _statement(query: str | None) -> tuple[sql.TextClause, set[str]]:
-    text = re.sub(r"(?s)('[^']*')|--[^\n]*|/\*.*?\*/", lambda found: found[1] or " ", query or "")
-    text = text.strip().removesuffix(";")
-    if not re.match(r"(?i)\(*\s*(?:select|with)\b", text) or ";" in re.sub("'[^']*'", "", text):
-        raise ReadError(f"A database needs --query with one SELECT, or a file of it: {EXAMPLE}")
-    statement = sql.text(re.sub(r"(?<!:):(?:start|end|tag)\w*(?=::)", r"(\g<0>)", text))  # a cast
-    names = set(statement.compile().params)
-    if unknown := sorted(names - _BOUNDS - {"tag", "tags"}):
-        raise ReadError(
-            f"The query has :{unknown[0]}, but may only have :start and :end, perhaps ending in _s"
-            r" or _ms, and :tags or :tag. Write any other colon as \:"
-        )
-    if {name.partition("_")[0] for name in names & _BOUNDS} != {"start", "end"}:
-        raise ReadError(f"The query must limit the time with :start and :end, as in {EXAMPLE}")
-    if "tags" in names:
-        statement = statement.bindparams(sql.bindparam("tags", expanding=True))
-    return statement, names
+    password, odbc = os.environ.get(PASSWORD) or None, address.query.get("odbc_connect")
+    if password and isinstance(odbc, str):  # which is all that the driver is then given
+        quoted = "{" + password.replace("}", "}}") + "}"
+        return address.update_query_dict({"odbc_connect": f"{odbc.rstrip('; ')};PWD={quoted}"})
+    return address.set(password=password)

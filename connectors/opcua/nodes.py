@@ -3,7 +3,8 @@
 import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Sequence
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from asyncua import ua
 from asyncua.client.client import Client
@@ -83,9 +84,13 @@ async def _browse(client: Client, tags: set[str]) -> dict[str, set[ua.NodeId]]:
     seen = {client.nodes.server.nodeid}
     while level:
         parents, level = level, []
-        nodes = [client.get_node(node) for node, _ in parents]
-        results = await in_requests(client.browse_nodes, nodes, 50)
-        for (_, parent), (_, result) in zip(parents, results, strict=True):
+        results = await in_requests(partial(_references, client), [n for n, _ in parents], 50)
+        for (own, parent), result in zip(parents, results, strict=True):
+            if result.StatusCode.is_bad():  # as when the others took every continuation point
+                [result] = await _references(client, [own])
+            if result.StatusCode.is_bad():
+                where = ".".join(parent) or "Objects"
+                log.warning("Tags under %r cannot be found: %s", where, result.StatusCode.name)
             for child in filter(_is_child, result.References or ()):
                 node = ua.NodeId(child.NodeId.Identifier, child.NodeId.NamespaceIndex)
                 path = (*parent, child.BrowseName.Name or "")
@@ -96,6 +101,23 @@ async def _browse(client: Client, tags: set[str]) -> dict[str, set[ua.NodeId]]:
                     seen.add(node)
                     level.append((node, path))
     return matches
+
+
+async def _references(client: Client, nodes: list[ua.NodeId]) -> list[ua.BrowseResult]:
+    """Browse to the end. Unlike `browse_nodes`, keep the status with which that ended."""
+    request = ua.BrowseParameters()
+    for node in nodes:
+        request.NodesToBrowse.append(wanted := ua.BrowseDescription(node))
+        wanted.ResultMask = ua.UInt32(ua.BrowseResultMask.All)
+    results = await client.uaclient.browse(request)
+    for result in results:
+        while result.ContinuationPoint:
+            more: Any = ua.BrowseNextParameters(ContinuationPoints=[result.ContinuationPoint])
+            more.ReleaseContinuationPoints = False
+            [rest] = await client.uaclient.browse_next(more)
+            result.References = [*(result.References or ()), *(rest.References or ())]
+            result.StatusCode, result.ContinuationPoint = rest.StatusCode, rest.ContinuationPoint
+    return results
 
 
 def _is_child(reference: ua.ReferenceDescription) -> bool:

@@ -6,12 +6,12 @@ from pathlib import Path
 from asyncua import ua
 from asyncua.client.client import Client
 from asyncua.crypto import security_policies, uacrypto
-from asyncua.ua.uaerrors import UaError
+from asyncua.ua.uaerrors import BadIdentityTokenRejected, BadUserAccessDenied, UaError
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from connectors.address import Address
-from connectors.errors import FeedError, ReadError
+from connectors.errors import FeedError, LoginError, ReadError
 
 POLICIES: tuple[type[security_policies.SecurityPolicy], ...] = (  # Strongest first.
     security_policies.SecurityPolicyAes256Sha256RsaPss,
@@ -28,7 +28,12 @@ def cannot_connect(address: Address, error: Exception) -> FeedError:
     advice = (
         "" if re.search("TooMany|TooLarge|TooBusy", reason) else f" Check the address and {names}."
     )
-    return FeedError(f"Cannot connect to {address}: {reason}.{advice}")
+    kind = LoginError if refuses_login(error) else FeedError
+    return kind(f"Cannot connect to {address}: {reason}.{advice}")
+
+
+def refuses_login(error: Exception) -> bool:
+    return isinstance(error, BadUserAccessDenied | BadIdentityTokenRejected)
 
 
 async def make_client(address: Address, timeout: float = 10) -> Client:

@@ -1,13 +1,14 @@
 """Live feeds of readings, behind one interface."""
 
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from connectors.address import Address
 from connectors.errors import ReadError
 from connectors.files.options import NO_OPTIONS, ReadOptions
 from connectors.streams.pipe import PipeSource
+from connectors.streams.progress import Progress
 from connectors.streams.source import Batch, Ledger, Message, Source
 from connectors.streams.text import TextReader
 
@@ -27,6 +28,7 @@ def open_source(
     ledger: Ledger | None = None,
     query: str | None = None,
     since: int | None = None,
+    scored: Sequence[Mapping[str, int]] = (),
     every: float = EVERY,
 ) -> Source:
     """Open `-` (stdin), a broker's or a server's address, a database's URL, or a folder.
@@ -37,10 +39,12 @@ def open_source(
     monitors. A server that cannot be reached within `patience` seconds, or that refuses, raises
     FeedError; any later outage is waited out. `options` and `saved` are as for files.
     Kafka needs a `ledger`, and a database a `query`. A source that has history begins after
-    `since`, in microseconds, and one that is polled is asked `every` so many seconds.
+    `since`, in microseconds, and after each tag's time in `scored`, which has a mapping for each
+    valve. One that is polled is asked `every` so many seconds.
     """
+    progress = Progress(scored, since)
     if is_polled(source) or query is not None:
-        return _polled(source, tags, options, saved, query, since, every)
+        return _polled(source, tags, options, saved, query, progress, every)
     if source == "-":
         if sys.stdin is None:
             raise ReadError("There is no standard input; pipe readings in, or name a source")
@@ -49,7 +53,7 @@ def open_source(
     if address.scheme == "opc.tcp":
         from connectors.streams.opcua import OpcUaSource
 
-        return OpcUaSource(address, tags, patience, since)
+        return OpcUaSource(address, tags, patience, progress)
     if address.is_kafka:
         from connectors.streams.kafka import KafkaSource
 
@@ -57,7 +61,7 @@ def open_source(
         return KafkaSource(address, tags, TextReader(options, saved), ledger, patience)
     from connectors.streams.mqtt import MqttSource
 
-    return MqttSource(address, tags, TextReader(options, saved), session, patience)
+    return MqttSource(address, tags, TextReader(options, saved), session, patience, progress)
 
 
 def is_polled(source: str) -> bool:
@@ -83,15 +87,13 @@ def _polled(
     options: ReadOptions,
     saved: ReadOptions,
     query: str | None,
-    since: int | None,
+    progress: Progress,
     every: float,
 ) -> Source:
     from connectors.history import open_historian
-    from connectors.history.folder import FolderHistorian
     from connectors.streams.folder import WatchedFolder
     from connectors.streams.polled import PolledHistorian
 
-    historian = open_historian(source, query, options, saved)
-    if isinstance(historian, FolderHistorian):
-        return WatchedFolder(historian, tags, since, every)
-    return PolledHistorian(historian, tags, since, every)
+    if "://" not in source and query is None:
+        return WatchedFolder(Path(source), tags, options, saved, progress, every)
+    return PolledHistorian(open_historian(source, query, options, saved), tags, progress, every)

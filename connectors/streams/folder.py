@@ -1,16 +1,26 @@
 """Live readings from the exports that a scheduler drops into a folder."""
 
 import logging
+from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow as pa
+
+from connectors.errors import ReadError
+from connectors.files import Files, ReadOptions
 from connectors.files.folder import exports_in
 from connectors.files.header import IdleError, NoReadingsError
-from connectors.files.zones import DAY, NO_TIME
-from connectors.history.folder import FolderHistorian
+from connectors.files.window import whole
+from connectors.files.zones import DAY
+from connectors.history.historian import by_time
+from connectors.history.timeline import Timeline
+from connectors.outputs.long import long_form
 from connectors.streams.polled import PollingSource
-from connectors.streams.source import Batch
+from connectors.streams.progress import Progress
+from connectors.streams.source import OLD, Batch, rejects_of
 
 log = logging.getLogger(__name__)
 
@@ -27,13 +37,27 @@ class _Seen:
 
 class WatchedFolder(PollingSource):
     def __init__(
-        self, folder: FolderHistorian, tags: Collection[str], since: int | None, every: float
+        self,
+        folder: Path,
+        tags: Collection[str],
+        options: ReadOptions,
+        saved: ReadOptions,
+        progress: Progress,
+        every: float,
     ) -> None:
-        super().__init__(folder, tags, int(NO_TIME) if since is None else since, every)
-        self._folder = folder
+        if not folder.is_dir():
+            raise ReadError(f"There is no folder {folder}.")
+        super().__init__(str(folder.absolute()), tags, every)
+        self._options, self._saved = whole(options), saved
+        self._first = (progress.since or 0) + 1
+        scored = progress.scored()
+        self._handed.expect({tag: max(scored.get(tag, 0) + 1, self._first) for tag in tags})
+        # A file that was written well before every valve's last reading has been read.
+        valves = [max(valve.values()) for valve in progress.valves]
+        self._stale = max(min(valves, default=0), self._first) - DAY
         self._seen: dict[Path, _Seen] = {}
 
-    def _look(self) -> Iterator[Batch]:
+    def news(self) -> Iterator[Batch]:
         waiting = self._waiting()
         ready = [path for path, seen in waiting.items() if _is_whole(path, seen)]
         # Files that come together are read together, or the newest would make the others late.
@@ -41,22 +65,38 @@ class WatchedFolder(PollingSource):
             seen.waiting <= 2 * PATIENCE and path not in ready for path, seen in waiting.items()
         ):
             return
-        refusals = self._folder.hold_only(ready)
-        broken = [
-            path for path, error in refusals.items() if not isinstance(error, NoReadingsError)
-        ]
-        if any(waiting[path].unchanged < PATIENCE for path in broken):
-            return  # half of a workbook cannot be told from a damaged one
-        for path, error in refusals.items():
-            if path in broken:
-                yield Batch(gaps=[f"Could not read {str(error).rstrip('.')}"])
-            elif not isinstance(error, IdleError):
-                log.warning("No readings in %s", error)
-        for start, end in self._folder.spans():
-            for batch, _ in self._folder.in_order(self._tags, max(start, self._since), end):
-                yield batch
+        if not ready:
+            return
+        with closing(Timeline()) as timeline:
+            notes = {path: self._read(path, timeline) for path in ready}
+            if any(notes[path].gaps and waiting[path].unchanged < PATIENCE for path in ready):
+                return  # half of a workbook cannot be told from a damaged one
+            for path, note in notes.items():
+                if note.rejects:
+                    reasons = ", ".join(f"{why} ({count:,})" for why, count in note.rejects.items())
+                    log.warning("Lines set aside in %s: %s.", path, reasons)
+                yield note
+            self._handed.expect(dict.fromkeys(self._tags, self._first))
+            yield from map(self._new, timeline.slices())
         for path in ready:
             waiting[path].done = True
+
+    def _read(self, path: Path, timeline: Timeline) -> Batch:
+        """Add a file to the timeline, and give what of it could not be used."""
+        try:
+            timeline.add(files := Files(path, self._options, self._saved))
+        except NoReadingsError as error:
+            if not isinstance(error, IdleError):
+                log.warning("No readings in %s", error)
+            return Batch()
+        except (ReadError, OSError) as error:
+            return Batch(gaps=[f"Could not read {str(error).rstrip('.')}"])
+        return Batch(rejects=rejects_of(files.account))
+
+    def _new(self, tables: list[pa.Table]) -> Batch:
+        sifted = [self._handed.sift(table) for table in by_time(list(map(long_form, tables)))]
+        old = Counter({OLD: sum(count for _, count in sifted)})
+        return Batch([table for table, _ in sifted if len(table)], +old)
 
     def _waiting(self) -> dict[Path, _Seen]:
         found = {}
@@ -69,7 +109,7 @@ class WatchedFolder(PollingSource):
             if seen.state == (state := (status.st_size, status.st_mtime_ns)):
                 seen.unchanged += 1
             else:
-                old = status.st_mtime_ns // 1000 < self._since - DAY and path not in self._seen
+                old = status.st_mtime_ns // 1000 < self._stale and path not in self._seen
                 seen = found[path] = _Seen(state, 0, 0 if seen.done else seen.waiting, old)
             seen.waiting += 1
             if seen.waiting == 10 * PATIENCE and not seen.done:

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 MOST_MESSAGES = 5000
 SESSION_SECONDS = 20  # After which the group gives a dead member's partitions to the others.
 LONGEST_PAUSE = 300  # Seconds between two polls, after which the group does the same.
+FRAMES = {b"\0": 5, b"\1": 17}  # A schema registry's first byte, and the length with id or GUID.
 REFUSALS = {  # Errors that librdkafka retries for ever, though only a person can mend them.
     KafkaError.GROUP_AUTHORIZATION_FAILED: "the login may not use this group",
     KafkaError.TOPIC_AUTHORIZATION_FAILED: "the login may not read this topic",
@@ -122,9 +123,9 @@ class KafkaSource(Source):
     def _batch(self, partition: int, records: list[Any]) -> Batch:
         messages, rejects = [], Counter[str]()
         for record in records:
-            key = (record.key() or b"").decode(errors="replace").strip()
+            key = _unframed(record.key()).decode(errors="replace").strip().strip('"')
             if self._ledger.knows(key):
-                messages.append(Message(key, record.value() or b"", None))
+                messages.append(Message(key, _unframed(record.value()), None))
             else:
                 rejects["key is not a watched valve" if key else "message has no key"] += 1
         batch = self._payloads.decode(messages, keyed=True)
@@ -164,3 +165,8 @@ class KafkaSource(Source):
         self._expected.clear()
         if not self._closed:
             self._ledger.revoke()
+
+
+def _unframed(data: bytes | None) -> bytes:
+    """No text begins with the byte that a schema registry's serializer puts first."""
+    return data[FRAMES.get(data[:1], 0) :] if data else b""

@@ -19,8 +19,9 @@ from connectors.errors import FeedError, ReadError
 from connectors.streams.backlog import Backlog
 from connectors.streams.catch_up import CatchUp
 from connectors.streams.payloads import MAX_PAYLOAD, Payloads
+from connectors.streams.progress import Progress
 from connectors.streams.source import Batch, Message, Source
-from connectors.streams.sparkplug import NAMESPACE, Sparkplug
+from connectors.streams.sparkplug import HISTORY, NAMESPACE, Sparkplug
 from connectors.streams.text import TextReader
 
 log = logging.getLogger(__name__)
@@ -73,6 +74,7 @@ class MqttSource(Source):
         reader: TextReader,
         session: str,
         patience: float,
+        progress: Progress,
     ) -> None:
         address.allow_options(("client_id", "rebirth", *OPTIONS))
         self.name = str(address)
@@ -83,7 +85,7 @@ class MqttSource(Source):
         if (rebirth := address.options.get("rebirth", "no")) not in ("yes", "no"):
             raise ReadError("The option rebirth is yes or no")
         self._payloads = Payloads(tags, reader)
-        self._sparkplug = Sparkplug(tags, self._publish if rebirth == "yes" else None)
+        self._sparkplug = Sparkplug(tags, progress, self._publish if rebirth == "yes" else None)
         self._backlog: Backlog[Item] = Backlog()
         self._polled: list[Delivery] = []
         self._connection = 0
@@ -116,17 +118,20 @@ class MqttSource(Source):
         notes, queued = Batch(), 0
         for item in items:
             if isinstance(item, Connected):
+                self._sparkplug.doubt(notes)
                 notes.gaps += self._resume(item.resumed)
             elif isinstance(item, Delivery):
                 self._polled.append(item)
                 self._saw_qos0 |= not item.packet_id
                 queued += bool(item.packet_id)
                 self._receive(item, notes)
+            else:
+                self._sparkplug.doubt(notes)
         if self._catch_up and self._subscribed.is_set() and self._catch_up.is_over(queued):
             notes.messages += filter(self._payloads.is_undated, self._catch_up.present())
             self._catch_up = None
         if self._subscribed.is_set() and not self._catch_up:
-            self._sparkplug.restate(notes)
+            self._sparkplug.pass_time(notes)
         if dropped := sum(item.messages for item in items if isinstance(item, Dropped)):
             notes.gaps.append(f"The broker dropped at least {dropped} messages from its queue")
         if not notes.messages and len(self._polled) == sum(isinstance(i, Delivery) for i in items):
@@ -152,7 +157,9 @@ class MqttSource(Source):
         self._sparkplug.follow(tags)
 
     def decode(self, messages: Sequence[Message]) -> Batch:
-        return self._payloads.decode(messages)
+        batch = self._payloads.decode(messages)
+        batch.backfill = any(message.topic == HISTORY for message in messages)
+        return batch
 
     def close(self) -> None:
         self._backlog.end()
@@ -185,11 +192,8 @@ class MqttSource(Source):
     def _resume(self, resumed: bool) -> list[str]:
         first, self._first_connection = self._first_connection, False
         self._catch_up = CatchUp() if resumed else None
-        if not resumed:
-            self._sparkplug.forget()
         if first or (resumed and not self._saw_qos0):
             return []
-        self._sparkplug.doubt()
         why = "keeps none at QoS 0" if resumed else "forgot the session"
         return [f"Messages sent during the outage are lost: the broker {why}"]
 

@@ -5,27 +5,30 @@ import contextlib
 import heapq
 import logging
 import math
-import statistics
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import UTC, datetime
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from asyncua import ua
 from asyncua.client.client import Client
 from asyncua.ua.status_codes import StatusCodes
 
 from connectors.address import Address
-from connectors.errors import FeedError, ReadError
+from connectors.errors import FeedError, LoginError, ReadError
 from connectors.files.window import EPOCH, as_microseconds
 from connectors.files.zones import DAY, SECOND
 from connectors.history.opcua import OpcUaHistorian
 from connectors.opcua.nodes import find_nodes
-from connectors.opcua.security import cannot_connect, make_client
+from connectors.opcua.security import cannot_connect, make_client, refuses_login
 from connectors.opcua.subscriptions import FULL, Subscriptions
 from connectors.opcua.values import reading_of, status_of
 from connectors.streams.backlog import Backlog
+from connectors.streams.progress import Progress
 from connectors.streams.source import Batch, Source
 from connectors.streams.unchanged import Opening, Reading, Unchanged, table_of
 
@@ -41,13 +44,14 @@ class OpcUaSource(Source):
     sends_changes = True
 
     def __init__(
-        self, address: Address, tags: Collection[str], patience: float, since: int | None = None
+        self, address: Address, tags: Collection[str], patience: float, progress: Progress
     ) -> None:
         address.allow_options(("plain_password",))
         self.name = str(address)
         self._address = address
         self._wanted = set(tags)
-        self._since = since  # the time of the latest readings, from which an outage is filled
+        self._progress = progress
+        self._latest: dict[str, int] = {}  # each tag's last time, from which an outage is filled
         self._backlog: Backlog[Batch] = Backlog()
         self._subscriptions: Subscriptions | None = None
         self._unchanged, self._reported, self._opening = Unchanged(), set[str](), Opening()
@@ -102,6 +106,7 @@ class OpcUaSource(Source):
                     if reason != reported or self._live:
                         log.warning("No connection to %s (%s); trying again", self.name, reason)
                     delay, reported = 0.2 if self._live else min(2 * delay, 8), reason
+                    delay = LoginError.seconds if refuses_login(error) else delay
                 elif isinstance(error, ReadError):
                     raise
                 elif not isinstance(error, OSError) or time.monotonic() > deadline:
@@ -115,7 +120,7 @@ class OpcUaSource(Source):
         nodes = await find_nodes(client, asked)
         if not nodes:
             raise ReadError(f"{self.name} has none of the tags, such as {sorted(asked)[:3]}")
-        if self._opened.is_set() or self._since is not None:
+        if self._opened.is_set() or self._progress.since is not None or self._progress.scored():
             self._opened.set()  # or nobody would take what the history gives
             historian = OpcUaHistorian(self.name, client, self._loop, nodes)
             await asyncio.to_thread(self._fill, historian, list(nodes))
@@ -166,20 +171,31 @@ class OpcUaSource(Source):
         return nodes.keys() - refused.keys()
 
     def _fill(self, historian: OpcUaHistorian, tags: list[str]) -> None:
-        """Read an outage from the history of all tags, or of none: the others would seem stuck."""
+        """Read an outage from the history of all a valve's tags, or else some would seem stuck."""
         now, lost = as_microseconds(datetime.now(UTC)), "Changes during the outage are lost"
-        if self._since is None or self._since < now - LONGEST_FILL:
+        groups, latest = self._progress.groups(tags), self._progress.scored() | self._latest
+        valves = [{tag: latest.get(tag, 0) for tag in group} for group in groups]
+        starts = replace(self._progress, valves=valves).starts(tags, 0)
+        if max(starts.values()) < now - LONGEST_FILL:
             self._put(Batch(gaps=[lost]))
             return
         try:
+            historian.tries = 1  # The subscription waits, and there is no later try.
             end = max(now, min(historian.clock(), now + DAY)) + CLOCK_LEAD
             historian.note_unrecorded(end)
-            for batch, _ in historian.in_order(tags, self._since + 1, end):
-                if historian.missing or self._backlog.ended:
-                    raise FeedError(f"the server has no history of {len(historian.missing)} tags")
+            whole = [tag for one in groups if one.isdisjoint(historian.missing) for tag in one]
+            starts = {tag: max(starts[tag], now - LONGEST_FILL) for tag in whole}
+            for batch in historian.in_order(starts, end):
+                if self._backlog.ended:
+                    return
+                batch.tables = [_from(starts, table) for table in batch.tables]
+                batch.tables = [table for table in batch.tables if len(table)]
                 for table in batch.tables:
-                    self._since = table["time"][-1].value
+                    times = table["time"].cast(pa.int64()).to_pylist()
+                    self._latest.update(zip(table["tag"].to_pylist(), times, strict=True))
                 self._put(batch)
+            if absent := sorted(historian.missing | historian.broken):
+                raise FeedError(f"the server has no history of {len(absent)} tags: {absent[:10]}")
         except FeedError as error:
             self._put(Batch(gaps=[f"{lost}: {error}"]))
 
@@ -202,8 +218,7 @@ class OpcUaSource(Source):
         subscriptions.heard(result.SubscriptionId, now := time.monotonic())
         self._unchanged.standing(standing, now, as_microseconds(sent))
         self._unchanged.heard(changes, now)
-        if changes:
-            self._since = statistics.median_low({one.tag: one.time for one in changes}.values())
+        self._latest.update((one.tag, one.time) for one in changes)
         readings = self._opening.release(standing, changes, now)
         readings = _interleaved(readings) + self._unchanged.due(now)
         gaps = [f"The server's queue overflowed for {overflows} tags"] if overflows else []
@@ -221,6 +236,11 @@ class OpcUaSource(Source):
 
     def _put(self, batch: Batch) -> None:
         self._backlog.put(batch, sum(table.nbytes for table in batch.tables) + 1000)
+
+
+def _from(starts: dict[str, int], table: pa.Table) -> pa.Table:
+    own = pa.array(starts.values()).take(pc.index_in(table["tag"], pa.array(list(starts))))
+    return table.filter(pc.greater_equal(table["time"].cast(pa.int64()), own))
 
 
 def _interleaved(readings: list[Reading]) -> list[Reading]:

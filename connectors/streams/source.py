@@ -8,6 +8,11 @@ from typing import NamedTuple, Protocol, Self
 
 import pyarrow as pa
 
+from connectors.account import Account
+
+OLD = "no newer than what was scored before"
+_NO_LOSS = ("blank", "header or title", "logger's own record", "rest of a cell of several lines")
+
 
 class Message(NamedTuple):
     """A broker's message, with all that `Source.decode` needs to read it again."""
@@ -34,6 +39,8 @@ class Batch:
     """Where a source that is shared by a group has all this from."""
     position: int | None = None
     """The offset in `partition` from which to go on after this batch."""
+    backfill: bool = False
+    """Whether it has history, which may fill a gap that later readings have passed."""
 
     @staticmethod
     def join(parts: Sequence["Batch"]) -> "Batch":
@@ -42,7 +49,13 @@ class Batch:
             [table for part in parts for table in part.tables],
             sum((part.rejects for part in parts), Counter()),
             [gap for part in parts for gap in part.gaps],
+            backfill=any(part.backfill for part in parts),
         )
+
+
+def rejects_of(account: Account) -> Counter[str]:
+    """Count the lines of files that were set aside, but for those that never hold readings."""
+    return Counter({why: n for why, n in account.set_aside.items() if why not in _NO_LOSS})
 
 
 class Ledger(Protocol):

@@ -15,12 +15,15 @@ import msgspec
 from google.protobuf.message import DecodeError
 
 from connectors.streams.payloads import MAX_PAYLOAD
+from connectors.streams.progress import Progress
 from connectors.streams.source import Batch, Message
+from connectors.streams.sparkplug_order import Due, Lost, Order, Sent, Stale, is_history
 from connectors.streams.sparkplug_payload import Payload
 from connectors.streams.unchanged import Reading, Unchanged
 from connectors.words import to_number
 
 NAMESPACE = "spBv1.0"
+HISTORY = f"{NAMESPACE}/history"  # the topic of translations that have stored readings
 ASK_EVERY = 60  # seconds between two complaints about one node, or requests for its rebirth
 ROWS_PER_MESSAGE = 5000
 _SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}  # by data type; these are sent in two's complement
@@ -30,37 +33,41 @@ _VALUES = ("double_value", "float_value", "int_value", "long_value", "boolean_va
 
 @dataclass
 class _Node:
+    order: Order = field(default_factory=Order)
     born: bool = False
-    sequence: int | None = None
+    intact: bool = False  # nothing has been missed since its birth
+    lead: int = 0  # of its clock over ours, in microseconds
     session: int | None = None  # its bdSeq, which pairs a death with its birth
     aliases: dict[tuple[str, int], str] = field(default_factory=dict)  # by device
     types: dict[tuple[str, str], int] = field(default_factory=dict)  # by device and name
     tags: dict[str, set[str]] = field(default_factory=dict)  # by device
-    lead: int = 0  # of its clock over ours, in microseconds
     asked: float = -math.inf
 
 
 class Sparkplug:
     def __init__(
-        self, tags: Collection[str], publish: Callable[[str, bytes], object] | None
+        self,
+        tags: Collection[str],
+        progress: Progress,
+        publish: Callable[[str, bytes], object] | None,
     ) -> None:
         """Only with `publish` is a node ever asked for a rebirth."""
-        self._publish = publish
+        self._progress, self._publish = progress, publish
         self._nodes: dict[tuple[str, str], _Node] = {}
         self._unchanged, self._came = Unchanged(), set[str]()
+        self._newest: dict[str, int] = {}  # the time of each tag's last reading
         self.follow(tags)
 
     def follow(self, tags: Collection[str]) -> None:
         self._known = {tag.casefold() for tag in tags}
+        self._valves = [set(map(str.casefold, group)) for group in self._progress.groups(tags)]
 
-    def forget(self) -> None:
-        """Deaths and births may have been missed, so no alias can be trusted."""
-        self._nodes.clear()
-        self.doubt()
-
-    def doubt(self) -> None:
-        """Changes may have been missed, so no last value is known to hold."""
-        self._unchanged = Unchanged()
+    def doubt(self, batch: Batch) -> None:
+        """Messages may have been missed, and a birth among them."""
+        for (group, name), node in self._nodes.items():
+            self._translate(node, group, name, node.order.give_up(), batch)
+            self._distrust(node)
+            node.order = Order()
 
     def all_alive(self) -> bool:
         """Say whether living nodes stand behind every known tag that has ever come."""
@@ -77,46 +84,63 @@ class Sparkplug:
             batch.rejects["malformed message"] += 1
             return
         node = self._nodes.setdefault((group, name), _Node())
-        now, readings = time.time_ns() // 1000, list[Reading]()
-        if kind == "NDEATH":
-            if node.session in (None, _session(payload)):
+        if payload.timestamp and kind != "NDEATH" and not is_history(payload):
+            node.lead = payload.timestamp * 1000 - time.time_ns() // 1000
+        if kind != "NDEATH" or node.session in (None, _session(payload)):
+            due = node.order.take(Sent(kind, device, payload), time.monotonic())
+            self._translate(node, group, name, due, batch)
+
+    def pass_time(self, batch: Batch) -> None:
+        """Stop waiting for missing messages. A node that lives vouches for its last values."""
+        now = time.monotonic()
+        for (group, name), node in self._nodes.items():
+            self._translate(node, group, name, node.order.overdue(now), batch)
+        self._add(self._unchanged.due(now), batch)
+
+    def _translate(self, node: _Node, group: str, name: str, due: Due, batch: Batch) -> None:
+        for one in due:
+            if isinstance(one, Lost):
+                self._distrust(node)
+                self._complain(
+                    node, group, name, f"{one.messages} of its messages were lost", batch
+                )
+            elif isinstance(one, Stale):
+                batch.rejects["overtaken by a birth"] += 1
+            elif one.kind == "NDEATH":
                 batch.gaps.append(f"The edge node {group}/{name} has gone offline")
-                readings = self._end(node, list(node.tags), now)
-                self._nodes[group, name] = _Node(asked=node.asked)
-        elif trouble := self._advance(node, kind, payload, now):
-            self._complain(node, group, name, trouble, batch)
-        node = self._nodes[group, name]
-        if kind == "DDEATH":
-            batch.gaps.append(f"The device {group}/{name}/{device} has gone offline")
-            readings = self._end(node, [device], now)
-        elif kind != "NDEATH":
-            readings = self._readings(node, (group, name, device), kind, payload, batch)
-        batch.messages += _translated(readings)
+                self._distrust(node)
+                self._end(node, list(node.tags), batch)
+                node.order, node.born, node.session = Order(), False, None
+            elif one.kind == "DDEATH":
+                batch.gaps.append(f"The device {group}/{name}/{one.device} has gone offline")
+                self._end(node, [one.device], batch)
+            else:
+                if one.kind == "NBIRTH":
+                    self._distrust(node)
+                    node.born, node.intact, node.session = True, True, _session(one.payload)
+                    node.types, node.asked = {}, -math.inf
+                elif not node.intact and self._publish:
+                    self._complain(node, group, name, "its birth was missed", batch)
+                path = group, name, one.device
+                readings = self._readings(node, path, one.kind, one.payload, batch)
+                self._add(readings, batch, is_history(one.payload))
 
-    def restate(self, batch: Batch) -> None:
-        """While the connection lives, a node that has not died vouches for its last values."""
-        batch.messages += _translated(self._unchanged.due(time.monotonic()))
+    def _distrust(self, node: _Node) -> None:
+        """Until its next birth, an alias may mean another tag, and no last value need hold."""
+        self._unchanged.forget(tag for tags in node.tags.values() for tag in tags)
+        node.intact, node.aliases = False, {}
 
-    def _advance(self, node: _Node, kind: str, payload: Any, now: int) -> str | None:
-        expected = None if node.sequence is None else (node.sequence + 1) % 256
-        node.sequence = payload.seq if payload.HasField("seq") else None
-        if payload.timestamp:
-            node.lead = payload.timestamp * 1000 - now
-        if kind == "NBIRTH":
-            self._unchanged.forget(tag for tags in node.tags.values() for tag in tags)
-            node.born, node.session, node.asked = True, _session(payload), -math.inf
-            node.aliases, node.types = {}, {}
-        elif None not in (expected, node.sequence) and node.sequence != expected:
-            self._unchanged.forget(tag for tags in node.tags.values() for tag in tags)
-            return f"{(payload.seq - expected) % 256} of its messages were lost"
-        elif not node.born and self._publish:
-            return "its birth was missed"
-        return None
+    def _add(self, readings: list[Reading], batch: Batch, stored: bool = False) -> None:
+        for tag, moment, _ in readings:
+            self._newest[tag] = max(moment, self._newest.get(tag, moment))
+        batch.messages += _translated(readings, HISTORY if stored else NAMESPACE)
 
     def _readings(
         self, node: _Node, path: tuple[str, str, str], kind: str, payload: Any, batch: Batch
     ) -> list[Reading]:
         device, readings, live = path[2], [], []
+        if kind == "DBIRTH":
+            node.aliases = {key: name for key, name in node.aliases.items() if key[0] != device}
         sent = payload.timestamp * 1000 or time.time_ns() // 1000
         for name, metric in _leaves(payload.metrics, node, device, kind.endswith("BIRTH")):
             if name is None:
@@ -135,11 +159,21 @@ class Sparkplug:
         self._unchanged.heard(live, time.monotonic())
         return readings
 
-    def _end(self, node: _Node, devices: list[str], now: int) -> list[Reading]:
-        """Make the last values bad, so that none is taken to hold."""
+    def _end(self, node: _Node, devices: list[str], batch: Batch) -> None:
+        """Make the last values bad, so that none is taken to hold.
+
+        They are so from the last reading on, since the node may yet send what it stored after that.
+        But a valve that has a tag elsewhere has gone on meanwhile, so its tags turn bad now.
+        """
         tags = sorted(tag for device in devices for tag in node.tags.pop(device, ()))
         self._unchanged.forget(tags)
-        return [Reading(tag, now + node.lead, math.nan) for tag in tags]
+        end = max((self._newest[tag] for tag in tags), default=0) + 1
+        now, ended = max(time.time_ns() // 1000 + node.lead, end), set(map(str.casefold, tags))
+        others = set(map(str.casefold, self._newest)) - ended
+        going = {tag for valve in self._valves if valve & others for tag in valve}
+        self._add(
+            [Reading(t, now if t.casefold() in going else end, math.nan) for t in tags], batch
+        )
 
     def _tag(self, path: tuple[str, ...], name: str) -> str:
         steps = [*filter(None, path), *name.split("/")][-24:]
@@ -202,7 +236,7 @@ def _value(metric: Any, datatype: int) -> float | None:
     return None if value is None else float(value)
 
 
-def _translated(readings: list[Reading]) -> list[Message]:
+def _translated(readings: list[Reading], topic: str) -> list[Message]:
     rows = [
         {
             "time": one.time,
@@ -212,6 +246,6 @@ def _translated(readings: list[Reading]) -> list[Message]:
         for one in readings
     ]
     return [
-        Message(NAMESPACE, msgspec.json.encode(rows[start : start + ROWS_PER_MESSAGE]), None)
+        Message(topic, msgspec.json.encode(rows[start : start + ROWS_PER_MESSAGE]), None)
         for start in range(0, len(rows), ROWS_PER_MESSAGE)
     ]

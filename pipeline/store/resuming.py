@@ -2,14 +2,11 @@
 
 import logging
 import secrets
-from collections.abc import Collection
 from pathlib import Path
 
 import sqlalchemy as sql
 
-from pipeline.clock import HOUR, as_time
 from pipeline.store.database import Store
-from pipeline.store.monitors import valve_statuses
 from pipeline.store.settings import load_setting, save_setting
 
 log = logging.getLogger(__name__)
@@ -31,15 +28,6 @@ def session_name(store: Store, purpose: str, proposal: str) -> str:
         for setting, value in ("identity", identity), ("home", home), ("sessions", sessions):
             save_setting(connection, setting, value)
     return str(name)
-
-
-def scored_until(store: Store, valves: Collection[str], now: int) -> int | None:
-    """The time after which these valves need readings. One that has long been silent needs none."""
-    with store.reading() as connection:
-        statuses = valve_statuses(store, connection, now)
-    times = [as_time(one.time) for one in statuses.values() if one.time and one.valve in valves]
-    newest = max(times, default=0)
-    return min((time for time in times if time > newest - HOUR), default=None)
 
 
 def _home(connection: sql.Connection) -> str:

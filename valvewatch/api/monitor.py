@@ -3,7 +3,6 @@
 import logging
 import secrets
 import threading
-import time
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import cast
 
 from connectors.address import Address
-from connectors.files import ReadOptions
+from connectors.files import Files, ReadOptions
 from connectors.files.options import Context
 from connectors.files.window import Window
 from connectors.outputs.archive import Archive
@@ -20,7 +19,8 @@ from connectors.outputs.delivery import Deliverer, Receiver
 from connectors.outputs.metrics import Metrics
 from connectors.outputs.table_file import table_file
 from connectors.outputs.webhook import Webhook
-from connectors.streams import EVERY, is_polled, name_of, open_source
+from connectors.streams import EVERY, Source, is_polled, name_of, open_source
+from connectors.streams.exports import Exports
 from pipeline.clock import HOUR
 from pipeline.engine.alarms.events import Event
 from pipeline.engine.scores import SCHEMA
@@ -30,13 +30,14 @@ from pipeline.jobs.monitoring.repairs import Repairs
 from pipeline.jobs.monitoring.session import Settings
 from pipeline.store.alarms import KINDS
 from pipeline.store.database import Store
+from pipeline.store.monitors import note_finished
 from pipeline.store.outbox import Outbox
-from pipeline.store.resuming import scored_until, session_name
+from pipeline.store.resuming import session_name
 from pipeline.store.shards import shard_named
 from pipeline.store.surveys import load_findings
 from valvewatch.api import inputs
-from valvewatch.api.inputs import DEFAULT_STORE, Location
-from valvewatch.live.loop import Listener, wanted_tags
+from valvewatch.api.inputs import DEFAULT_STORE, Location, Paths
+from valvewatch.live.loop import Listener, scored_tags, wanted_tags
 from valvewatch.live.outputs import Outputs
 from valvewatch.live.people import People
 from valvewatch.times import Duration, duration
@@ -46,13 +47,14 @@ log = logging.getLogger(__name__)
 
 
 def monitor(
-    source: Location = "-",
+    source: Paths = "-",
     store: Location = DEFAULT_STORE,
     *,
     valves: str | Sequence[str] = (),
     allowance: Duration | None = None,
     silence: Duration | None = None,
     afresh: bool = False,
+    once: bool = False,
     scores: Location | None = None,
     archive: Location | None = None,
     retention: Duration | None = None,
@@ -82,6 +84,13 @@ def monitor(
     >>> next((event.valve, event.event) for event in events if event.kind == "failure")
     ('FV-101', 'raised')
     >>> events.close()
+
+    With `once`, the source is files or tables, and the run ends when what is new in them is scored.
+
+    >>> list(monitor("exports", "another-store", once=True, afresh=True))[-1].valve
+    'FV-101'
+    >>> list(monitor("exports", "another-store", once=True))
+    []
     """
     chosen = [valves] if isinstance(valves, str) else list(valves)
     settings = Settings(chosen, _span(allowance), _span(silence), scores is not None)
@@ -89,12 +98,17 @@ def monitor(
         raise InputError("--silence must be longer than zero")
     if retention is not None and archive is None:
         raise InputError("--retention needs --archive")
-    source, options = str(source), reading or ReadOptions()
-    _check_source(source, options, every)
-    if silence is None and Path(source).is_dir():
+    options = reading or ReadOptions()
+    if once and not (silence is None and query is None and every is None):
+        raise InputError(
+            "--once goes by the files' time, so it takes no --silence, --query or --every"
+        )
+    address = _files_name(source) if once else _checked_source(source, options, every)
+    settings = replace(settings, once=once, lags=once or is_polled(address))
+    if silence is None and not once and Path(address).is_dir():
         settings = replace(settings, silence=FOLDER_SILENCE)
     period = None if retention is None else duration(retention)
-    receivers = _receivers(source, webhook, alarm_topic)
+    receivers = _receivers(address, webhook, alarm_topic)
     people = People(notify, notify_kinds, notify_criticality, digest, page_url)
 
     def run() -> Generator[Event | None, None, None]:
@@ -107,23 +121,27 @@ def monitor(
             if metrics_port is not None:
                 outputs.metrics = stack.enter_context(Metrics(metrics_port))
                 log.info("Metrics are at http://127.0.0.1:%d/metrics", outputs.metrics.port)
-            # The valves come first: a second monitor must not disturb the first one's session.
-            _take_valves(watching, source, chosen, afresh)
-            loop = Listener(watching, outputs, Repairs(opened, watching))
             saved = inputs.saved_options(opened)
-            feed = open_source(
-                source,
+            # Files are read before any valve is taken, so one that is refused changes nothing.
+            exports = stack.enter_context(_exports(Files(source, options, saved))) if once else None
+            # The valves come first: a second monitor must not disturb the first one's session.
+            _take_valves(watching, address if once else name_of(address), chosen, afresh)
+            loop = Listener(watching, outputs, Repairs(opened, watching), once)
+            start = Window.of(Context(options, saved)).start
+            feed = exports or open_source(
+                address,
                 wanted_tags(watching.in_use),
                 options=options,
                 saved=saved,
-                session=_session(opened, source, chosen),
+                session=_session(opened, address, chosen),
                 ledger=loop,
                 query=inputs.query_text(query),
-                since=_since(opened, watching, Context(options, saved), afresh),
+                since=start and start - 1,
+                scored=scored_tags(watching),
                 every=EVERY if every is None else duration(every).total_seconds(),
             )
             stack.enter_context(feed)
-            outputs.overlaps = is_polled(source)
+            outputs.overlaps = settings.lags
             if feed.group:
                 watching.join_group(feed.group)
             if scores is not None:
@@ -138,28 +156,47 @@ def monitor(
             yield None
             stack.callback(lambda: outputs.conclude(watching.overview()))
             yield from loop.run(feed, stop or threading.Event())
+            if once and loop.ended:
+                outputs.require_readings()
+                with opened.writing() as connection:
+                    note_finished(connection, identity)
 
     events = run()
     next(events)  # so that whatever prevents a start is raised here
     return cast(Generator[Event, None, None], events)
 
 
-def _check_source(source: str, options: ReadOptions, every: Duration | None) -> None:
-    if source != "-" and "://" not in source and not Path(source).is_dir():
+def _files_name(source: Paths) -> str:
+    if isinstance(source, str) and (source == "-" or "://" in source):
+        raise InputError(
+            "--once is for files or folders; fetch a historian's with `valvewatch pull`"
+        )
+    return Exports.name
+
+
+def _exports(files: Files) -> Source:
+    exports = Exports(inputs.Shown(files, "Reading"))
+    inputs.log_account(files)
+    return exports
+
+
+def _checked_source(given: Paths, options: ReadOptions, every: Duration | None) -> str:
+    source = str(given) if isinstance(given, str | Path) else None
+    if source is None or (source != "-" and "://" not in source and not Path(source).is_dir()):
         raise InputError(
             "the source is - for stdin, a folder, or an address such as mqtt://host; "
-            "for a file use `valvewatch replay`, or pipe it in"
+            "for files add --once, or use `valvewatch replay`"
         )
     if every is not None and not (is_polled(source) and duration(every)):
         raise InputError("--every is a time above zero, for a database, PI Web API or a folder")
     has_history = is_polled(source) or source.lower().startswith("opc.tcp://")
     if options.end is not None or (options.start is not None and not has_history):
         raise InputError("a monitor takes no --until, and --from only for a source with history")
+    return source
 
 
-def _take_valves(watching: Monitor, source: str, chosen: list[str], afresh: bool) -> None:
+def _take_valves(watching: Monitor, name: str, chosen: list[str], afresh: bool) -> None:
     """Take this monitor's shard, unless a consumer group deals out the valves."""
-    name = name_of(source)
     if not name.startswith(("kafka://", "kafkas://")):
         watching.take_all(name, shard_named(" ".join([name, *sorted(chosen)])), afresh)
     elif afresh or chosen:
@@ -181,13 +218,6 @@ def _session(store: Store, source: str, chosen: list[str]) -> str:
         return ""
     address, valves = Address.parse(source), sorted(chosen)
     return session_name(store, " ".join([address.path, *valves]), " ".join([str(address), *valves]))
-
-
-def _since(store: Store, watching: Monitor, context: Context, afresh: bool) -> int | None:
-    """Go on after the last run, or else begin at --from."""
-    start = Window.of(context).start
-    scored = None if afresh else scored_until(store, watching.choices, time.time_ns() // 1000)
-    return max(filter(None, [scored, start and start - 1]), default=None)
 
 
 def _span(value: Duration | None) -> int | None:

@@ -13,7 +13,7 @@ from connectors.files import ReadOptions, read_tags
 from connectors.files.options import Context
 from connectors.files.window import Window, whole
 from connectors.history import open_historian
-from connectors.history.historian import BUSY
+from connectors.history.historian import BUSY, Historian
 from connectors.history.pull import chunks_of, count_readings, fetch
 from pipeline.clock import DAY, MINUTE
 from pipeline.errors import InputError
@@ -31,7 +31,8 @@ log = logging.getLogger(__name__)
 class PulledTag:
     tag: str
     readings: int  # in the folder, for the time that was asked for
-    note: str | None = None  # why there are none
+    note: str | None = None  # why there are none, or not all
+    failed: bool = False  # the server could not give all that it has
 
 
 def pull(
@@ -51,7 +52,7 @@ def pull(
     """Copy the readings from `start` until `end` into the folder `out`, as Parquet.
 
     The tags are those of the tags file and those named by `tag` or, with neither, those of the
-    store. What an earlier call has fetched is not fetched again.
+    store. What an earlier call has fetched is kept, and only its holes are asked for again.
 
     >>> import sqlite3, tempfile
     >>> folder = Path(tempfile.mkdtemp())
@@ -61,7 +62,7 @@ def pull(
     >>> select = "SELECT * FROM log WHERE time >= :start AND time < :end"
     >>> pull(f"sqlite:///{folder}/plant.db", folder / "history", tag="FT101", query=select,
     ...      start="2025-03-01", end="2025-03-08")
-    [PulledTag(tag='FT101', readings=1, note=None)]
+    [PulledTag(tag='FT101', readings=1, note=None, failed=False)]
     """
     options, saved = reading or ReadOptions(), ReadOptions()
     names = {tag} if isinstance(tag, str) else set(tag)
@@ -78,18 +79,18 @@ def pull(
         historian.busy = busy
         origin = repr((historian.name, statement, inputs.merged(options, saved)))
         chunks = chunks_of(Path(out), origin, names, historian.tags_at_once, span)
-        left = [one for one in chunks if not one.is_done()]
+        left = [one for one in chunks if not one.saved()]
         log.info("Fetching %d of %d chunks from %s.", len(left), len(chunks), historian.name)
-        for one in tqdm(left, "Fetching", unit=" chunks", disable=None, leave=False):
+        done = dict.fromkeys(filter(None, (one.saved() for one in chunks)))  # but for their holes
+        for one in tqdm([*left, *done], "Fetching", unit=" chunks", disable=None, leave=False):
             rejects += fetch(historian, one)
-        missing = historian.missing
     for one in chunks:
         counts += count_readings(one)
     if rejects:
         log.warning(
             "Rows set aside: %s.", ", ".join(f"{why} ({n:,})" for why, n in rejects.items())
         )
-    return _report(names, counts, missing)
+    return _report(names, counts, historian)
 
 
 def _tags_in_store(store: Location) -> tuple[set[str], ReadOptions]:
@@ -114,10 +115,10 @@ def _span(context: Context, step: int) -> range:
     return range(window.start, min(window.end, now), step)  # or the future would count as fetched
 
 
-def _report(
-    names: Collection[str], counts: Counter[str], missing: dict[str, str]
-) -> list[PulledTag]:
+def _report(names: Collection[str], counts: Counter[str], source: Historian) -> list[PulledTag]:
+    notes = {name: source.missing.get(name, "no readings") for name in names if not counts[name]}
+    notes |= source.broken
     return [
-        PulledTag(name, counts[name], None if counts[name] else missing.get(name, "no readings"))
+        PulledTag(name, counts[name], notes.get(name), name in source.broken)
         for name in sorted(names)
     ]

@@ -15,7 +15,8 @@ from valvewatch.output import EVENT_COLUMNS, event_rows, stream_rows
 
 
 @click.command("monitor")
-@click.argument("source", default="-")
+@click.argument("sources", nargs=-1, metavar="[SOURCE]")
+@click.option("--once", is_flag=True, help="Score what is new in these files or folders, and exit.")
 @click.option(
     "--valve", "valves", multiple=True, help="Watch only this valve, or 'FV-1*'. Repeatable."
 )
@@ -71,25 +72,27 @@ from valvewatch.output import EVENT_COLUMNS, event_rows, stream_rows
 @options.store
 @options.output_format
 @options.spelling
-def command(output_format: str, **arguments: Any) -> None:
+def command(sources: tuple[str, ...], output_format: str, **arguments: Any) -> None:
     """Watch a live feed, and print and store its alarms.
 
     SOURCE is - for stdin (the default), a folder, a database's URL, or an address such as
     mqtt://host/plant/#, opc.tcp://host:4840, kafka://host:9092/topic or https://host/piwebapi.
+    With --once it is any number of files or folders.
     """
     import pyarrow as pa  # slow to import, and `--help` needs none of it
 
     stop = threading.Event()
+    source: str | tuple[str, ...] = sources if len(sources) > 1 else (*sources, "-")[0]
     # Arrow's own allocator would keep tens of megabytes for the threads that parse.
     pa.set_memory_pool(pa.system_memory_pool())
     # Many models are millions of lasting objects, which the collector would keep scanning.
     gc.disable()
     try:
-        events = valvewatch.monitor(stop=stop, **arguments)
+        events = valvewatch.monitor(source, stop=stop, **arguments)
         gc.freeze()
     finally:
         gc.enable()
-    if arguments["source"] == "-" and sys.stdin.isatty():
+    if source == "-" and sys.stdin.isatty():
         click.echo("Reading from the keyboard; pipe readings in, or name a source.", err=True)
     with _stopping_on_signal(stop), contextlib.closing(events):
         stream_rows(event_rows(events, output_format), output_format, EVENT_COLUMNS)

@@ -1,4 +1,3 @@
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +38,12 @@ def command(first: str, last: str, output_format: str, **arguments: Any) -> None
     those of --tags and --tag or, with neither, those of the store. Run it again to resume.
     """
     pulled = valvewatch.pull(start=first, end=last, **arguments)
-    print_rows(map(asdict, pulled), output_format)
+    rows = ({"tag": one.tag, "readings": one.readings, "note": one.note} for one in pulled)
+    print_rows(rows, output_format)
+    if failed := [one.tag for one in pulled if one.failed]:
+        raise click.ClickException(
+            f"the server could not give all of {len(failed)} of the tags, such as {failed[0]}; "
+            "run this again to fetch the rest"
+        )
     if not any(tag.readings for tag in pulled):
         raise click.ClickException("none of the tags has readings in this time")

@@ -30,12 +30,21 @@ log = logging.getLogger(__name__)
 
 
 def wanted_tags(in_use: Mapping[str, InUse]) -> set[str]:
-    return {
-        server_name(valve, tag.role, tag.name)
-        for one in in_use.values()
-        for valve in (one.model.valve, *one.model.layout.former_names)
-        for tag in one.model.layout.tags
-    }
+    return {name for one in in_use.values() for name, _ in _names(one)}
+
+
+def scored_tags(monitor: Monitor) -> list[dict[str, int]]:
+    """Say how far each tag has been scored, under each name that a source may have for it."""
+    return [
+        {name: times[slot] for name, slot in _names(monitor.in_use[valve])}
+        for valve, times in monitor.progress().items()
+    ]
+
+
+def _names(one: InUse) -> Iterator[tuple[str, int]]:
+    for valve in (one.model.valve, *one.model.layout.former_names):
+        for slot, tag in enumerate(one.model.layout.tags):
+            yield server_name(valve, tag.role, tag.name), slot
 
 
 def _release_memory() -> None:
@@ -48,10 +57,15 @@ def _release_memory() -> None:
 class Listener:
     """It is also the ledger of a source that a group shares."""
 
-    def __init__(self, monitor: Monitor, outputs: Outputs, repairs: Repairs) -> None:
+    def __init__(
+        self, monitor: Monitor, outputs: Outputs, repairs: Repairs, once: bool = False
+    ) -> None:
+        """For a monitor that runs `once`, no time passes but that of its readings."""
+        self._longest_turn = 0 if once else LONGEST_TURN
         self._monitor, self._outputs, self._repairs = monitor, outputs, repairs
         self._autosave = Autosave(monitor, outputs.saved)
         self._released = 0.0
+        self.ended = False  # whether the feed has, and so was scored to its end
         self._followed = monitor.in_use
         self._choices: dict[str, Choice] = {}
         self._valves: set[str] = set()  # the same, with their names folded
@@ -63,15 +77,15 @@ class Listener:
             if not source.group:
                 self._recover()
             self._listen(0)
-            ticked, ended = time.monotonic(), False
-            while not (ended or stop.is_set()):
+            ticked = time.monotonic()
+            while not (self.ended or stop.is_set()):
                 try:
                     self._autosave.check()
-                    ended = self._receive()
+                    self.ended = self._receive()
                     if (turn := time.monotonic() - ticked) >= TICK:
                         ticked += turn
-                        self._listen(min(turn, LONGEST_TURN))
-                    self._repairs.follow(ended)
+                        self._listen(min(turn, self._longest_turn))
+                    self._repairs.follow(self.ended)
                 except FencedError:
                     if not source.group:
                         raise
@@ -124,9 +138,9 @@ class Listener:
                 self._monitor.expect_changes_only()
             *earlier, last = self._repairs.paced(batch.tables)
             for tables in earlier:
-                self._monitor.feed(tables, batch.partition)
+                self._monitor.feed(tables, batch.partition, backfill=batch.backfill)
                 self._repairs.follow(ended=False)
-            self._monitor.feed(last, batch.partition, batch.position, entry)
+            self._monitor.feed(last, batch.partition, batch.position, entry, batch.backfill)
         self._outputs.received(batch)
 
     def _listen(self, seconds: float) -> None:

@@ -13,12 +13,16 @@ from connectors.outputs.metrics import Metrics
 from connectors.streams import Batch
 from pipeline.clock import SECOND
 from pipeline.engine.alarms.events import Event
+from pipeline.errors import InputError
 from pipeline.jobs.monitoring.session import Overview, Results
+from pipeline.method.signals.reorder import AHEAD, DROPS, LATE
 from pipeline.store.outbox import Outbox
 from valvewatch.api.inputs import log_unknown
 
 FIRST_COMPLAINT = 2  # seconds; the wait doubles up to an hour, so that a log stays readable
 MOST_UNKNOWN = 100
+MOST_NAMED = 20  # tags
+LOSSES = DROPS[LATE], DROPS[AHEAD]  # a repeat is none
 NEARLY_ALL = 0.99
 log = logging.getLogger(__name__)
 
@@ -29,6 +33,7 @@ class Totals:
     readings: int = 0
     bad: int = 0
     rejects: Counter[str] = field(default_factory=Counter)
+    dropped: Counter[tuple[str, str]] = field(default_factory=Counter)  # by reason and tag
     unknown: Counter[str] = field(default_factory=Counter)
 
 
@@ -55,6 +60,7 @@ class Outputs:
         totals.readings += results.readings
         totals.bad += results.bad
         self._reject(results.rejects)
+        totals.dropped.update(results.dropped)
         for name, rows in results.unknown.items():
             listed = name in totals.unknown or len(totals.unknown) < MOST_UNKNOWN
             totals.unknown[name[:80] if listed else "(others)"] += rows
@@ -84,6 +90,10 @@ class Outputs:
             self.metrics.mark_checkpoint()
             self.metrics.set_webhook_pending(sum(box.count() for _, box in self.deliveries))
 
+    def require_readings(self) -> None:
+        if not self._totals.readings:
+            raise InputError("the files have no readings of any watched valve")
+
     def conclude(self, overview: Overview) -> None:
         totals = self._totals
         counts = ", ".join(f"{n:,} {name}" for name, n in overview.statuses.items() if n)
@@ -102,6 +112,13 @@ class Outputs:
         if totals.rejects:
             reasons = (f"{reason} ({count:,})" for reason, count in totals.rejects.most_common())
             log.warning("Set aside so far: %s.", ", ".join(reasons))
+        for reason in LOSSES:
+            if tags := [
+                (tag, n) for (why, tag), n in totals.dropped.most_common() if why == reason
+            ]:
+                named = [f"{tag} ({count:,})" for tag, count in tags[:MOST_NAMED]]
+                more = f" and {len(tags) - MOST_NAMED:,} more" * (len(tags) > MOST_NAMED)
+                log.warning("Not scored, as %s: %s%s.", reason, ", ".join(named), more)
         old = totals.rejects["late"] + totals.rejects["repeated"]
         if old > NEARLY_ALL * totals.readings and not self.overlaps:
             log.warning(

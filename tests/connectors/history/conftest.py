@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sql
 
 from tests.connectors.history.pi_server import PiServer
-from tests.servers import opcua_server, postgres  # noqa: F401
+from tests.servers import opcua_server, postgres, realm  # noqa: F401
 
 QUERY = "SELECT time, tag, value, quality FROM log WHERE time >= :start AND time < :end"
 

@@ -2,16 +2,20 @@ import json
 import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
+import sqlalchemy as sql
 from click.testing import CliRunner
 
 import valvewatch
-from connectors.errors import FeedError, ReadError
+from connectors.errors import FeedError, LoginError, ReadError
 from connectors.files import Files, ReadOptions
+from connectors.files.window import as_microseconds
 from connectors.history import open_historian
-from connectors.streams import Batch
-from tests.connectors.streams.polling import at, readings, values
+from connectors.history.sql import _address
+from connectors.streams import Batch, open_source
+from tests.connectors.streams.polling import at, look, readings, values
 from valvewatch.cli import main
 
 BETWEEN = "WHERE time >= :start AND time < :end"
@@ -105,13 +109,15 @@ def test_the_recipe_for_ignition(database, pulled):
     database.run("CREATE TABLE sqlth_te AS SELECT 7 AS id, 'unit2/ft101' AS tagpath")
     database.run(
         "CREATE TABLE sqlth_1_data (tagid int, intvalue bigint, floatvalue float,"
-        " dataintegrity int, t_stamp bigint)"
+        " stringvalue text, dataintegrity int, t_stamp bigint)"
     )
-    rows = "(7, NULL, 1.5, 192, 1741046401000), (7, 2, NULL, 192, 1741046402000)"
-    database.run(f"INSERT INTO sqlth_1_data VALUES {rows}, (7, NULL, 9, 500, 1741046403000)")
+    database.run("INSERT INTO sqlth_te VALUES (8, 'unit2/mode')")
+    rows = ["7, NULL, 1.5, NULL, 192", "7, 2, NULL, NULL, 192", "7, NULL, 9, NULL, 500"]
+    for second, row in enumerate([*rows, "8, NULL, NULL, 'CAS', 192"]):
+        database.run(f"INSERT INTO sqlth_1_data VALUES ({row}, 174104640{second}000)")
     [query] = re.findall(r"(?s)```sql\n(-- Ignition.*?)```", DOCS)
-    found = sorted(readings(pulled(query, "Unit2/FT101")))
-    assert [value for _, _, value in found] == [1.5, 2, None]
+    found = sorted(readings(pulled(query, ["Unit2/FT101", "Unit2/Mode"])))
+    assert [value for _, _, value in found] == [1.5, 2, None, 2]
 
 
 @pytest.mark.parametrize("recipe", re.findall(r"(?s)```sql\n(.*?)```", DOCS))
@@ -151,3 +157,66 @@ def test_the_command_takes_a_tags_file_and_a_file_of_the_query(sqlite, tmp_path,
         {"tag": "ZT1", "readings": 0, "note": "no readings"},
     ]
     assert [tag for _, tag, _ in readings(Batch(list(Files("out"))))] == ["FV1.flow"]
+
+
+@pytest.mark.parametrize("test", ["log.tag IN :tags", '"tag" = :tag'])
+def test_tags_match_in_any_letter_case(database, pulled, test):
+    database.run("CREATE TABLE log (time timestamp, tag text, value float)")
+    rows = [{"n": name} for name in ("Unit2.Ft101", "ZT101")]
+    database.run("INSERT INTO log VALUES ('2025-03-04 00:00:01', :n, 1.5)", rows)
+    batch = pulled(f"SELECT * FROM log {BETWEEN} AND {test}", ["UNIT2.ft101", "ZT101"])
+    assert sorted(tag for _, tag, _ in readings(batch)) == ["Unit2.Ft101", "ZT101"]
+
+
+@pytest.mark.parametrize(("step", "indexed"), [(60, False), (70, False), (60, True), (70, True)])
+def test_local_times_ordered_by_time_are_never_misdated(database, pulled, caplog, step, indexed):
+    """Where an index sorts them and no time comes twice, nothing tells the two passes apart."""
+    start, berlin = datetime(2024, 10, 26, 23, tzinfo=UTC), ZoneInfo("Europe/Berlin")
+    times = [start + timedelta(seconds=second) for second in range(0, 4 * 3600, step)]
+    sent = [(time, tag, n + 0.5) for n, time in enumerate(times) for tag in "AB"]
+    rows = [{"t": f"{t.astimezone(berlin):%F %T}", "n": tag, "v": value} for t, tag, value in sent]
+    database.run("CREATE TABLE log (n serial, time timestamp, tag text, value float)")
+    database.run("INSERT INTO log (time, tag, value) VALUES (:t, :n, :v)", rows)
+    database.run("CREATE VIEW sorted AS SELECT * FROM log ORDER BY time, n LIMIT 9999")
+    query = f"SELECT time, tag, value FROM {'sorted' if indexed else 'log'} {BETWEEN} ORDER BY time"
+    batch = pulled(query, ["A", "B"], start, start + timedelta(hours=4), timezone="Europe/Berlin")
+    kept = [one for one in sent if (step, indexed) != (70, True) or one[0].hour not in (0, 1)]
+    assert sorted(readings(batch)) == kept
+    assert (f"comes twice ({len(sent) - len(kept)})" in caplog.text) == (kept != sent)
+
+
+def test_a_previous_value_that_is_dated_at_the_querys_start_is_no_reading(sqlite):
+    """The query answers as AVEVA's Delta retrieval does to `DateTime >= :start`."""
+    query = (
+        f"SELECT * FROM log {BETWEEN} UNION ALL SELECT * FROM"
+        " (SELECT :start, tag, value FROM log WHERE time < :start ORDER BY time DESC LIMIT 1)"
+    )
+    start = datetime.now(UTC).replace(microsecond=0) - timedelta(hours=4)
+    sent = [(start + timedelta(seconds=10 * n), "A", n + 0.5) for n in range(1100)]
+    rows = [{"t": f"{time:%F %T}", "v": value} for time, _, value in sent]
+    sqlite.run("CREATE TABLE log (time, tag, value)")
+    sqlite.run("INSERT INTO log VALUES (:t, 'A', :v)", rows[:60])
+    with open_source(sqlite.url, ["A"], query=query, since=as_microseconds(start) - 1) as source:
+        assert readings(look(source)) == sent[:60]
+        sqlite.run("INSERT INTO log VALUES (:t, 'A', :v)", rows[60:])
+        assert readings(look(source)) == sent[60:]
+
+
+def test_the_password_reaches_a_driver_that_is_given_only_odbc_connect(monkeypatch):
+    monkeypatch.setenv("VALVEWATCH_SQL_PASSWORD", "s3;c}ret")
+    address = _address("mssql+pyodbc:///?odbc_connect=DSN%3Dplant%3BUID%3Dreader%3B")
+    [given], _ = address.get_dialect()().create_connect_args(address)
+    assert given == "DSN=plant;UID=reader;PWD={s3;c}}ret}"
+
+
+def test_a_refused_password_is_not_tried_again(sqlite, tmp_path, monkeypatch):
+    def refuse(*_):
+        tries.append(1)
+        raise sql.exc.OperationalError(None, None, OSError("password authentication failed"))
+
+    sqlite.run("CREATE TABLE log (time)")
+    tries, query = [], f"SELECT * FROM log {BETWEEN}"
+    monkeypatch.setattr(sql.Engine, "connect", refuse)
+    with pytest.raises(LoginError, match="VALVEWATCH_SQL_PASSWORD"):
+        valvewatch.pull(sqlite.url, tmp_path, tag="A", start="1h", query=query)
+    assert tries == [1]

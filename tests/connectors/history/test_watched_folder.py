@@ -45,3 +45,10 @@ def test_a_file_that_stays_odd_holds_up_no_other_for_long(tmp_path, look):
     batch = look(2 * PATIENCE)
     assert values(batch) == [1]
     assert len(batch.gaps) == 1 and "--date-order" in batch.gaps[0]
+
+
+def test_lines_that_are_set_aside_are_counted_and_their_file_is_named(tmp_path, look, caplog):
+    (tmp_path / "a.csv").write_text(export(*range(30)) + "\nsoon,5\n" + export(30)[7:])
+    batch = look()
+    assert values(batch) == list(range(31)) and batch.rejects == {"no readable time": 1}
+    assert "a.csv: no readable time (1)" in caplog.text

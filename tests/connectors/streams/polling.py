@@ -44,6 +44,12 @@ def gather(source, enough=lambda batch: False, acknowledge=True):
         total.rejects += batch.rejects
         total.gaps += batch.gaps
         total.messages += batch.messages
+        total.backfill |= batch.backfill
         if acknowledge:
             source.acknowledge()
     return total
+
+
+def look(source, times=2):
+    """Look as a polled source's thread would. A folder reads a file at the second look."""
+    return Batch.join([batch for _ in range(times) for batch in source.news()])

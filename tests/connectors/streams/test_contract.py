@@ -102,6 +102,13 @@ def test_late_unchanged_and_bad_readings_come_in_order_of_arrival(feed):
         assert readings(source.decode(batch.messages)) == readings(batch)
 
 
+def test_a_wrong_date_or_an_old_one_costs_no_other_reading(feed):
+    source, tag, send = feed
+    sent = [(1, 1), (74 * 365 * 86400, 2), (2, 3), (-3 * 3600, 4), (3, 5)]
+    send(sent)
+    assert readings(gather(source, 5)) == [(at(second), tag, value) for second, value in sent]
+
+
 # Kafka's own client bounds what it fetches.
 @pytest.mark.parametrize("feed", ["stdin", "mqtt", "opcua"], indirect=True)
 def test_a_slow_consumer_holds_the_feed_back_and_loses_nothing(feed, monkeypatch):

@@ -1,4 +1,5 @@
 import ctypes
+import json
 import time
 
 import pytest
@@ -6,7 +7,7 @@ import pytest
 from connectors.address import Address
 from connectors.errors import FeedError
 from connectors.streams import open_source
-from tests.connectors.streams.polling import gather, row, values
+from tests.connectors.streams.polling import at, gather, readings, row, values
 
 library = pytest.importorskip("confluent_kafka")
 source_module = pytest.importorskip("connectors.streams.kafka")
@@ -86,3 +87,14 @@ def test_the_alarm_topic_outlives_a_fatal_error_of_its_producer(failing):
     with pytest.raises(FeedError):
         topic.send("a-0", {"valve": "FV-1"})
     topic.send("a-0", {"valve": "FV-1"})
+
+
+@pytest.mark.parametrize("frame", [b"\0\0\0\0\x0a", b"\1" + bytes(range(16))])
+def test_json_that_a_schema_registry_has_framed_is_read(kafka, frame):
+    topic, framed = kafka.new_topic(), frame + json.dumps(row(1)).encode()
+    sent = [("FV-1", framed), (frame + b'"FV-1"', framed), ("FV-1", frame + b"\x02\x0a\xff")]
+    kafka.publish(topic, [(key, value, 0) for key, value in sent])
+    with open_source(kafka.source(topic), ["FT1"], ledger=Ledger()) as source:
+        batch = gather(source, lambda batch: batch.rejects)
+    assert readings(batch) == [(at(1), "FV-1.FT1", 1)] * 2
+    assert list(batch.rejects) == ["malformed message"]

@@ -183,3 +183,44 @@ def test_a_tag_that_is_wanted_later_is_subscribed_to(opcua_server):
         source.follow(["early", "later"])
         opcua_server.write("later", at(1), 7.0)
         assert readings(gather(source, 1))[0] == (at(1), "later", 7.0)
+
+
+def test_each_valve_is_filled_from_its_own_time_though_another_has_no_history(opcua_server):
+    now, tags = datetime.now(UTC), ["prompt", "behind", "unrecorded"]
+    times = [now - timedelta(hours=hours) for hours in (4, 3, 2, 1)]
+    for tag in tags:
+        opcua_server.add(tag)
+    for tag in tags[:2]:
+        opcua_server.record(tag, [(time, 1.0) for time in times])
+    scored = [{tag: as_microseconds(times[n])} for tag, n in zip(tags, (2, 0, 0), strict=True)]
+    with open_source(opcua_server.url, tags, scored=scored) as source:
+        batch = gather(source, lambda batch: batch.gaps)
+    expected = [*((time, "behind", 1) for time in times[1:]), (times[3], "prompt", 1)]
+    assert sorted(readings(batch)) == expected and "['unrecorded']" in batch.gaps[0]
+
+
+def test_a_node_that_cannot_be_browsed_is_asked_again_alone_and_then_named(
+    opcua_server, monkeypatch, caplog
+):
+    from asyncua.server.internal_session import InternalSession
+
+    server, browse, units = opcua_server, InternalSession.browse, {}
+    for unit in ("Open", "Crowded", "Secret"):
+        folder = server.run(server.server.nodes.objects.add_folder(server.namespace, unit))
+        server.run(folder.add_variable(server.namespace, "Flow", 1.0))
+        units[folder.nodeid] = unit
+
+    async def limited(session, request):
+        results = await browse(session, request)
+        refusals = {"Secret": ua.StatusCodes.BadUserAccessDenied}
+        if len(results) > 1:
+            refusals["Crowded"] = ua.StatusCodes.BadNoContinuationPoints
+        for wanted, result in zip(request.NodesToBrowse, results, strict=True):
+            if code := refusals.get(units.get(wanted.NodeId)):
+                result.StatusCode, result.References = ua.StatusCode(code), []
+        return results
+
+    monkeypatch.setattr(InternalSession, "browse", limited)
+    with open_source(server.url, [f"{unit}.Flow" for unit in units.values()]) as source:
+        assert {tag for _, tag, _ in readings(gather(source, 2))} == {"Open.Flow", "Crowded.Flow"}
+    assert "under 'Secret' cannot be found: BadUserAccessDenied" in caplog.text
