@@ -16,6 +16,17 @@ import numpy as np
 from pipeline.clock import DAY, HOUR, MINUTE, SECOND
 from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records
 from pipeline.method.signals.layout import Layout
+from pipeline.method.signals.queues import (
+    NODE,
+    NONE,
+    POOL,
+    QUEUE,
+    copy_out,
+    first_after,
+    insert,
+    insert_all,
+    remove,
+)
 from pipeline.method.signals.routing import Readings
 
 LEAST_ALLOWANCE = 15 * SECOND  # gateways often send ten seconds at a time, tag after tag
@@ -29,7 +40,6 @@ FUTURE_PROBATION = HOUR  # and after one that overtakes the wall clock
 SKEW = 5 * MINUTE  # by which a right clock may be ahead of ours
 DROPS = ("late", "repeated", "dated in the future")
 LATE, REPEATED, AHEAD = range(3)
-NONE = 0  # the node that ends a list
 FOREVER = 2**62
 
 VALVE = fields(first_tag=int, tags=int, period=int, allowance=int, leap=int)
@@ -43,13 +53,6 @@ PACE = fields(
     newest=int,
     dropped=(int, len(DROPS)),
 )
-QUEUE = fields(
-    **dict.fromkeys(("head", "tail", "held", "taken"), int),
-    filled=int,  # the time that a leap had reached when the gap before it last shrank
-    lags=bool,  # whether any of its tags may
-)
-NODE = fields(time=int, value=float, channel=np.int32, before=np.int32, after=np.int32)
-POOL = fields(free=int, used=int, held=int, out=int, dropped=bool, vouched=int)
 
 
 class _Arrays(NamedTuple):
@@ -113,13 +116,13 @@ class Reorder:
 
     def held(self, valves: Array) -> Readings:
         out = self._prepare(0)
-        _list(self.queues, self._nodes, self._pool, valves, out)
+        copy_out(self.queues, self._nodes, self._pool, valves, out)
         return self._given(out)
 
     def hold(self, readings: Readings) -> None:
         """Put back what `held` gave. What was overdue shows which tags were being waited for."""
         self._prepare(len(readings.time))
-        _hold(self.valve_of, self.queues, self._nodes, self._pool, readings)
+        insert_all(self.valve_of, self.queues, self._nodes, self._pool, readings)
         paces, state = self._paces, self.valve_state[self.valve_of]
         believed = readings.take(readings.time <= state["newest"][readings.channel])
         np.maximum(paces["newest"], self.tag_state["last"], out=paces["newest"])
@@ -203,7 +206,7 @@ def _push(
         if state["newest"] and time > max(now, state["newest"]) + max(DAY, valve["leap"]):
             _drop(pace, pool, AHEAD)
             continue
-        if not _insert(queue, nodes, pool, channel, time, values[index]):
+        if not insert(queue, nodes, pool, channel, time, values[index]):
             _drop(pace, pool, REPEATED)
             continue
         queue["taken"] += 1
@@ -212,7 +215,7 @@ def _push(
             if backfill or _is_present(time, now):
                 pool["vouched"] = max(pool["vouched"], time)
             while _is_borne_out(valve, state, queue, nodes, now):
-                state["newest"] = nodes[_first_after(queue, nodes, state["newest"])]["time"]
+                state["newest"] = nodes[first_after(queue, nodes, state["newest"])]["time"]
                 _follow(valve, state, paces, queue, nodes, now)
         elif time > state["newest"]:
             state["newest"], furthest = time, nodes[queue["tail"]]["time"]
@@ -223,7 +226,7 @@ def _push(
                     if _is_present(nodes[queue["tail"]]["time"], now):
                         break
                     _drop(paces[nodes[queue["tail"]]["channel"]], pool, AHEAD)
-                    _remove(queue, nodes, pool, queue["tail"])
+                    remove(queue, nodes, pool, queue["tail"])
             queue["filled"] = nodes[queue["tail"]]["time"]
 
         while queue["held"]:
@@ -255,7 +258,7 @@ def _flush(
     for index, number in enumerate(chosen):
         valve, state, queue = valves[number], valve_states[number], queues[number]
         while queue["held"] and nodes[queue["tail"]]["time"] > state["newest"]:
-            time = nodes[_first_after(queue, nodes, state["newest"])]["time"]
+            time = nodes[first_after(queue, nodes, state["newest"])]["time"]
             if time > known or 0 < state["newest"] < time - DAY:
                 break
             state["newest"] = time
@@ -327,7 +330,7 @@ def _release(
         if 2 * (time - tag["last"]) >= 3 * valve["period"]:
             tag["unbroken"] = time
         tag["last"] = time
-        _remove(queue, nodes, pool, queue["head"])
+        remove(queue, nodes, pool, queue["head"])
 
 
 @inlined
@@ -346,7 +349,7 @@ def _reach(valve: Record, state: Record, now: int) -> int:
 @inlined
 def _is_borne_out(valve: Record, state: Record, queue: Record, nodes: Array, now: int) -> bool:
     """Say whether the earliest leap has been followed by enough readings, for long enough."""
-    node = _first_after(queue, nodes, state["newest"])
+    node = first_after(queue, nodes, state["newest"])
     if node == NONE:
         return False
     landed, last = nodes[node]["time"], state["newest"]
@@ -368,88 +371,8 @@ def _follow(
     valve: Record, state: Record, paces: Array, queue: Record, nodes: Array, now: int
 ) -> None:
     """Believe the held readings to which the valve's newest leads without a leap."""
-    node = _first_after(queue, nodes, state["newest"] - 1)
+    node = first_after(queue, nodes, state["newest"] - 1)
     while node != NONE and nodes[node]["time"] <= _reach(valve, state, now):
         pace = paces[nodes[node]["channel"]]
         state["newest"] = nodes[node]["time"]
         pace["newest"], node = max(pace["newest"], state["newest"]), nodes[node]["after"]
-
-
-@inlined
-def _first_after(queue: Record, nodes: Array, time: int) -> int:
-    """Search from the nearer end."""
-    node = queue["tail"]
-    found: int = NONE
-    if node != NONE and time - nodes[queue["head"]]["time"] < nodes[node]["time"] - time:
-        node = queue["head"]
-        while nodes[node]["time"] <= time:
-            node = nodes[node]["after"]
-        return int(node)
-    while node != NONE and nodes[node]["time"] > time:
-        found = node
-        node = nodes[node]["before"]
-    return found
-
-
-@inlined
-def _insert(
-    queue: Record, nodes: Array, pool: Record, channel: int, time: int, value: float
-) -> bool:
-    """Add a reading after those of its time, unless it is there already."""
-    after = _first_after(queue, nodes, time)
-    before = queue["tail"] if after == NONE else nodes[after]["before"]
-    same = before
-    while same != NONE and nodes[same]["time"] == time:
-        if nodes[same]["channel"] == channel:
-            return False
-        same = nodes[same]["before"]
-    if pool["free"] == NONE:
-        pool["used"] += 1
-        pool["free"] = pool["used"]
-    new = pool["free"]
-    pool["free"] = nodes[new]["after"]
-    node = nodes[new]
-    node["time"], node["value"], node["channel"] = time, value, channel
-    _link(queue, nodes, before, new)
-    _link(queue, nodes, new, after)
-    queue["held"], pool["held"] = queue["held"] + 1, pool["held"] + 1
-    return True
-
-
-@inlined
-def _remove(queue: Record, nodes: Array, pool: Record, node: int) -> None:
-    _link(queue, nodes, nodes[node]["before"], nodes[node]["after"])
-    nodes[node]["after"], pool["free"] = pool["free"], node
-    queue["held"], pool["held"] = queue["held"] - 1, pool["held"] - 1
-
-
-@inlined
-def _link(queue: Record, nodes: Array, before: int, after: int) -> None:
-    if before == NONE:
-        queue["head"] = after
-    else:
-        nodes[before]["after"] = after
-    if after == NONE:
-        queue["tail"] = before
-    else:
-        nodes[after]["before"] = before
-
-
-@kernel
-def _hold(valve_of: Array, queues: Array, nodes: Array, pools: Array, held: Readings) -> None:
-    for index, channel in enumerate(held.channel):
-        queue = queues[valve_of[channel]]
-        _insert(queue, nodes, pools[0], channel, held.time[index], held.value[index])
-
-
-@kernel
-def _list(queues: Array, nodes: Array, pools: Array, chosen: Array, out: Readings) -> None:
-    at = 0
-    for number in chosen:
-        index = queues[number]["head"]
-        while index != NONE:
-            node = nodes[index]
-            out.channel[at], out.time[at] = node["channel"], node["time"]
-            out.value[at] = node["value"]
-            at, index = at + 1, node["after"]
-    pools[0]["out"] = at

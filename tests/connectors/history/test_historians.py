@@ -204,3 +204,21 @@ def test_opc_ua_history_goes_on_after_the_server_restarts(plant, opcua_server, t
         opcua_server.start()
         pull.fetch(opened, chunk)
     assert pull.count_readings(chunk) == {tag: 1}
+
+
+@pytest.mark.parametrize("plant", ["sqlite"], indirect=True)
+def test_a_burdened_server_is_asked_for_older_readings_only_now_and_then(plant, monkeypatch):
+    monkeypatch.setattr(polled, "NO_BURDEN", -1e6)
+    now, (prompt, behind) = datetime.now(UTC).replace(microsecond=0), plant.tags
+    old, older, recent = (now - timedelta(minutes=minutes) for minutes in (60, 90, 1))
+    plant.record(prompt, [(now - timedelta(minutes=2), 1.5)])
+    since = as_microseconds(now - timedelta(hours=2))
+    with open_source(plant.source, plant.tags, query=plant.query, since=since) as source:
+        look(source)
+        plant.record(prompt, [(older, 1.5), (recent, 1.5)])
+        plant.record(behind, [(old, 1.5)])
+        assert readings(look(source)) == [(recent, prompt, 1.5)]
+        source._sweep.due = 0
+        assert readings(look(source)) == [(old, behind, 1.5)]
+        source._review.due = 0
+        assert readings(look(source)) == [(older, prompt, 1.5)]
