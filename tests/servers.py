@@ -262,7 +262,7 @@ class Realm:
         monkeypatch.setenv("PATH", os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin"]))
         if not all(map(shutil.which, ("krb5kdc", "kadmin.local"))):
             pytest.skip("krb5-kdc and krb5-admin-server are not installed")
-        self._keys, address = folder / "reader.keytab", f"127.0.0.1:{(port := free_port())}"
+        self.keys, address = folder / "reader.keytab", f"127.0.0.1:{(port := free_port())}"
         (folder / "krb5.conf").write_text(
             '[libdefaults]\ndefault_realm = PLANT.TEST\nqualify_shortname = ""\n'
             "dns_lookup_kdc = false\ndns_canonicalize_hostname = false\nrdns = false\n"
@@ -276,7 +276,7 @@ class Realm:
             monkeypatch.setenv(variable, str(folder / name))
         self._run("kdb5_util", "create", "-s", "-P", uuid.uuid4().hex)
         for principal, keys in {
-            "reader": self._keys,
+            "reader": self.keys,
             "HTTP/127.0.0.1": folder / "web.keytab",
         }.items():
             self._run("kadmin.local", "-p", "admin", "addprinc", "-randkey", principal)
@@ -285,7 +285,7 @@ class Realm:
         wait_until(lambda: is_listening(port))
 
     def log_in(self):
-        self._run("kinit", "-k", "-t", self._keys, "reader")
+        self._run("kinit", "-k", "-t", self.keys, "reader")
 
     def close(self):
         self._process.terminate()

@@ -148,7 +148,8 @@ def test_a_refused_password_is_not_tried_at_each_look(pi, monkeypatch, caplog):
     assert len(tries) == 1
 
 
-def test_kerberos_is_used_where_no_login_is_given(pi, realm):
+@pytest.mark.parametrize("by", ["kinit", "keytab"])
+def test_kerberos_is_used_where_no_login_is_given(pi, realm, monkeypatch, by):
     spnego = pytest.importorskip("spnego")
 
     def accepts(header):
@@ -162,5 +163,8 @@ def test_kerberos_is_used_where_no_login_is_given(pi, realm):
     pi.record("A", [(at(1), 1.5)])
     with pytest.raises(FeedError, match="Run kinit"):
         open_historian(pi.url)
-    realm.log_in()
+    if by == "kinit":
+        realm.log_in()
+    else:
+        monkeypatch.setenv("KRB5_CLIENT_KTNAME", str(realm.keys))
     assert values(read(pi.url, ["A"])) == [1.5]
