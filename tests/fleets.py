@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 import valvewatch
 from pipeline.engine.engine import Engine
 from pipeline.engine.scores import Scores
-from pipeline.jobs.training.fleetwide import as_fleet
 from pipeline.jobs.training.fleet import histories
+from pipeline.jobs.training.fleetwide import as_fleet
 from pipeline.jobs.training.valve import fit_valve
 from pipeline.method.signals.routing import columns_of
 from pipeline.roles import implied_uses

@@ -10,23 +10,21 @@ import numpy as np
 from numpy.lib.recfunctions import assign_fields_by_name
 
 from pipeline.compiled import Array
-from pipeline.engine.alarms.annunciator import FAILURE, PROCESS
 from pipeline.engine.engine import Engine
 from pipeline.engine.model import ValveModel
 from pipeline.engine.summaries import Summaries
 from pipeline.errors import FormatError
-from pipeline.method.diagnosis.diagnoser import CAUSES
 from pipeline.method.signals.reorder import Reorder
 from pipeline.method.signals.routing import Readings
 
 Checkpoint = dict[str, Array]
-FORMAT = 1  # goes up with each release that changes a record of state, or its meaning
+FORMAT = 2  # goes up with each release that changes a record of state, or its meaning
 
 # How much of a valve must be unchanged for a part of its state to keep its meaning.
 NAME, TAGS, RELATIONS, BASELINE = range(4)
 NEEDS = {
     **dict.fromkeys(("clocks", "running", "stops", "order", "latest"), NAME),
-    **dict.fromkeys(("alarms", "blindness", "upsets"), NAME),
+    **dict.fromkeys(("alarms", "findings", "upsets", "outages"), NAME),
     **dict.fromkeys(("readings", "flats", "arrivals"), TAGS),
     "hours": RELATIONS,
 }
@@ -50,7 +48,6 @@ class Checkpoints:
     def save(self, valves: Array) -> Checkpoint:
         """Copy the state of these valves, which are given by number."""
         saved = {"valves": self._valves[valves], "shapes": self._shapes[valves]}
-        saved["causes"] = np.array(CAUSES)  # the state has them by number
         for name, state, first in self._parts():
             counts = first[valves + 1] - first[valves]
             saved[name] = state.take(_ranges(first[valves], counts), axis=0)
@@ -83,23 +80,15 @@ class Checkpoints:
                 rows = _ranges(first[new[kept]], counts[kept])
                 target = state.take(rows, axis=0)
                 assign_fields_by_name(target, saved[name].take(_rows(saved, name, old[kept]), 0))
-                _renumber_causes(target, saved["causes"])
                 state[rows] = target
         self._summaries.state["relation"] = np.arange(len(self._summaries.state))
         self._restore_waiting(saved, new, old, level >= TAGS)
         self._restore_held(saved, new[level >= TAGS], old[level >= TAGS])
 
-        alarms, detector = self._engine.annunciator.state, self._engine.detector
         renewed = new[~same[:, -1]]
-        for kind in (FAILURE, PROCESS):
-            alarms["standing"][renewed, kind], alarms["noticed"][renewed, kind] = False, 0
-        self._engine.sharing.withdraw(renewed)
-        for valve in new[level < RELATIONS]:
-            alarms["subject"][valve] = 0
-            if alarms["standing"][valve, FAILURE]:
-                # It stands until each new relation that usually speaks has been seen to hold.
-                spoke = [one.bounds.span > 0 for one in self._engine.models[valve].watches]
-                detector.blame(detector.first_relation[valve] + np.flatnonzero(spoke))
+        self._engine.alarms.start_afresh(renewed)
+        for valve in new[level < RELATIONS].tolist():
+            self._engine.alarms.take_over(valve)
 
     def _check(self, saved: Checkpoint) -> None:
         """Refuse any array or field that is missing, unknown or of another type."""
@@ -176,18 +165,6 @@ def _fields(record: np.dtype[Any], path: str = "") -> Iterator[str]:
         yield f"{path} ({record.base})"
     for name in record.base.names or ():
         yield from _fields(record.base[name], f"{path}.{name}".lstrip("."))
-
-
-def _renumber_causes(state: Array, names: Array) -> None:
-    """Give every field named `causes` today's numbers for the `names` that it was saved with."""
-    for field in state.dtype.names or ():
-        if field == "causes":
-            if unknown := set(names[state[field]].flat) - set(CAUSES):
-                raise FormatError(f"it has the unknown cause {min(unknown)}")
-            numbers = np.array([CAUSES.index(name) if name in CAUSES else 0 for name in names])
-            state[field] = numbers[state[field]]
-        else:
-            _renumber_causes(state[field], names)
 
 
 def _shape(model: ValveModel, baseline: int) -> list[bytes]:

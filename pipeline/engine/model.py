@@ -4,15 +4,15 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pipeline.method.tests import rate
-from pipeline.method.tests.bounds import Bounds, Tolerated
-from pipeline.method.tests.settings import Setting, settings_of
 from pipeline.method.condition.quantities import QUANTITIES, Measure
 from pipeline.method.condition.record import bound_of, is_indirect
-from pipeline.method.witnesses.panel import Panel
 from pipeline.method.models.relation import Relation
 from pipeline.method.relations import kind_of
 from pipeline.method.signals.layout import Layout
+from pipeline.method.tests import rate
+from pipeline.method.tests.bounds import Bounds, Tolerated
+from pipeline.method.tests.settings import Setting, settings_of
+from pipeline.method.witnesses.panel import Panel
 
 CLEARLY = 1.3  # bounds: an offset at its bound passes it only when the valve's wander helps
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from pipeline.clock import HOUR, MINUTE, SECOND
 from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records
-from pipeline.method.tests.settings import Setting
 from pipeline.method.models.predictor import Predictions
 from pipeline.method.relations import kind_of
 from pipeline.method.relations.kind import CAPACITY, STEM
 from pipeline.method.relations.policy import resolution_of
 from pipeline.method.signals import troubles
 from pipeline.method.signals.grid import Samples
+from pipeline.method.tests.settings import Setting
 from pipeline.status import HEALTHY
 
 WIDTHS = (MINUTE, 5 * MINUTE, 15 * MINUTE)  # of the bins at each scale, after that of a period

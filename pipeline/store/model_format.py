@@ -17,7 +17,7 @@ from pipeline.compiled import Array
 from pipeline.engine.model import ValveModel
 from pipeline.errors import FormatError
 
-FORMAT = 1  # goes up with each release that changes a model's fields or their meaning
+FORMAT = 2  # goes up with each release that changes a model's fields or their meaning
 
 
 def encode(model: ValveModel) -> bytes:

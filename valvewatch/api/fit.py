@@ -18,9 +18,10 @@ from pipeline.jobs.maintenance.renaming import as_registered
 from pipeline.jobs.survey.fleet import compare
 from pipeline.jobs.survey.jobs import with_survey
 from pipeline.jobs.survey.valve import Surveyed
-from pipeline.jobs.training.fleetwide import Fitted, as_fleet
 from pipeline.jobs.training.fleet import Job, Unfitted, for_each_valve, try_to_fit
+from pipeline.jobs.training.fleetwide import Fitted, with_cascades, with_wanders
 from pipeline.jobs.training.selection import CHOICES
+from pipeline.jobs.training.witnesses import with_witnesses
 from pipeline.method.tests import rate
 from pipeline.roles import SOLE_VALVE, TagUse
 from pipeline.store import models, surveys
@@ -91,7 +92,8 @@ def fit(
             fits = for_each_valve(inputs.Shown(readings, "Sorting"), uses, job_for)
         done = list(tqdm(fits, "Fitting", len(valves), unit=" valves", disable=None, leave=False))
         fitted = [found for found, _, _ in done if isinstance(found, Fitted)]
-        finished = {model.valve: model for model in as_fleet(fitted)}
+        fitted = with_witnesses(with_cascades(fitted), inputs.Shown(readings, "Relating"), uses)
+        finished = {model.valve: model for model in with_wanders(fitted)}
         surveyed = {one.valve: one for one in compare([survey for _, survey, _ in done])[0]}
         kept = []
         for found, _, counts in done:

@@ -57,6 +57,23 @@ class Keeper:
         standing = {"process": own.process_raised, "data": own.data_raised}
         return bool(standing.get(kind, self._judge.valves[valve].failing))
 
+    def start_afresh(self, valves: Array) -> None:
+        """End these valves' failure and process alarms, with no event."""
+        for field in ("failing", "alarmed", "blamed", "upset", "broken"):
+            self._judge.valves[field][valves] = 0
+        self.state["process_raised"][valves] = False
+        self.process.withdraw(valves)
+
+    def take_over(self, valve: int) -> None:
+        """Go on with other relations. A failure stands until those that usually speak have held."""
+        self.state[valve].subject = 0
+        settings, states = self._valves[valve].settings, self._judge.of_valve(valve)
+        for place in range(len(settings) if self._judge.valves[valve].failing else 0):
+            if settings[place].bounds.span:
+                latch = states[place].latch
+                latch.broken = latch.blamed = True
+                latch.debt = self._judge.tests[self._judge.first_relation[valve] + place].short_wait
+
     def attend(self, valve: int, time: int, judged: Judged, sample: int | None) -> list[Event]:
         """Bring a valve's alarms up to a time: after one of its samples, or at the day's end."""
         self._record.forgive(valve)

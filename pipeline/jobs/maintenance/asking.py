@@ -13,12 +13,12 @@ from pipeline.engine.model import ValveModel
 from pipeline.errors import InputError
 from pipeline.jobs.maintenance.deviation import Hours
 from pipeline.jobs.training.history import History
-from pipeline.method.tests.settings import Setting
 from pipeline.method.models.relation import HEAD, OPENING, Relation
 from pipeline.method.relations import kind_of
 from pipeline.method.relations.kind import CAPACITY
-from pipeline.method.tests.base import JUMP
 from pipeline.method.signals.layout import ABSENT, OPENINGS, Layout
+from pipeline.method.tests.base import JUMP
+from pipeline.method.tests.settings import Setting
 from pipeline.roles import role_named
 from pipeline.store.summaries import last_reading
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from pipeline.clock import DAY, HOUR, spoken
 from pipeline.jobs.maintenance.deviation import Deviation, Hours, finest_offset
-from pipeline.method.tests.settings import Setting
 from pipeline.method.relations import kind_of
 from pipeline.method.relations.kind import CAPACITY, STEM
+from pipeline.method.tests.settings import Setting
 from pipeline.store.lifecycle import Alarm
 from pipeline.store.verdicts import FollowUp, Progress
 

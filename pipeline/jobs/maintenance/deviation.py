@@ -8,9 +8,8 @@ import sqlalchemy as sql
 
 from pipeline.clock import HOUR
 from pipeline.compiled import Array
-from pipeline.method.tests.settings import Setting
 from pipeline.method.relations import kind_of
-from pipeline.method.relations.policy import OFFSETS
+from pipeline.method.tests.settings import Setting
 from pipeline.store.summaries import load_summaries, summaries
 
 LOW_FLOW = 0.25  # of the typical
@@ -89,8 +88,7 @@ class Deviation:
 
 def finest_offset(setting: Setting) -> float:
     """The smallest lasting offset that passes a bound, before anything is tolerated."""
-    lasting = setting.lasting * (setting.relation.typical or 1)
-    return min(lasting, *(setting.limits[statistic] for statistic in OFFSETS))
+    return setting.least_offset
 
 
 def amount(setting: Setting, size: float, of: float = 0.0) -> str:

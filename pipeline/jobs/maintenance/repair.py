@@ -14,9 +14,9 @@ from pipeline.clock import DAY, HOUR, as_time, spoken
 from pipeline.compiled import Array
 from pipeline.jobs.maintenance.checking import CHECK, FIRST_BASELINE, Check, relearning, side_of
 from pipeline.jobs.maintenance.deviation import Deviation, Hours
-from pipeline.method.tests.settings import Setting
 from pipeline.method.relations import kind_of
 from pipeline.method.relations.kind import CAPACITY, STEM
+from pipeline.method.tests.settings import Setting
 from pipeline.store import lifecycle, models
 from pipeline.store.alarms import alarms
 from pipeline.store.kept_readings import kept_since

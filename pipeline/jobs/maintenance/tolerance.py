@@ -15,13 +15,13 @@ import sqlalchemy as sql
 from pipeline.clock import as_time
 from pipeline.engine.model import CLEARLY
 from pipeline.jobs.maintenance.deviation import Hours, amount, finest_offset
-from pipeline.method.tests.bounds import Tolerated
-from pipeline.method.tests.latch import RELEASE
-from pipeline.method.tests.settings import Setting
 from pipeline.method.relations import kind_of
 from pipeline.method.relations.kind import CAPACITY
 from pipeline.method.relations.loop import STICTION_LIMIT
-from pipeline.method.relations.policy import SWINGS
+from pipeline.method.tests.base import SWINGS
+from pipeline.method.tests.bounds import Tolerated
+from pipeline.method.tests.latch import RELEASE
+from pipeline.method.tests.settings import Setting
 from pipeline.store import models
 from pipeline.store.lifecycle import Alarm
 
@@ -93,7 +93,7 @@ def _widened(
     before, finest = setting.tolerated, finest_offset(setting)
     swing, bound = before.swing, min(setting.limits[statistic] for statistic in SWINGS)
     if len(hours) and math.isfinite(bound):
-        excess = hours.spread - setting.bounds.usual_spread
+        excess = hours.spread - setting.bounds.usual_swing
         swings = np.minimum(excess, swing + hours.score * bound)
         if np.median(swings) > swing + bound:
             most, moments = SWING_LIMIT * limit - bound, ()  # a swing's peaks are no offset
@@ -102,7 +102,7 @@ def _widened(
             swing = max(swing, min(float(swings.max()) - MARGIN * bound, most))
 
     # With no pressures, only a lasting offset blames the valve.
-    blaming = setting.lasting * setting.relation.typical if setting.policy.indirect else finest
+    blaming = finest
     # A controller answers a fault by leaving the learned range, where doubt hides a part of it.
     shown = limit * (setting.relation.trend.response[0] or 1.0)
     most, sides = shown - CLEARLY * blaming, [before.below, before.above]

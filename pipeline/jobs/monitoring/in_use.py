@@ -13,8 +13,8 @@ import sqlalchemy as sql
 
 from pipeline.engine.model import ValveModel, Watch
 from pipeline.errors import InputError, no_such_valve
-from pipeline.method.tests.bounds import Tail, Tolerated
 from pipeline.method.models.relation import Relation, Remainder
+from pipeline.method.tests.bounds import Tail, Tolerated
 from pipeline.store.database import chunks
 from pipeline.store.models import load_versions, models, valves
 from pipeline.store.register import register

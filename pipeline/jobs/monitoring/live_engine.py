@@ -11,7 +11,6 @@ import pyarrow as pa
 from pipeline.clock import MINUTE, as_datetime, as_time
 from pipeline.compiled import Array, fields
 from pipeline.engine.alarms import events
-from pipeline.engine.alarms.annunciator import DATA, FAILURE, KINDS, PROCESS
 from pipeline.engine.alarms.events import Event
 from pipeline.engine.checkpoint import Checkpoint, Checkpoints
 from pipeline.engine.duty import Duty, Gauge
@@ -32,7 +31,6 @@ LATEST = fields(
     status=np.int8,
     time=int,  # of the newest sample
     heard=int,  # when a new reading last came, by the wall clock
-    excused=int,  # a gap that began by this time has had its alarm, from the wall clock
     withheld=bool,  # the engine's standing data alarm is about such a gap
 )
 
@@ -181,43 +179,44 @@ class LiveEngine:
 
     def excuse(self, valves: Array) -> None:
         """Note that the present silence of these valves has its alarm, and needs no second."""
-        self._latest["excused"][valves] = self._reorder.valve_state["newest"][valves]
+        self._engine.alarms.state["excused"][valves] = self._reorder.valve_state["newest"][valves]
 
     def unrecovered(self) -> list[Event]:
         """Raise the withheld alarms of valves whose readings came back, but not good."""
         valves = np.flatnonzero(self._latest["withheld"])
-        alarms = self._engine.annunciator.state[valves, DATA]
+        raised = self._engine.alarms.data.state["alone"][valves]
+        since = self._engine.judge.valves["blindness"]["since"][valves]
         patience = 5 * MINUTE + RECOVERY_PERIODS * self._reorder.valves["period"][valves]
-        due = self._latest["time"][valves] > alarms["raised"] + patience
+        due = self._latest["time"][valves] > raised + patience
         self._latest["withheld"][valves[due]] = False
         return [
             Event(
                 as_datetime(self._latest["time"][valve]),
                 self._names[valve],
-                events.alarm_id(self._names[valve], "data", alarm["raised"]),
-                int(alarm["seq"]),
+                events.alarm_id(self._names[valve], "data", time),
+                0,
                 "raised",
                 "data",
-                as_datetime(alarm["since"]),
+                as_datetime(began),
                 message="Readings are not yet good again after an outage",
                 check=events.DATA_CHECK,
                 category=events.DATA_CATEGORY,
             )
-            for valve, alarm in zip(valves[due], alarms[due], strict=True)
+            for valve, time, began in zip(valves[due], raised[due], since[due], strict=True)
         ]
 
     def stands(self, valve: int, kind: str) -> bool:
-        return bool(self._engine.annunciator.state["standing"][valve, KINDS.index(kind)])
+        return self._engine.alarms.stands(valve, kind)
 
     def lapses(self, shared_alarm: str) -> bool:
-        return self._engine.sharing.lapses(shared_alarm)
+        alarms = self._engine.alarms
+        return alarms.process.lapses(shared_alarm) and alarms.data.lapses(shared_alarm)
 
     def statuses(self, unheard: Array) -> Array:
         unknown = unheard | (self._latest["time"] == 0)
         # A sample that was in alarm says nothing once a new baseline has ended that alarm.
         unknown |= self._latest["status"] == ALARM
-        alarms = self._engine.annunciator.state
-        alarmed = alarms["standing"][:, FAILURE] | (alarms["noticed"][:, PROCESS] != 0)
+        alarmed = self._engine.judge.valves["alarmed"]
         return np.where(alarmed, ALARM, np.where(unknown, BAD_DATA, self._latest["status"]))
 
     def _score(self, ordered: Readings) -> Scored:
@@ -245,11 +244,12 @@ class LiveEngine:
         return server_name(self._names[valve], tag.role, tag.name)
 
     def _withholds(self, event: Event) -> bool:
-        if event.kind != "data":
+        if event.kind != "data" or not event.valve:
             return False
-        latest = self._latest[self._numbers[event.valve or ""]]
+        number = self._numbers[event.valve]
+        latest, excused = self._latest[number], self._engine.alarms.state[number].excused
         if event.event == "raised":
-            latest["withheld"] = event.signal is None and as_time(event.since) <= latest["excused"]
+            latest["withheld"] = event.signal is None and as_time(event.since) <= excused
         withheld = bool(latest["withheld"])
         latest["withheld"] &= event.event != "cleared"
         return withheld

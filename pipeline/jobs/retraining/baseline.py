@@ -22,8 +22,8 @@ from pipeline.jobs.retraining.valve import (
     latest,
 )
 from pipeline.jobs.survey.jobs import survey_history
-from pipeline.jobs.training.fleetwide import like
 from pipeline.jobs.training.episodes import MOST_SHARE
+from pipeline.jobs.training.fleetwide import like
 from pipeline.jobs.training.valve import Period, fit_valve, within
 from pipeline.method.signals.routing import Readings
 from pipeline.roles import TagUse

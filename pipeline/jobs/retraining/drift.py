@@ -11,7 +11,7 @@ from pipeline.compiled import Array
 from pipeline.engine.model import ValveModel
 from pipeline.jobs.retraining.scales import UNFAMILIAR, limits_of
 from pipeline.method.relations import kind_of
-from pipeline.method.relations.policy import JUMP
+from pipeline.method.tests.base import JUMP
 
 PROCESS_MOVED = "the process has moved: retraining advised"
 VALVE_MOVED = "the valve has moved: inspect it"

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.engine.cohorts import cohorts, grouped
+from pipeline.engine.cohorts import cohorts
+from pipeline.engine.cohorts import groups as grouped
 from pipeline.jobs.retraining.valve import Proposal
-from pipeline.method.tests import witness
 from pipeline.method.signals.layout import Layout
 
 

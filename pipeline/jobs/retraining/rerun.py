@@ -12,9 +12,8 @@ from pipeline.engine.alarms.events import Event
 from pipeline.engine.driver.driver import Driver
 from pipeline.engine.model import ValveModel
 from pipeline.engine.summaries import Summaries
-from pipeline.method.tests.detector import VERDICT
-from pipeline.method.models.predictor import PREDICTION
-from pipeline.method.relations.policy import LASTING
+from pipeline.method.judge.valve import Verdict
+from pipeline.method.models.predictor import Prediction
 from pipeline.method.signals.routing import Readings
 from pipeline.roles import TagUse
 from pipeline.status import ALARM
@@ -67,8 +66,8 @@ def rerun(model: ValveModel, uses: Sequence[TagUse], readings: Readings) -> Reru
         (
             *np.empty((2, 0), np.int64),
             np.empty((0, tags)),
-            np.empty((0, relations), PREDICTION),
-            np.empty((0, relations), VERDICT),
+            np.empty((0, relations), Prediction.dtype),
+            np.empty((0, relations), Verdict.dtype),
         )
     ]
     for step in driver.steps(own):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pipeline.clock import HOUR
 from pipeline.engine.model import ValveModel
 from pipeline.method.tests import rate
-from pipeline.method.relations.policy import JUMP, SLOW_SPREAD
+from pipeline.method.tests.base import JUMP, ROUGHNESS
 
 UNFAMILIAR = 3.0  # jump bounds of doubt, on both sides together, that make a range worth learning
 
@@ -22,7 +22,7 @@ class Limits(NamedTuple):
 def limits_of(model: ValveModel) -> list[Limits]:
     """Give the bounds at the default rate: the user's rate must not decide what is learned."""
     return [
-        Limits(watched.limits[JUMP], watched.least_offset, watched.limits[SLOW_SPREAD])
+        Limits(watched.limits[JUMP], watched.least_offset, watched.limits[ROUGHNESS - 1])
         for watched in replace(model, false_alarms=rate.DEFAULT).watched()
     ]
 

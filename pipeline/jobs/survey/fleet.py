@@ -9,9 +9,9 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from pipeline.clock import HOUR
 from pipeline.jobs.survey.cycles import Cycle
-from pipeline.method.stiction.verdict import DIRECT, StictionVerdict
 from pipeline.jobs.survey.valve import Surveyed, oscillation
 from pipeline.method.finding import NAMES, Finding
+from pipeline.method.stiction.verdict import DIRECT, StictionVerdict
 
 SAME_PERIOD = 1.15  # the ratio between two estimates of one period
 IN_STEP = 0.7  # 1 if one loop always turns at the same point of the other's cycle

@@ -11,12 +11,12 @@ from threadpoolctl import threadpool_limits
 from pipeline.compiled import Array
 from pipeline.engine.duty import COUNTS, Duty, Gauge
 from pipeline.errors import InputError
-from pipeline.method.loop import LoopHistory, loop_of
-from pipeline.method.stiction.verdict import StictionVerdict, examine
 from pipeline.jobs.survey.valve import Surveyed, survey_loop
 from pipeline.jobs.training.fleet import Job, histories
+from pipeline.method.loop import LoopHistory, loop_of
 from pipeline.method.signals.layout import STEPPED
 from pipeline.method.signals.routing import Readings
+from pipeline.method.stiction.verdict import StictionVerdict, examine
 from pipeline.roles import TagUse
 
 Result = TypeVar("Result")

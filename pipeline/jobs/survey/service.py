@@ -4,11 +4,11 @@ import numpy as np
 
 from pipeline.clock import DAY, HOUR, MINUTE, spoken
 from pipeline.compiled import Array
-from pipeline.method.loop import LoopHistory, lasting
-from pipeline.method.strokes import noise_of
 from pipeline.jobs.training.history import spells
 from pipeline.method.finding import Finding, finding, written
+from pipeline.method.loop import LoopHistory, lasting
 from pipeline.method.models.change import find_change
+from pipeline.method.strokes import noise_of
 from pipeline.ranks import median, quantile
 
 OFTEN = 0.25  # of the time in use: more than upsets and operators' rounds take

@@ -7,11 +7,11 @@ import numpy as np
 from pipeline.clock import DAY, spoken
 from pipeline.jobs.survey import service
 from pipeline.jobs.survey.cycles import REGULAR, Cycle, find_cycle
+from pipeline.jobs.survey.stuck import find_stuck
+from pipeline.method.finding import NAMES, Finding, finding
 from pipeline.method.loop import LoopHistory
 from pipeline.method.stiction.verdict import FRICTION, StictionVerdict, examine
 from pipeline.method.strokes import strokes_of
-from pipeline.jobs.survey.stuck import find_stuck
-from pipeline.method.finding import NAMES, Finding, finding
 from pipeline.ranks import median, quantile
 
 NOT_IN_USE = StictionVerdict("unknown", "it was never in use")

@@ -7,9 +7,9 @@ import scipy
 
 from pipeline.compiled import Array
 from pipeline.jobs.training.history import spells
-from pipeline.method.tests.bounds import declustered
-from pipeline.method.tests.base import BlockTest
 from pipeline.method.relations.policy import Policy
+from pipeline.method.tests.base import BlockTest
+from pipeline.method.tests.bounds import declustered
 
 MOST_EPISODES = 4  # what happens more often is how this valve behaves
 MOST_SHARE = 0.08

@@ -15,8 +15,8 @@ from pipeline.jobs.training.history import History
 from pipeline.method.condition.neighbours import unshared
 from pipeline.method.condition.quantities import Reading, as_log, wander_of
 from pipeline.method.condition.record import is_indirect
-from pipeline.method.witnesses.panel import agreed
 from pipeline.method.signals.layout import ABSENT
+from pipeline.method.witnesses.panel import agreed
 
 UNSHARED = 2 / 3  # of a site's usual wander
 COUNT_DRIFTS = 1.5  # the opening that a flow needs drifts for months, of which a history sees part
@@ -53,6 +53,10 @@ def marks_of(history: History, role: str) -> "pd.Series[float]":
     length = HOUR if time[-1] - time[0] > MARKS * HOUR / 4 else HOUR // 30
     values = pd.Series(history.values[:, slot]).where(np.isfinite)
     return values.groupby(time // length * length).mean().iloc[1:-1].iloc[-MARKS:].astype("float32")
+
+
+def as_fleet(fits: Sequence[Fitted]) -> list[ValveModel]:
+    return with_wanders(with_cascades(fits))
 
 
 def with_cascades(fits: Sequence[Fitted]) -> list[Fitted]:

@@ -14,8 +14,8 @@ from pipeline.compiled import Array
 from pipeline.engine.model import LeftOut, ValveModel, Watch
 from pipeline.errors import InputError
 from pipeline.jobs.training.calibration import calibrate
-from pipeline.jobs.training.fleetwide import Fitted, marks_of
 from pipeline.jobs.training.episodes import odd_episodes
+from pipeline.jobs.training.fleetwide import Fitted, marks_of
 from pipeline.jobs.training.history import History, spells
 from pipeline.jobs.training.layouts import learn_layout
 from pipeline.jobs.training.selection import early_part, select
@@ -29,9 +29,9 @@ from pipeline.method.relations.kind import CAPACITY, FEWEST_ROWS, Kind, Plan
 from pipeline.method.relations.policy import Policy
 from pipeline.method.signals.layout import ABSENT
 from pipeline.method.signals.routing import Readings
-from pipeline.ranks import quantile
 from pipeline.method.tests.settings import Setting
 from pipeline.method.witnesses.hours import WHOLE
+from pipeline.ranks import quantile
 from pipeline.roles import TagUse, of_valve
 
 MOST_TAGS = 200

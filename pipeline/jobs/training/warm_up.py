@@ -5,9 +5,6 @@ import math
 import numpy as np
 
 from pipeline.jobs.training.history import aligned, samples_of, screened
-from pipeline.method.tests.bounds import Bounds
-from pipeline.method.tests.settings import Setting
-from pipeline.method.tests.base import COUNT
 from pipeline.method.judge.valve import Judge, Judged
 from pipeline.method.models.predictor import Prediction, Predictions, Predictor
 from pipeline.method.models.relation import Relation, Trend
@@ -15,6 +12,9 @@ from pipeline.method.relations.policy import Policy
 from pipeline.method.signals.layout import Layout, Tag
 from pipeline.method.signals.routing import Readings
 from pipeline.method.signals.screen import Screened
+from pipeline.method.tests.base import COUNT
+from pipeline.method.tests.bounds import Bounds
+from pipeline.method.tests.settings import Setting
 
 LAYOUT = Layout("", 1, (Tag("signal", "", None, hold=False, max_gap=1, interval=1),))
 RELATION = Relation("signal", 0, Trend(0.0))

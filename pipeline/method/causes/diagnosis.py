@@ -103,10 +103,8 @@ def _with_record(symptoms: Symptoms, fault: Fault) -> tuple[Fault, list[int], in
         return fault, [], 0
     level = float(track.level)
     if (
-        abs(level - fault.size) > AGREEMENT * abs(fault.size)
-        and not track.worn
-        or level * fault.size <= 0
-    ):
+        abs(level - fault.size) > AGREEMENT * abs(fault.size) and not track.worn
+    ) or level * fault.size <= 0:
         return fault, [], 0
     if abs(fault.size) > (1 + AGREEMENT) * abs(level) and fault.shown and fault.shown.jumps:
         return fault, [], int(track.onset)

@@ -77,8 +77,8 @@ def _of_the_stem(symptoms: Symptoms, stem: Seen, flow: Seen | None) -> Fault:
     offset = stem.travel * stem.residual
     # What the flow would show, against the position, if the stem were really at its command.
     unreal = -offset * _flow_sense(stem, flow) / flow.travel if flow else 0.0
-    telling = (
-        flow and not flow.setting.policy.indirect or flow and abs(unreal) > 0.2 * flow.expected
+    telling = (flow and not flow.setting.policy.indirect) or (
+        flow and abs(unreal) > 0.2 * flow.expected
     )
     misread = bool(flow and abs(flow.residual - unreal) < abs(flow.residual))
     if flow and telling and misread and abs(offset) > QUANTITIES["offset"].worth_acting_on:
@@ -101,7 +101,7 @@ def _held(symptoms: Symptoms, seen: Seen) -> Fault | None:
     (lost, jumped), sweep = seen.friction, seen.sweep
     if sweep > max(SEIZED, 3 * lost if lost > 0 else 0, 2 * led) and not behind:
         # A controller that holds its flow against a changing trim keeps it as still.
-        if direct or not seen.setting.relation.control and _ignores(symptoms, seen):
+        if direct or (not seen.setting.relation.control and _ignores(symptoms, seen)):
             causes, words = ("stuck", "stiction", "actuator"), wording.seized_text(sweep)
             return Fault(seen, causes, HIGH if direct else MEDIUM, "friction", sweep, words)
     swings = seen.breach().statistic in SWINGS and seen.state.latch.blamed

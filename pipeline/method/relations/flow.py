@@ -17,9 +17,9 @@ from pipeline.method.models.trend import fit_play, step_slope
 from pipeline.method.relations import kind, policy, seat
 from pipeline.method.relations.kind import CAPACITY, FEWEST_ROWS, Breach, Kind, Plan, Yardstick
 from pipeline.method.relations.policy import Policy, Residuals
+from pipeline.method.signals.layout import ABSENT, Layout
 from pipeline.method.tests.base import NEVER, RINGING, WEAR
 from pipeline.method.tests.residual import Swing
-from pipeline.method.signals.layout import ABSENT, Layout
 from pipeline.ranks import median
 
 SLOWEST_FLOW = 30 * SECOND  # as a time constant: the valve's, with its transmitter's damping
@@ -95,7 +95,7 @@ class Flow(Kind):
             tests = policy.offset_tests(layout, tag, least * size, NEVER)
         if commanded:
             tests += policy.swing_tests(layout, tag, seen, LEAST_SWING * size, RINGING)
-        elif layout.slot("command") != ABSENT and HOUR >= Swing.fewest * layout.period:
+        elif layout.slot("command") != ABSENT and Swing.fewest * layout.period <= HOUR:
             # The position shows stick-slip directly, which leaves the flow only slack behind it.
             play = max(LEAST_PLAY * size, seen.usual_swing)
             tests += (Swing(play, patience=RINGING, duration=HOUR),)

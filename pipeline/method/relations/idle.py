@@ -13,8 +13,8 @@ from pipeline.method.models.relation import Gate, Relation, Trend
 from pipeline.method.relations import response
 from pipeline.method.relations.kind import FEWEST_ROWS, Kind, Plan
 from pipeline.method.relations.policy import Policy, Residuals, offset_tests
-from pipeline.method.tests.base import NEVER
 from pipeline.method.signals.layout import AT_STOP, Layout
+from pipeline.method.tests.base import NEVER
 
 RESTS = 0.25  # the share of the history at its lowest value that makes a tag a shut valve's command
 COOLING_OFF = 20 * MINUTE  # for what the valve last passed to work its way out

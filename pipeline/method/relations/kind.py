@@ -9,8 +9,8 @@ from pipeline.compiled import Array
 from pipeline.method.models.design import Design
 from pipeline.method.models.relation import Caution, Relation, Trend
 from pipeline.method.relations.policy import Policy, Residuals
-from pipeline.method.tests.base import SWINGS
 from pipeline.method.signals.layout import ABSENT, AT_STOP, Layout, Tag
+from pipeline.method.tests.base import SWINGS
 
 STEM, CAPACITY, SEAT, SUPPLY = "stem", "capacity", "seat", "supply"  # what a relation can show
 FEWEST_ROWS = 100

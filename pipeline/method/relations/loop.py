@@ -18,10 +18,10 @@ from pipeline.method.models.design import HABIT, Design, filled, speaking
 from pipeline.method.models.relation import Control, Gate, Relation, Trend
 from pipeline.method.relations.kind import FEWEST_ROWS, Breach, Cause, Kind, Plan, title
 from pipeline.method.relations.policy import Policy, Residuals, offset_tests, resolution_of
+from pipeline.method.signals.layout import ABSENT, Layout, Tag
 from pipeline.method.tests.base import CYCLE, NEVER, NO_ANSWER, STALL, STICK_SLIP
 from pipeline.method.tests.cycle import Cycle, StickSlip
 from pipeline.method.tests.loop import SHAKE, NoAnswer, Stall
-from pipeline.method.signals.layout import ABSENT, Layout, Tag
 
 SLOW_LOOP = 10 * MINUTE  # the time constant of a loop whose history has no change of setpoint
 SLOWEST_LOOP = HOUR  # the longest that a loop takes to recover from a stop

@@ -10,10 +10,10 @@ from pipeline.method.models.design import Design, filled
 from pipeline.method.models.relation import Gate, Relation, Trend
 from pipeline.method.relations.kind import Breach, Cause, Kind, Plan
 from pipeline.method.relations.policy import Policy, Residuals
-from pipeline.method.tests.base import STROKE
-from pipeline.method.tests.on_off import ARRIVED, Arrival, StrokeTime
 from pipeline.method.signals.in_use import UNFED
 from pipeline.method.signals.layout import Layout
+from pipeline.method.tests.base import STROKE
+from pipeline.method.tests.on_off import ARRIVED, Arrival, StrokeTime
 from pipeline.roles import SWITCHES
 
 SLOWER = 1.5  # times the usual stroke, as in-service tests of valves allow

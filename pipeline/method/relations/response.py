@@ -16,8 +16,8 @@ from pipeline.method.models.relation import Relation, Trend
 from pipeline.method.relations import kind
 from pipeline.method.relations.kind import Kind, Plan, Yardstick
 from pipeline.method.relations.policy import Policy, Residuals, offset_tests
-from pipeline.method.tests.base import NEVER
 from pipeline.method.signals.layout import ABSENT, Layout
+from pipeline.method.tests.base import NEVER
 
 RESPONSE = (0.0, 3.0)  # nothing is known of a process outside the range that was seen
 EXPLAINED = 0.8  # the share of the pv's slow variation that its inputs must explain

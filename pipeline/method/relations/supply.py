@@ -5,8 +5,8 @@ from pipeline.method.models.design import BRIEF, Design, filled
 from pipeline.method.models.relation import Caution, Relation, Trend
 from pipeline.method.relations.kind import SUPPLY, Breach, Cause, Kind, Plan
 from pipeline.method.relations.policy import Policy, Residuals, offset_tests
-from pipeline.method.tests.base import NEVER
 from pipeline.method.signals.layout import ABSENT, Layout
+from pipeline.method.tests.base import NEVER
 from pipeline.ranks import quantile
 
 LOST_DROP = 0.4  # of the valve's pressure drop, which costs it a quarter of its flow

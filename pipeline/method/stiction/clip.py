@@ -4,11 +4,11 @@ import numpy as np
 
 from pipeline.clock import MINUTE
 from pipeline.method.loop import LoopHistory
+from pipeline.method.signals.layout import ABSENT
 from pipeline.method.stiction.verdict import PLAIN, examine
 from pipeline.method.stiction.votes import FEWEST_A_CYCLE
 from pipeline.method.tests.cycle import CONVINCING, Cycling
 from pipeline.method.tests.settings import Setting
-from pipeline.method.signals.layout import ABSENT
 
 LEAST_STICK = 2.25  # percent of travel; turns that only just count are alike, whatever made them
 WIDEST_STICK = 15.0  # percent of travel; a wider cycle is a schedule's, or an unstable loop's

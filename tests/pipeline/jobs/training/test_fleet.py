@@ -8,8 +8,8 @@ import pytest
 
 from pipeline.engine.engine import Engine
 from pipeline.jobs.training import valve
-from pipeline.jobs.training.fleetwide import Fitted, as_fleet
 from pipeline.jobs.training.fleet import Unfitted, for_each_valve, try_to_fit
+from pipeline.jobs.training.fleetwide import Fitted, as_fleet
 from pipeline.jobs.training.layouts import learn_layout
 from pipeline.method.signals.routing import columns_of
 from pipeline.roles import implied_uses

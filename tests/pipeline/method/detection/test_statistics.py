@@ -3,9 +3,6 @@
 import numba
 import numpy as np
 import pytest
-
-from pipeline.method.tests import statistics
-from pipeline.method.tests.settings import SETTING
 from pipeline.method.tests.statistics import (
     ACTIVITY_DOUBT,
     AVERAGES,
@@ -14,6 +11,7 @@ from pipeline.method.tests.statistics import (
     MOTION_DOUBT,
     SPREAD_DOUBT,
 )
+
 from pipeline.method.models.predictor import PREDICTION
 from pipeline.method.relations.policy import (
     FAST_MEAN,
@@ -24,6 +22,8 @@ from pipeline.method.relations.policy import (
     SLOW_MEAN,
     SLOW_SPREAD,
 )
+from pipeline.method.tests import statistics
+from pipeline.method.tests.settings import SETTING
 
 ROWS = 1200
 

@@ -8,8 +8,8 @@ import pytest
 
 import valvewatch
 from connectors.files import Files, ReadOptions
-from pipeline.jobs.training.fleetwide import as_fleet
 from pipeline.jobs.training.fleet import histories
+from pipeline.jobs.training.fleetwide import as_fleet
 from pipeline.jobs.training.valve import fit_valve
 from tests.fleets import LATER, events_of, fitted, loop
 from tests.pipeline.method.diagnosis.agreement import contradictions, percent
