@@ -20,8 +20,8 @@ class History:
     time: Array
     values: Array  # [sample, slot]; not finite where missing
     status: Array
-    working: Array  # in use, with the valve between its stops
     frozen: tuple[int, ...] = ()  # samples of each tag that the screen took out for standing still
+    working: Array | bool = True  # in use, with the valve between its stops
 
     def samples(self, rows: slice = slice(None)) -> Samples:
         return samples_of(self.time[rows], self.values[rows])
