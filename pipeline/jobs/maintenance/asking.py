@@ -153,9 +153,7 @@ def _prediction(setting: Setting, values: np.ndarray, assumed: list[int]) -> Pre
 
 def _row(layout: Layout, relation: Relation, values: np.ndarray) -> Record:
     never_consecutive = np.zeros(1, np.int64)  # so no lag applies
-    return History(
-        layout, never_consecutive, values[None], never_consecutive, never_consecutive
-    ).predict(relation)[0]
+    return History(layout, never_consecutive, values[None], never_consecutive).predict(relation)[0]
 
 
 def _inputs(relation: Relation) -> list[int]:

@@ -47,9 +47,8 @@ def screened(layout: Layout, time: Array, values: Array) -> History:
     samples, found = Screen([layout]).screen(samples_of(time, values))
     kept = samples.values.reshape(values.shape)
     frozen = np.isnan(kept[1:]) & np.isfinite(values[1:]) & (values[1:] == values[:-1])
-    return History(
-        layout, time, kept, found["status"], found["working"], tuple(frozen.sum(axis=0).tolist())
-    )
+    counts = tuple(frozen.sum(axis=0).tolist())
+    return History(layout, time, kept, found["status"], counts, found["working"])
 
 
 def spells(mask: Array) -> Array:
