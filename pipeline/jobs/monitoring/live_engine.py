@@ -19,6 +19,7 @@ from pipeline.engine.model import ValveModel
 from pipeline.engine.scores import Scores
 from pipeline.engine.summaries import Summaries
 from pipeline.jobs.monitoring.cohort_order import CohortOrder
+from pipeline.method.condition.record import ConditionRow
 from pipeline.method.signals.grid import SPARSEST
 from pipeline.method.signals.routing import NO_READINGS, Readings
 from pipeline.roles import server_name
@@ -41,6 +42,7 @@ class Scored:
     events: list[Event] = field(default_factory=list)
     summaries: list[pa.Table] = field(default_factory=list)  # of the hours that have closed
     counts: list[tuple[str, Array]] = field(default_factory=list)  # of the same, by valve
+    condition: list[ConditionRow] = field(default_factory=list)  # of the days that have ended
     scores: list[pa.Table] = field(default_factory=list)
     dropped: Counter[tuple[str, str]] = field(default_factory=Counter)  # by reason and tag
 
@@ -231,6 +233,7 @@ class LiveEngine:
             self._latest["status"][step.samples.valve] = step.status
             self._latest["time"][step.samples.valve] = step.samples.time
             scored.events += (event for event in step.events if not self._withholds(event))
+            scored.condition += step.condition
             if len(closed := self._summaries.add(step)):
                 scored.summaries.append(closed)
             if self._scores:

@@ -301,6 +301,7 @@ class Session:
             self._results.rejects[reason] += count
         self.unsaved.summaries += scored.summaries
         self.unsaved.counts += scored.counts
+        self.unsaved.condition += scored.condition
         self.unsaved.changed |= bool(len(scored.readings.time))
         for valve, one in self._repaired.items():
             if len((own := self._engine.readings_of(valve, scored.readings)).time):

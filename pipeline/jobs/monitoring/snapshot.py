@@ -12,8 +12,10 @@ from pipeline.compiled import Array
 from pipeline.engine.alarms.events import Event
 from pipeline.engine.checkpoint import to_bytes
 from pipeline.jobs.monitoring.spool import Spool
+from pipeline.method.condition.record import ConditionRow
 from pipeline.store import outbox, shards
 from pipeline.store.alarms import save_events
+from pipeline.store.condition import save_condition
 from pipeline.store.kept_readings import Kept, keep_readings
 from pipeline.store.summaries import save_summaries
 from pipeline.store.surveys import add_counts
@@ -27,6 +29,7 @@ class Unsaved:
     outages: dict[str, list[str]] = field(default_factory=dict)  # the valves of each
     summaries: list[pa.Table] = field(default_factory=list)
     counts: list[tuple[str, Array]] = field(default_factory=list)  # for the daily figures
+    condition: list[ConditionRow] = field(default_factory=list)
     kept: list[Kept] = field(default_factory=list)  # to learn a repaired valve from
     readings: list[pa.Table] = field(default_factory=list)  # that await the archive
     positions: dict[str, int] = field(default_factory=dict)  # reached in each partition
@@ -44,7 +47,7 @@ class Unsaved:
 
     def rows(self) -> int:
         """Measure its size in rows of readings. An event or a summary costs as a hundred."""
-        records = len(self.events) + sum(map(len, self.summaries))
+        records = len(self.events) + len(self.condition) + sum(map(len, self.summaries))
         kept = sum(len(part.readings.time) for part in self.kept)
         return 100 * records + kept + sum(map(len, self.readings))
 
@@ -78,4 +81,5 @@ class Snapshot:
         for table in unsaved.summaries:
             save_summaries(connection, table)
         add_counts(connection, unsaved.counts)
+        save_condition(connection, unsaved.condition)
         keep_readings(connection, unsaved.kept)
