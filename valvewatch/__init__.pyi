@@ -18,6 +18,8 @@ from .api.alarms import take_out_of_service as take_out_of_service
 from .api.alarms import unshelve as unshelve
 from .api.alarms import verdict_scorecard as verdict_scorecard
 from .api.backup import backup as backup
+from .api.condition import ConditionRow as ConditionRow
+from .api.condition import condition as condition
 from .api.convert import ReadOptions as ReadOptions
 from .api.convert import convert as convert
 from .api.demo import demo as demo

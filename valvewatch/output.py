@@ -97,6 +97,10 @@ def print_scorecard(card: "valvewatch.Scorecard") -> None:
         else "{:,.1f} (95% interval: {:,.1f} to {:,.1f})".format(*rate),
         "Upsets caught": f"{card.upsets_caught} of {card.upsets}" if card.upsets else None,
         "Process alarms": f"{card.process_alarms}, of which {card.false_process_alarms} false",
+        "Outside faults": None
+        if card.in_alarm is None
+        else f"{card.alarms_per_valve_year:,.1f} alarms of any kind a valve-year, "
+        f"{card.in_alarm:.1%} of the time in alarm",
         "Time not judged": f"{card.not_judged:.1%}",
         "F1 per sample": None if card.f1 is None else f"{card.f1:.2f}",
     }

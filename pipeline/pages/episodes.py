@@ -1,11 +1,13 @@
 """An alarm as the pages show it, from a replay's events or from the store."""
 
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from pipeline.engine.alarms.events import Event
 from pipeline.store.actions import Action
+from pipeline.store.alarms import latest_of
 from pipeline.store.lifecycle import Alarm
 from pipeline.store.verdicts import Verdict
 
@@ -31,28 +33,33 @@ class Episode:
         return self.cleared is not None and self.latest.kind != "failure"
 
 
-def episode_of(alarm: Alarm) -> Episode:
+def episode_of(alarm: Alarm, valve: str | None = None) -> Episode:
+    """Give a stored alarm, or one `valve`'s part in it."""
     handling = alarm.state, alarm.shelved_until, alarm.actions, alarm.verdict
-    return _shared(Episode(alarm.latest, alarm.raised, alarm.cleared, *handling), alarm.valves)
+    whole = _shared(Episode(alarm.latest, alarm.raised, alarm.cleared, *handling), alarm.sharers)
+    return _part(whole, alarm.events, valve) if valve else whole
 
 
 def episodes_by_valve(events: Iterable[Event]) -> dict[str, list[Episode]]:
-    """Give each valve its own alarms, and those that it shares."""
-    found: dict[str, Episode] = {}
-    sharers: dict[str, set[str]] = {}
+    """Give each valve its own alarms, and its part in those that it shares."""
+    by_alarm, by_valve = defaultdict(list), defaultdict(list)
     for event in events:
-        episode = found.get(event.alarm) or Episode(event, event.time)
-        sharers.setdefault(event.alarm, set()).update(event.valves)
-        if event.event == "cleared":
-            found[event.alarm] = replace(episode, cleared=event.time)
-        else:
-            found[event.alarm] = replace(episode, latest=event)
-    by_valve: dict[str, list[Episode]] = {}
-    for alarm, episode in found.items():
-        shown = _shared(episode, sharers[alarm])
-        for valve in [episode.latest.valve] if episode.latest.valve else sharers[alarm]:
-            by_valve.setdefault(valve, []).append(shown)
-    return by_valve
+        by_alarm[event.alarm].append(event)
+    for own in by_alarm.values():
+        sharers = {valve for event in own for valve in event.valves}
+        cleared = own[-1].time if own[-1].event == "cleared" else None
+        whole = _shared(Episode(latest_of(own), own[0].time, cleared), sharers)
+        for valve in [own[0].valve] if own[0].valve else sharers:
+            by_valve[valve].append(_part(whole, own, valve))
+    return dict(by_valve)
+
+
+def _part(whole: Episode, events: Sequence[Event], valve: str) -> Episode:
+    """A valve may join a shared alarm late, and leave it early."""
+    if not (named := [at for at, event in enumerate(events) if valve in event.valves]):
+        return whole
+    left = next((event.time for event in events[named[-1] + 1 :]), whole.cleared)
+    return replace(whole, raised=events[named[0]].time, cleared=left)
 
 
 def _shared(episode: Episode, valves: Collection[str]) -> Episode:

@@ -17,7 +17,18 @@ from pipeline.store.verdicts import CAUSES
 
 ASSETS = Path(__file__).parent / "assets"
 SHARED = ("elements", "times", "plots", "timeline", "keys")  # by every page
-SCRIPTS = ("words", "traces", "trends", "shapes", "alarms", "valve", "listing", "fleet", "export")
+SCRIPTS = (
+    "words",
+    "traces",
+    "trends",
+    "condition",
+    "shapes",
+    "alarms",
+    "valve",
+    "listing",
+    "fleet",
+    "export",
+)
 LIVE_SCRIPTS = ("actions", "dialog", "banners", "records", "wear")
 
 

@@ -1,7 +1,9 @@
 """The report on a replay. Each valve's part stands alone, so parts can be made apart."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 
 import numpy as np
 import sqlalchemy as sql
@@ -11,6 +13,8 @@ from pipeline.compiled import Array
 from pipeline.engine.alarms.events import Event
 from pipeline.engine.model import Sensitivity, ValveModel
 from pipeline.jobs.evaluation.coverage import Coverage
+from pipeline.method.condition.record import ConditionRow
+from pipeline.pages.condition import condition_of
 from pipeline.pages.episodes import Episode, episodes_by_valve
 from pipeline.pages.evidence import View, evidence
 from pipeline.pages.page import compressed, page
@@ -19,6 +23,7 @@ from pipeline.pages.thinning import Rows, Thinned
 from pipeline.store.overview import headings
 from pipeline.store.register import Details, load_details
 from pipeline.store.surveys import load_findings
+from pipeline.store.verdicts import Verdict
 
 NEVER_FITTED = "It is in these files, but was not in the history that was fitted"
 
@@ -34,13 +39,22 @@ class Part:
 
 
 def parts_of(
-    thinned: Iterable[Thinned], baselines: Iterable[ValveModel], events: Iterable[Event]
+    thinned: Iterable[Thinned],
+    baselines: Iterable[ValveModel],
+    events: Iterable[Event],
+    condition: Iterable[ConditionRow],
+    repairs: Mapping[str, Sequence[Verdict]],
 ) -> Iterator[Part]:
-    own = episodes_by_valve(events)
+    own, days = episodes_by_valve(events), defaultdict(list)
+    for row in condition:
+        days[row.valve].append(row)
     first = {model.valve: model for model in baselines}
     for kept in thinned:
         model, episodes = kept.model, own.get(kept.model.valve, [])
         shown = evidence(model, first[model.valve], kept.whole, _views(kept, episodes), episodes)
+        end = max((row.time + timedelta(days=1) for row in days[model.valve]), default=None)
+        mended = [one.at for one in repairs.get(model.valve, ()) if end and one.at <= end]
+        shown["condition"] = condition_of(days[model.valve], mended)
         # A feed that failed and came back needs nobody's attention.
         listed = [one for one in episodes if not one.cleared or one.latest.kind != "data"]
         scores = np.fmax.reduce([rows["score"] for rows in kept.whole])

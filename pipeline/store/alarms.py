@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -54,7 +55,8 @@ outbox = sql.Table(
     sql.Column("seq", sql.Integer, nullable=False),
 )
 STANDING = alarms.c.cleared.is_(None)
-OPEN = (STANDING | ~alarms.c.acknowledged) & ~alarms.c.closed
+# Of the alarms that have ended, only a failure waits for someone to acknowledge it.
+OPEN = (STANDING | (~alarms.c.acknowledged & (alarms.c.kind == "failure"))) & ~alarms.c.closed
 _MEMBER = sql.exists().where(alarm_valves.c.alarm == alarms.c.alarm).correlate(alarms)
 _OUT = sql.select(out_of_service.c.valve)
 OUT_OF_SERVICE = alarms.c.valve.in_(_OUT) | (
@@ -160,6 +162,18 @@ def ending(last: Event, time: datetime, why: str) -> Event:
         message=why,
         valves=last.valves,
     )
+
+
+def latest_of(events: Sequence[Event]) -> Event:
+    """Give the last word on what is wrong, naming the valves that were the last to share it.
+
+    Neither an alarm's clearing, nor a valve's leaving it, is such a word.
+    """
+    latest = events[0]
+    for event in (event for event in events if event.event != "cleared"):
+        left = set(event.valves) < set(latest.valves)
+        latest = replace(latest, valves=event.valves) if left else event
+    return latest
 
 
 def as_body(event: Event) -> str:

@@ -1,6 +1,7 @@
 """Keeps each valve's daily condition, for as long as the valve is kept."""
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import Any
@@ -10,6 +11,7 @@ import sqlalchemy as sql
 from pipeline.clock import DAY, as_datetime, as_time
 from pipeline.method.condition.record import ConditionRow
 from pipeline.store.database import chunks, metadata, upsert
+from pipeline.store.verdicts import Verdict, load_verdicts, verdicts
 
 DAYS = ("time", "limit_at", "limit_earliest", "limit_latest")  # stored as days since 1970
 
@@ -48,6 +50,15 @@ def latest_condition(
     last = sql.select(valve, quantity, sql.func.max(time)).group_by(valve, quantity).correlate(None)
     key = sql.tuple_(valve, quantity, time)
     return [row for own in _of(valves) for row in _rows(connection, key.in_(last.where(own)))]
+
+
+def load_repairs(connection: sql.Connection, *wanted: Any) -> dict[str, list[Verdict]]:
+    """Give each valve's repairs, which mark its record, in the order in which they were done."""
+    found = defaultdict(list)
+    repairs = load_verdicts(connection, verdicts.c.verdict == "repaired", *wanted).values()
+    for repair in sorted(repairs, key=lambda repair: repair.at):
+        found[repair.valve or ""].append(repair)
+    return dict(found)
 
 
 def _of(valves: Collection[str] | None) -> list[sql.ColumnElement[bool]]:

@@ -23,6 +23,7 @@ from pipeline.store.alarms import (
     alarm_valves,
     alarms,
     concerning,
+    latest_of,
     load_events,
     suppressed,
 )
@@ -49,14 +50,19 @@ class Alarm:
     shelved_until: datetime | None
     events: tuple[Event, ...]
     actions: tuple[Action, ...]
-    valves: tuple[str, ...] = ()  # that share it
+    valves: tuple[str, ...] = ()  # that share it, or did
     shelf: Suppression | None = None
     verdict: Verdict | None = None
 
     @property
     def latest(self) -> Event:
-        """The last word on what is wrong: the newest event that is not the clearing."""
-        return next(event for event in reversed(self.events) if event.event != "cleared")
+        """The last word on what is wrong."""
+        return latest_of(self.events)
+
+    @property
+    def sharers(self) -> tuple[str, ...]:
+        """The valves that have not left it or, once it is over, all that shared it."""
+        return self.valves if self.cleared else self.latest.valves
 
     def flat(self) -> dict[str, Any]:
         """Give it as one row, with the fields of its latest event and its verdict."""
@@ -170,7 +176,7 @@ def find_alarms(
             ids.append(_to_judge(connection, valve))
         elif found := (
             connection.scalars(query.where(alarms.c.valve == valve)).all()
-            or connection.scalars(query.where(concerning(valve))).all()
+            or _still_shared(connection, now, valve, query)
         ):
             ids += found
         else:
@@ -237,6 +243,13 @@ def assessment_of(connection: sql.Connection, alarm: Alarm) -> Assessment:
     return Assessment.of(alarm.latest, alarm.valves or silent)
 
 
+def _still_shared(
+    connection: sql.Connection, now: int, valve: str, query: sql.Select[Any]
+) -> list[str]:
+    shared = load_by_id(connection, now, connection.scalars(query.where(concerning(valve))))
+    return [one.alarm for one in shared if valve in one.sharers]
+
+
 def _to_judge(connection: sql.Connection, valve: str) -> str:
     """Choose the alarm that a verdict on a valve most likely means.
 
@@ -298,7 +311,7 @@ def _whole_id(connection: sql.Connection, name: str, valves: dict[str, str]) -> 
 
 
 def _state(row: sql.Row[Any], shelved: bool) -> str:
-    if row.closed or (row.cleared is not None and row.acknowledged):
+    if row.closed or (row.cleared is not None and (row.acknowledged or row.kind != "failure")):
         return "closed"
     if row.out or shelved:
         return "out-of-service" if row.out else "shelved"

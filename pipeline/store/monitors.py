@@ -60,6 +60,7 @@ class ValveStatus:
     status: str  # as last saved; a valve that is silent or has sent nothing yet has bad-data
     time: datetime | None  # of its newest scored sample
     watched: bool  # whether its monitor runs; if not, the status says nothing about the present
+    finished: bool = False  # its monitor ran once, so the status is that at the end of the files
 
 
 def list_monitors(store: Store, connection: sql.Connection, now: int) -> list[MonitorInfo]:
@@ -88,12 +89,18 @@ def note_finished(connection: sql.Connection, monitor: int) -> None:
 
 def valve_statuses(store: Store, connection: sql.Connection, now: int) -> dict[str, ValveStatus]:
     """Give the status of each valve that a monitor has ever watched."""
-    running = {one.monitor for one in list_monitors(store, connection, now) if one.running}
+    listed = list_monitors(store, connection, now)
+    running = {one.monitor for one in listed if one.running}
+    finished = {one.monitor for one in listed if one.finished}
     shard_of = valve_shards(connection)
     query = sql.select(shards.c.shard, shards.c.monitor, shards.c.statuses)
     return {
         valve: ValveStatus(
-            valve, status, None if time is None else as_datetime(time), monitor in running
+            valve,
+            status,
+            None if time is None else as_datetime(time),
+            monitor in running,
+            monitor in finished,
         )
         for shard, monitor, statuses in connection.execute(
             query.where(shards.c.statuses.is_not(None))

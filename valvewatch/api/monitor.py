@@ -28,7 +28,6 @@ from pipeline.errors import InputError
 from pipeline.jobs.monitoring.monitor import Monitor
 from pipeline.jobs.monitoring.repairs import Repairs
 from pipeline.jobs.monitoring.session import Settings
-from pipeline.store.alarms import KINDS
 from pipeline.store.database import Store
 from pipeline.store.monitors import note_finished
 from pipeline.store.outbox import Outbox
@@ -61,7 +60,7 @@ def monitor(
     webhook: str | None = None,
     alarm_topic: str | None = None,
     notify: str | Sequence[str] = (),
-    notify_kinds: str | Sequence[str] = KINDS,
+    notify_kinds: str | Sequence[str] = ("failure", "data"),
     notify_criticality: str = "low",
     digest: str | None = None,
     page_url: str | None = None,

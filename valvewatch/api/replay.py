@@ -16,14 +16,17 @@ from pipeline.engine.model import ValveModel
 from pipeline.errors import InputError
 from pipeline.jobs.evaluation.coverage import Coverage, coverage_of
 from pipeline.jobs.evaluation.scorecard import Scorecard, Truth
+from pipeline.jobs.monitoring import odd_witnesses
 from pipeline.pages import replayed
 from pipeline.pages.thinning import room_for
 from pipeline.store import models, surveys
+from pipeline.store.condition import load_repairs
 from pipeline.store.database import Store
 from valvewatch.api import inputs
+from valvewatch.api.condition import ENDINGS, ConditionRow, write_condition
 from valvewatch.api.inputs import DEFAULT_STORE, Location, Paths
 from valvewatch.api.replay_portion import Portion, Replayed, replay_fleet, replay_on_worker, uses_of
-from valvewatch.api.scores import folder_for_pieces, join_pieces, scores_path
+from valvewatch.api.scores import apart_from, folder_for_pieces, join_pieces
 from valvewatch.cluster import Cluster, connect
 
 log = logging.getLogger(__name__)
@@ -33,6 +36,7 @@ log = logging.getLogger(__name__)
 class Replay:
     events: list[Event]  # in order of time
     valves: list[Coverage]
+    condition: list[ConditionRow]  # by valve, quantity and day
 
 
 def replay(
@@ -40,19 +44,25 @@ def replay(
     store: Location = DEFAULT_STORE,
     *,
     scores: Location | None = None,
+    condition: Location | None = None,
     report: Location | None = None,
     cluster: str | None = None,
     reading: ReadOptions | None = None,
 ) -> Replay:
     """Judge logs of any date from a clean state. The store is not changed.
 
-    `scores` names a file for every sample's score, and `report` one for a page that works offline.
-    `cluster` is the address of a Dask scheduler whose workers do the replaying.
+    `scores` names a file for every sample's score, `condition` one for the daily record, and
+    `report` one for a page that works offline. `cluster` is the address of a Dask scheduler whose
+    workers do the replaying.
 
     >>> [(valve.valve, valve.status) for valve in replay("week.parquet").valves]
     [('FV-101', 'alarm'), ('LV-102', 'healthy')]
     """
-    return replay_and_mark(files, store, scores, report, cluster, reading, None)[0]
+    record = condition and apart_from(files, inputs.output_path(condition, *ENDINGS), "--condition")
+    result, _ = replay_and_mark(files, store, scores, report, cluster, reading, None)
+    if record:
+        write_condition(record, result.condition)
+    return result
 
 
 def replay_and_mark(
@@ -66,7 +76,7 @@ def replay_and_mark(
 ) -> tuple[Replay, Scorecard | None]:
     """Replay and, on one machine, mark the alarms against the `truth` in the same pass."""
     page = inputs.report_path(report) if report else None
-    table = scores_path(scores, files) if scores else None
+    table = apart_from(files, scores, "--scores") if scores else None
     files = inputs.located(files, cluster)
     with Store(store) as opened:
         readings = Files(files, reading or ReadOptions(), inputs.saved_options(opened))
@@ -74,9 +84,12 @@ def replay_and_mark(
             in_use, valves = models.models_in_use(connection), models.list_valves(connection)
             baselines = models.baselines(connection) if page else []
             known = replayed.recorded(connection) if page else {}
+            repairs = load_repairs(connection) if page else {}
             findings = surveys.load_findings(connection)
 
-    fleet = Portion(in_use, baselines, room_for(in_use) if page else 0, table, truth)
+    fleet = Portion(
+        in_use, baselines, room_for(in_use) if page else 0, table, truth, repairs=repairs
+    )
     with connect(cluster) as workers:
         if workers:
             numbers = workers.portions(cohorts(in_use))
@@ -89,7 +102,10 @@ def replay_and_mark(
     events = [event for portion in portions for event in portion.events]
     events.sort(key=lambda event: (event.time, event.valve or f" {event.alarm}"))
     seen = np.concatenate([portion.seen for portion in portions])
-    result = Replay(events, coverage_of(in_use, seen[np.argsort(np.concatenate(numbers))]))
+    days = [row for portion in portions for row in portion.condition]
+    days.sort(key=lambda row: (row.valve, row.quantity, row.time))
+    odd_witnesses.tell(odd_witnesses.lasting(days))
+    result = Replay(events, coverage_of(in_use, seen[np.argsort(np.concatenate(numbers))]), days)
     unmonitored = {name.casefold(): name for name in portions[0].unmodelled}
     unmonitored |= {name.casefold(): name for name, valve in valves.items() if not valve.version}
     for name in sorted(unmonitored.values()):
@@ -113,7 +129,7 @@ def _spread(
         for number, valves in enumerate(numbers):
             some = [fleet.models[valve] for valve in valves]
             own = [first[model.valve] for model in some if model.valve in first]
-            portion = Portion(some, own, fleet.room, pieces, cohort=cohort[valves])
+            portion = Portion(some, own, fleet.room, pieces, None, cohort[valves], fleet.repairs)
             tasks.append(partial(replay_on_worker, portion, () if number else uses))
             wanted.append(uses_of(some))
         portions = list(workers.map(tasks, wanted, readings))

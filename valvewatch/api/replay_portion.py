@@ -1,7 +1,7 @@
 """Replays a fleet's valves: all of them here, or a cluster worker's portion."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,10 +18,12 @@ from pipeline.engine.model import ValveModel
 from pipeline.jobs.evaluation.coverage import Tally
 from pipeline.jobs.evaluation.scorecard import Marker, Scorecard, Truth
 from pipeline.jobs.evaluation.unmodelled import Names
+from pipeline.method.condition.record import ConditionRow
 from pipeline.method.signals.routing import Router
 from pipeline.pages import replayed
 from pipeline.pages.thinning import Thinner
 from pipeline.roles import TagUse
+from pipeline.store.verdicts import Verdict
 from valvewatch.api.scores import scores_file
 
 
@@ -35,11 +37,13 @@ class Portion:
     scores: Path | None = None
     truth: Truth | None = None
     cohort: Array | None = None  # of each valve in the whole fleet, if these are a part of it
+    repairs: Mapping[str, Sequence[Verdict]] = field(default_factory=dict)  # for the report
 
 
 @dataclass
 class Replayed:
     events: list[Event]
+    condition: list[ConditionRow]
     seen: Array  # a Tally's
     parts: list[replayed.Part]
     scores: Path | None
@@ -74,7 +78,7 @@ def uses_of(models: Iterable[ValveModel]) -> list[TagUse]:
 def _replay(portion: Portion, tables: Iterable[pa.Table]) -> Replayed:
     def observe(driver: Driver, steps: Iterator[Step]) -> Replayed:
         engine = driver.engine
-        tally, events = Tally(engine), []
+        tally, events, days = Tally(engine), [], []
         thinner = Thinner(engine, portion.room) if portion.room else None
         marker = Marker(engine, portion.truth) if portion.truth else None
         with ExitStack() as stack:
@@ -84,13 +88,17 @@ def _replay(portion: Portion, tables: Iterable[pa.Table]) -> Replayed:
                 observers.append(stack.enter_context(scores_file(portion.scores, engine)))
             for step in steps:
                 events += step.events
+                days += step.condition
                 for observer in observers:
                     observer(step)
         events.sort(key=lambda event: event.time)
+        days += engine.last_day()
+        parts = replayed.parts_of(thinner or (), portion.baselines, events, days, portion.repairs)
         return Replayed(
             events,
+            days,
             tally.seen,
-            list(replayed.parts_of(thinner, portion.baselines, events)) if thinner else [],
+            list(parts) if thinner else [],
             portion.scores,
             marker.scorecard() if marker else None,
             driver.started,

@@ -17,11 +17,11 @@ from valvewatch.api.inputs import Location, Paths
 from valvewatch.cluster import Cluster
 
 
-def scores_path(path: Location, read: Paths) -> Path:
+def apart_from(read: Paths, path: Location, option: str) -> Path:
     """Refuse a file that is among those `read`."""
     for source in sources_of(read):
         if isinstance(source, Path) and Path(path).resolve().is_relative_to(source.resolve()):
-            raise InputError(f"--scores {path} is among the files being read; write it elsewhere")
+            raise InputError(f"{option} {path} is among the files being read; write it elsewhere")
     return Path(path)
 
 

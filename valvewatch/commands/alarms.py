@@ -64,7 +64,12 @@ def list_(output_format: str, **arguments: Any) -> None:
         for valve, repair in fleet.repairs.items():
             if repair.check in ("checking", "relearning", "failed"):
                 click.echo(f"{valve}, {repair.check}: {repair.outcome}.", err=True)
-        if not any(monitor.running for monitor in fleet.monitors):
+        if any(monitor.running for monitor in fleet.monitors):
+            return
+        times = [one.time for one in fleet.valves.values() if one.time]
+        if times and all(monitor.finished for monitor in fleet.monitors):
+            click.echo(f"The newest reading is of {max(times):%Y-%m-%d %H:%M} UTC.", err=True)
+        else:
             click.echo("No monitor is running, so this list may be out of date.", err=True)
 
 

@@ -50,7 +50,7 @@ from valvewatch.output import EVENT_COLUMNS, event_rows, stream_rows
     "--notify-kind",
     "notify_kinds",
     multiple=True,
-    default=["failure,process,data"],
+    default=["failure,data"],
     help="The kinds of alarm to tell them of; none for the digest alone.",
 )
 @click.option(

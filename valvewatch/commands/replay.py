@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 @options.files
 @options.scores
 @click.option(
+    "--condition",
+    type=options.OUTPUT_FILE,
+    help="Write each valve's daily condition to a .parquet, .csv or .jsonl.",
+)
+@click.option(
     "--report", type=options.OUTPUT_FILE, help="Write the ranked fleet and its plots to a .html."
 )
 @click.option("--cluster", metavar="ADDRESS", help="Dask scheduler to spread the valves over.")

@@ -39,8 +39,8 @@ class Question(msgspec.Struct):
 def create_app(store: Store, token: str | None) -> Flask:
     app = Flask(__name__, static_folder=None)
     guard(app, token)
-    _add_views(app, store, live := LiveFleet(store))
-    _add_actions(app, store, live)
+    _add_views(app, store, LiveFleet(store))
+    _add_actions(app, store)
     for refusal in (InputError, msgspec.DecodeError, UnicodeDecodeError):
         app.register_error_handler(refusal, lambda error: _text(str(error), 400))
     app.register_error_handler(OvertakenError, lambda error: (_json(vars(error)), 409))
@@ -93,19 +93,10 @@ def _add_views(app: Flask, store: Store, live: LiveFleet) -> None:
         return send_file(file, as_attachment=True, download_name=f"turnaround-{plan.by}.{form}")
 
 
-def _add_actions(app: Flask, store: Store, live: LiveFleet) -> None:
+def _add_actions(app: Flask, store: Store) -> None:
     @app.post(f"/api/alarms/<any({', '.join(orders.ON_ALARMS)}):action>")
     def act_on_alarms(action: str) -> Response:
         return _json(orders.act_on_alarms(store, action, _order()))
-
-    @app.post("/api/passed/acknowledge")
-    def acknowledge_passed() -> Response:
-        order = _order()
-        order.alarms = sorted(live.passed(_asked(Selection)))
-        if not order.alarms:
-            raise InputError("they have all been acknowledged meanwhile")
-        orders.act_on_alarms(store, "acknowledge", order)
-        return _json([])
 
     @app.post(f"/api/valves/<any({', '.join(orders.ON_VALVES)}):action>")
     def act_on_valve(action: str) -> Response:

@@ -89,11 +89,14 @@ class Scorecard:
     upsets_caught: int = 0
     process_alarms: int = 0  # one that valves share counts once
     false_process_alarms: int = 0  # those that came with no fault or upset of any of their valves
+    # These two are of every kind of alarm, in all the time outside the faults and upsets.
+    alarms_per_valve_year: float | None = None  # one that valves share counts once
+    in_alarm: float | None = None  # as a share of that time
 
 
 @dataclass
 class _Raised:
-    """An alarm as one valve has it."""
+    """An alarm as one valve has it, until it clears or the valve leaves it."""
 
     event: Event  # that first named the valve
     cleared: int = OPEN
@@ -111,7 +114,8 @@ class Marker:
         self._models, self._faults = engine.models, truth.faults
         self._early, self._settle = truth.early, truth.settle
         self._tally = Tally(engine)
-        self._alarms: dict[str, dict[str, _Raised]] = defaultdict(dict)
+        self._alarms: dict[str, list[_Raised]] = defaultdict(list)
+        self._standing: dict[str, dict[str, _Raised]] = {}  # by alarm and valve
         own = [truth.faults.get(model.valve, ()) for model in engine.models]
         self._first = offsets(map(len, own))
         self._starts = np.array([t for some in own for t in sorted(f.start for f in some)], int)
@@ -123,12 +127,19 @@ class Marker:
         faults = self._first, self._starts, self._ends
         samples = step.samples.valve, step.samples.time, step.status, self._tally.add(step)
         _count(*faults, *samples, self._samples, self._times)
-        for event in (event for event in step.events if event.kind != "data"):
-            for valve in [event.valve] if event.valve else event.valves:
-                alarm = self._alarms[valve].setdefault(event.alarm, _Raised(event))
-                alarm.causes = event.causes
-                if event.event == "cleared":
-                    alarm.cleared = as_time(event.time)
+        for event in step.events:
+            self._follow(event)
+
+    def _follow(self, event: Event) -> None:
+        named = [event.valve] if event.valve else event.valves
+        standing = self._standing.setdefault(event.alarm, {})
+        for valve in named:
+            if valve not in standing:
+                standing[valve] = _Raised(event)
+                self._alarms[valve].append(standing[valve])
+            standing[valve].causes = event.causes
+        for valve in standing.keys() - (() if event.event == "cleared" else named):
+            standing.pop(valve).cleared = as_time(event.time)
 
     def scorecard(self) -> Scorecard:
         seen = dict(zip((model.valve for model in self._models), self._tally.seen, strict=True))
@@ -144,6 +155,7 @@ class Marker:
         caught = [outcome for outcome in faults if outcome.outcome == "caught"]
         alarms, false = self._raised("failure")
         process_alarms, false_process = self._raised("process")
+        shown, sound, alarmed = self._burden(seen)
         years = float(self._times[:, 0, [status.HEALTHY, status.ALARM]].sum() / YEAR)
         covered = [one.judged for one in coverage_of(self._models, self._tally.seen) if one.first]
         (healthy, faulty), (wrong, right) = (
@@ -174,13 +186,33 @@ class Marker:
             upsets_caught=sum(upset.outcome == "caught" for upset in upsets),
             process_alarms=process_alarms,
             false_process_alarms=len(false_process),
+            alarms_per_valve_year=_ratio(len(shown), sound / YEAR),
+            in_alarm=_ratio(alarmed, sound),
         )
+
+    def _burden(self, seen: Mapping[str, Array]) -> tuple[set[str], int, int]:
+        """Give the alarms raised outside all that is known, that time, and its part in alarm."""
+        raised, explained, sound, alarmed = set(), set(), 0, 0
+        for valve, own in seen.items():
+            faults, alarms = self._faults.get(valve, ()), self._alarms[valve]
+            excused = [(one.start - self._early, one.end + self._settle) for one in faults]
+            stays = [(alarm.time, alarm.cleared) for alarm in alarms]
+            span = int(own["first"]), int(own["last"])
+            faulty = _covered(excused, *span)
+            sound += span[1] - span[0] - faulty
+            alarmed += _covered(excused + stays, *span) - faulty
+            for alarm in alarms:
+                raised.add(alarm.event.alarm)
+                if any(start <= alarm.time <= end for start, end in excused):
+                    explained.add(alarm.event.alarm)
+        return raised - explained, sound, alarmed
 
     def _raised(self, kind: str) -> tuple[int, list[Event]]:
         """Count the alarms of a kind, and list those that nothing explains."""
         raised, explained = {}, set()
         for valve, own in self._alarms.items():
-            for name, alarm in own.items():
+            for alarm in own:
+                name = alarm.event.alarm
                 if alarm.event.kind == kind:
                     raised[name] = alarm.event
                     if any(self._belongs(alarm, fault) for fault in self._faults.get(valve, ())):
@@ -200,7 +232,7 @@ class Marker:
         start = fault.start - self._early
         if not seen["samples"] or fault.end < seen["first"] or start > seen["last"]:
             return known("no readings")
-        own = list(self._alarms[valve].values())
+        own = self._alarms[valve]
         kinds = [alarm.event.kind for alarm in own if self._belongs(alarm, fault)]
         known = partial(known, process_alarms=kinds.count("process"))
         # An alarm for an earlier fault may still stand, but a false one earns nothing.
@@ -222,6 +254,19 @@ class Marker:
             alarms=kinds.count(fault.kind),
             causes=standing[0].causes,
         )
+
+
+def _covered(spans: Iterable[tuple[int, int]], first: int, last: int) -> int:
+    """Measure the time between two others that lies in any of the spans.
+
+    >>> _covered([(8, 20), (0, 4), (3, 5)], 1, 10)
+    6
+    """
+    total = 0
+    for start, end in sorted(spans):
+        total += max(min(end, last) - max(start, first), 0)
+        first = max(first, end)
+    return total
 
 
 def _ratio(part: float, whole: float) -> float | None:

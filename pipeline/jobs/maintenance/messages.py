@@ -63,6 +63,7 @@ class Writer:
     def digest(self, summary: Summary) -> Notice:
         active = [one for one in summary.open if one.state not in ("shelved", "out-of-service")]
         active.sort(key=lambda alarm: urgency(alarm, self.details))
+        ended = [one for one in summary.raised if one.kind == "process" and one.cleared]
         kinds = Counter(alarm.kind for alarm in summary.raised)
         raised = ", ".join(f"{kinds[kind]} {kind}" for kind in KINDS if kinds[kind]) or "none"
         head = f"Valves being watched: {summary.watched:,}"
@@ -70,6 +71,7 @@ class Writer:
         parts = [
             f"{head}.\nAlarms raised since {_time(summary.since)}: {raised}.",
             _list("Open", [f"{self._line(alarm)} ({alarm.state})" for alarm in active]),
+            _list("Process alarms that have ended", list(map(self._line, ended))),
             _list("Verdicts", list(map(_verdict, summary.verdicts))),
             _list("Suppressed", list(map(_suppression, summary.suppressions))),
             self.page,
@@ -79,8 +81,10 @@ class Writer:
         return Notice(title, "\n\n".join(filter(None, parts)), False)
 
     def _headline(self, alarm: Alarm) -> str:
-        event = alarm.latest
-        who = alarm.valve or (f"{len(alarm.valves)} valves" if alarm.valves else "the feed")
+        event, valves = alarm.latest, alarm.sharers
+        who = alarm.valve or (
+            f"{len(valves)} valve{'s' * (len(valves) > 1)}" if valves else "the feed"
+        )
         what = " or ".join(event.causes[:2]) or event.signal
         return f"{who}, {alarm.kind} alarm" + (f" ({what})" if what else "")
 
@@ -90,11 +94,11 @@ class Writer:
     def _paragraph(self, word: str, alarm: Alarm) -> str:
         event, about = alarm.latest, self.details.get(alarm.valve or "", Details())
         grade = about.criticality and f"criticality {about.criticality}"
-        more = f" and {len(alarm.valves) - NAMED} more" if len(alarm.valves) > NAMED else ""
+        more = f" and {len(alarm.sharers) - NAMED} more" if len(alarm.sharers) > NAMED else ""
         cause = " or ".join(event.causes)
         facts = {
             "Valve": ", ".join(filter(None, [about.description, about.area, grade])),
-            "Valves": ", ".join(alarm.valves[:NAMED]) + more,
+            "Valves": ", ".join(alarm.sharers[:NAMED]) + more,
             "Finding": event.message,
             "Likely cause": cause
             + (cause and event.confidence and f" ({event.confidence} confidence)"),

@@ -1,19 +1,23 @@
-"""Which valves to pull by a date, from their alarms and the projected dates of their limits."""
+"""Which valves to pull by a date, from their alarms and their condition."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime
+from itertools import groupby
 from typing import Any
 
 import sqlalchemy as sql
 
-from pipeline.clock import as_datetime
+from pipeline.clock import DAY, YEAR, as_datetime, as_time
 from pipeline.engine.alarms.events import Event
-from pipeline.jobs.maintenance.trace import Trace, trace_of
+from pipeline.jobs.maintenance import turnaround_record as record
+from pipeline.jobs.maintenance.turnaround_plot import Plot, plot_of
 from pipeline.jobs.maintenance.unjudged import doubts
+from pipeline.method.condition.record import ConditionRow
 from pipeline.method.finding import Finding
 from pipeline.store import lifecycle, models
 from pipeline.store.alarms import OPEN, alarms
+from pipeline.store.condition import load_condition, load_repairs
 from pipeline.store.lifecycle import Alarm
 from pipeline.store.register import Details, in_area, load_details
 from pipeline.store.summaries import last_reading
@@ -26,6 +30,7 @@ NOT_JUDGED = "not judged"  # in place of advice
 NOT_THE_VALVE = ("position-sensor", "flow-sensor", "pressure-sensor", "supply")
 # The survey's findings that work on the valve can cure. It cannot say how things have gone since.
 SURVEYED = {"stuck": CONSIDER, "stiction": CONSIDER, "leak": CONSIDER, "changed": IN_PLACE}
+STALE = 90 * DAY  # before a valve's last reading, at which a row of its record says nothing of now
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,8 @@ class Job:
     notes: tuple[str, ...] = ()
     as_of: datetime | None = None  # the valve's newest scored reading
     doubt: str = ""  # the kind of reason why the list cannot speak for it, if there is one
+    quantity: str | None = None  # of the condition record
+    value: float | None = None
 
 
 @dataclass(frozen=True)
@@ -60,7 +67,7 @@ class PullList:
     made: datetime
     valves: int  # that were considered
     unjudged: dict[str, Job]  # those that it cannot speak for, the most critical first
-    traces: dict[str, Trace]
+    plots: dict[str, list[Plot]]  # of each job's valve
     as_of: datetime | None  # the fleet's newest scored reading
 
     def lines(self) -> list[Job]:
@@ -79,9 +86,9 @@ def plan(connection: sql.Connection, now: int, by: date, area: str | None) -> Pu
     failures = lifecycle.load_alarms(connection, now, OPEN, alarms.c.kind == "failure")
     failed = (one.alarm for one in latest_repairs(connection).values() if one.check == "failed")
     newest = {one.valve: one for one in (*lifecycle.load_by_id(connection, now, failed), *failures)}
-    findings = load_findings(connection)
+    findings, repairs = load_findings(connection), load_repairs(connection)
     doubted = doubts(connection, now, valves, present)
-    jobs, traces, unjudged = [], {}, []
+    jobs, plots, unjudged = [], {}, []
     for name, valve in valves.items():
         about, seen = details.get(name, Details()), last_reading(connection, name)
         known: dict[str, Any] = {
@@ -89,7 +96,14 @@ def plan(connection: sql.Connection, now: int, by: date, area: str | None) -> Pu
             **vars(about),
             "as_of": as_datetime(seen) if seen else None,
         }
-        told = [_of_alarm(newest[name], by, seen)] if name in newest else []
+        rows, mended = load_condition(connection, [name], seen - YEAR), repairs.get(name, [])
+        last = record.standing(rows, mended[-1] if mended else None)
+        worn = {row.quantity: row for row in last if as_time(row.time) > seen - STALE}
+        told = [_of_alarm(newest[name], worn, by, seen)] if name in newest else []
+        # An alarm that stands, or whose repair failed, speaks for its own quantity.
+        if name in newest and (not newest[name].cleared or newest[name].state == "closed"):
+            worn.pop(newest[name].latest.quantity or "", None)
+        told += _of_record(worn.values(), by, seen)
         told += _of_history(valve, findings.get(name, []))
         if doubt := doubted.get(name):
             known["doubt"] = doubt.kind
@@ -99,8 +113,8 @@ def plan(connection: sql.Connection, now: int, by: date, area: str | None) -> Pu
             others = (f"Also found: {other.finding}" for other in found if other is not job)
             caveat = [f"Not judged: {doubt.reason}"] if doubt else []
             jobs.append(replace(job, notes=(*job.notes, *others, *caveat)))
-        if name in newest and (trace := trace_of(connection, valve, newest[name], seen)):
-            traces[name] = trace
+            courses = (list(own) for _, own in groupby(rows, lambda row: row.quantity))
+            plots[name] = [plot_of(own, [one.at for one in mended]) for own in courses]
 
     def place(job: Job) -> tuple[object, ...]:
         rank, due = Details(criticality=job.criticality).rank, job.limit_at or as_datetime(0)
@@ -111,7 +125,7 @@ def plan(connection: sql.Connection, now: int, by: date, area: str | None) -> Pu
     made = as_datetime(now).replace(microsecond=0)
     unjudged.sort(key=lambda job: (Details(criticality=job.criticality).rank, job.doubt == "weak"))
     by_name, as_of = {job.valve: job for job in unjudged}, as_datetime(present) if present else None
-    return PullList(sorted(jobs, key=place), by, area, made, len(valves), by_name, traces, as_of)
+    return PullList(sorted(jobs, key=place), by, area, made, len(valves), by_name, plots, as_of)
 
 
 def advise(event: Event, by: date, seen: datetime) -> tuple[str, str]:
@@ -122,6 +136,10 @@ def advise(event: Event, by: date, seen: datetime) -> tuple[str, str]:
         return IN_PLACE, "The likeliest cause is outside the valve"
     if event.category != "maintenance-required":
         return PULL, event.outlook or "Already past its limit"
+    return _by_dates(event, by, seen)
+
+
+def _by_dates(event: Event | ConditionRow, by: date, seen: datetime) -> tuple[str, str]:
     if not (event.limit_at and event.limit_earliest):
         return CONSIDER, "Within its limit, with no trend to give a date"
     if (event.limit_latest or event.limit_at) < seen:  # so the trend has not held
@@ -133,17 +151,20 @@ def advise(event: Event, by: date, seen: datetime) -> tuple[str, str]:
     return CAN_WAIT, f"Not expected to reach its limit before {event.limit_earliest:%Y-%m-%d}"
 
 
-def _of_alarm(alarm: Alarm, by: date, seen: int) -> dict[str, Any]:
-    event = alarm.latest
+def _of_alarm(
+    alarm: Alarm, worn: Mapping[str, ConditionRow], by: date, seen: int
+) -> dict[str, Any]:
+    event, unrepaired = alarm.latest, alarm.verdict if alarm.state == "closed" else None
+    if unrepaired or not alarm.cleared:
+        event = record.with_record(event, worn.get(event.quantity or ""))
     advice, reason = advise(event, by, as_datetime(seen))
-    if alarm.verdict and alarm.state == "closed":
-        reason = f"Its repair failed. {alarm.verdict.outcome}"
+    if unrepaired:
+        reason = f"Its repair failed. {unrepaired.outcome}"
     elif alarm.cleared:
         advice, reason = IN_PLACE, f"Its alarm cleared on {alarm.cleared:%Y-%m-%d}, unexplained"
-    told = ("causes", "confidence", "size", "since", "check")
-    dates = ("limit_at", "limit_earliest", "limit_latest")
+    told = ("causes", "confidence", "size", "since", "check", "quantity", "value")
     notes = (f"{a.time:%Y-%m-%d}, {a.by}: {a.note}" for a in alarm.actions if a.note)
-    return {name: getattr(event, name) for name in (*told, *dates)} | {
+    return {name: getattr(event, name) for name in (*told, *record.DATES)} | {
         "advice": advice,
         "reason": reason,
         "finding": event.message,
@@ -151,6 +172,24 @@ def _of_alarm(alarm: Alarm, by: date, seen: int) -> dict[str, Any]:
         "state": alarm.state,
         "notes": tuple(notes),
     }
+
+
+def _of_record(rows: Iterable[ConditionRow], by: date, seen: int) -> Iterator[dict[str, Any]]:
+    """Wear is listed before it alarms, once it is beyond doubt and may reach its limit in time."""
+    for row in filter(record.has_changed, rows):
+        advice, reason = _by_dates(row, by, as_datetime(seen))
+        if record.is_past(row):
+            advice, reason = CONSIDER, "Past its limit, though no alarm says so"
+        elif not row.limit_at or advice == CAN_WAIT:
+            continue
+        yield record.dates_of(row) | {
+            "advice": advice,
+            "reason": reason,
+            "size": record.size_of(row),
+            "finding": f"Its daily record has changed: {record.size_of(row)}",
+            "quantity": row.quantity,
+            "value": row.value,
+        }
 
 
 def _of_history(valve: models.Valve, findings: list[Finding]) -> Iterator[dict[str, Any]]:

@@ -5,9 +5,7 @@ from itertools import groupby
 from pathlib import Path
 
 import jinja2
-import numpy as np
 
-from pipeline.jobs.maintenance.trace import HEIGHT, WIDTH
 from pipeline.jobs.maintenance.turnaround import ADVICE, PullList
 
 
@@ -18,18 +16,13 @@ def rows(plan: PullList) -> list[list[object]]:
 
 def page(plan: PullList) -> str:
     templates = jinja2.Environment(autoescape=True)
-    templates.filters["figure"] = _figure
     form = templates.from_string(Path(__file__).with_name("turnaround.html").read_text("utf-8"))
     groups = (list(jobs) for _, jobs in groupby(plan.jobs, lambda job: job.area.casefold()))
     areas = [(jobs[0].area, jobs) for jobs in groups]
-    return form.render(plan=plan, areas=areas, advice=ADVICE, width=WIDTH, height=HEIGHT)
+    return form.render(plan=plan, areas=areas, advice=ADVICE)
 
 
 def _cell(value: object) -> object:
     if isinstance(value, tuple):
         return "; ".join(value)
     return value.date() if isinstance(value, datetime) else value
-
-
-def _figure(value: float) -> str:
-    return np.format_float_positional(round(value, 9) + 0.0, 3, fractional=False, trim="-")

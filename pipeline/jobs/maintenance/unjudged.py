@@ -94,8 +94,8 @@ def _standing(connection: sql.Connection, now: int) -> dict[str, list[Alarm]]:
     unlisted = STANDING, (alarms.c.kind != "failure") | alarms.c.closed
     found = defaultdict(list)
     for alarm in lifecycle.load_alarms(connection, now, *unlisted):
-        silent = lifecycle.assessment_of(connection, alarm).valves
-        for valve in {alarm.valve or "", *alarm.valves, *silent}:
+        covered = alarm.sharers or lifecycle.assessment_of(connection, alarm).valves
+        for valve in {alarm.valve or "", *covered}:
             found[valve].append(alarm)
     return found
 

@@ -11,6 +11,7 @@ import sqlalchemy as sql
 from pipeline.compiled import Array
 from pipeline.engine.alarms.events import Event
 from pipeline.engine.checkpoint import to_bytes
+from pipeline.jobs.monitoring import odd_witnesses
 from pipeline.jobs.monitoring.spool import Spool
 from pipeline.method.condition.record import ConditionRow
 from pipeline.store import outbox, shards
@@ -82,4 +83,5 @@ class Snapshot:
             save_summaries(connection, table)
         add_counts(connection, unsaved.counts)
         save_condition(connection, unsaved.condition)
+        odd_witnesses.tell(odd_witnesses.lasting_now(connection, unsaved.condition))
         keep_readings(connection, unsaved.kept)

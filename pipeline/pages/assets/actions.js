@@ -8,7 +8,6 @@ const ACTIONS = {
   close: ["alarms/close", "Close alarm", "verdict", "cause"],
   reclose: ["alarms/close", "Change verdict", "verdict", "cause"],
   note: ["alarms/note", "Add note"],
-  passed: ["passed/acknowledge", "Acknowledge"],
   takeOut: ["valves/take_out", "Take out of service"],
   restore: ["valves/restore", "Return to service"],
   describe: ["valves/describe", "Edit details", ...DETAILS],
@@ -88,13 +87,4 @@ function valveButtons({ valve, details, suppressions }) {
     suppressions.every(({ state }) => state === "shelved") &&
       actionButton("takeOut", { ...task, about }),
   );
-}
-
-/** Alarms that have merely passed may be acknowledged together; any other deserves a look. */
-function showPassedButton(number) {
-  const subject = plural(number, "ended alarm");
-  const about = "These are data and process alarms that came and went. No failure is among them.";
-  const onclick = () =>
-    openDialog("passed", { subject, about, order: {}, query: selectionQuery() });
-  fill(Object.assign(byId("all"), { hidden: !number, onclick }), `Acknowledge ${subject}`);
 }

@@ -25,6 +25,13 @@ function nextStep(counts, monitors) {
   );
 }
 
+/** A plant that is scored from exports has no monitor to miss, but its readings age. */
+function ageBanner(end) {
+  const text = "This page speaks of that time. Give “valvewatch monitor --once” a newer export.";
+  const age = end && `The newest readings are ${lasting(end, Date.now())} old, of ${moment(end)}. `;
+  return age && element("p.age", element("b", age), text);
+}
+
 function showBanners(fleet, trouble) {
   const { monitors = [], feeds = [], suppressions, counts = {} } = fleet ?? {};
   const running = monitors.filter((monitor) => monitor.running);
@@ -35,7 +42,9 @@ function showBanners(fleet, trouble) {
     );
   const state = running.length
     ? `${plural(running.length, "monitor")} running, seen ${instant(running[0].heartbeat).slice(11)}`
-    : "No monitor running";
+    : monitors[0]?.finished
+      ? `Files last scored ${moment(monitors[0].heartbeat)}`
+      : "No monitor running";
   fill(byId("monitor"), trouble ? "No connection" : state);
   fill(byId("suppressed"), suppressions && ` (${count(suppressions)})`);
   renew(
@@ -46,8 +55,9 @@ function showBanners(fleet, trouble) {
         `It cannot get the state of the fleet: ${trouble.message}`,
       ),
     !trouble && nextStep(counts, monitors),
+    !running.length && monitors.some(({ finished }) => finished) && ageBanner(fleet.end),
     monitors
-      .filter((monitor) => !monitor.running)
+      .filter((monitor) => !monitor.running && !monitor.finished)
       .slice(0, 3)
       .map(stopped),
     feeds

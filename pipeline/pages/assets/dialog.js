@@ -80,7 +80,7 @@ function openDialog(action, task) {
     failure.value = "";
     saving(true);
     try {
-      const episodes = await ask(path, task.query, order);
+      const episodes = await ask(path, {}, order);
       remembered.by = order.by.trim();
       drafts.delete(draft);
       // The page must show this action before the next is begun.

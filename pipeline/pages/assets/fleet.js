@@ -235,7 +235,6 @@ function showFleet(fleet) {
     none,
     pager(fleet, (page) => select({ page })),
   );
-  if (LIVE) showPassedButton(fleet.passed);
 }
 
 const areaOptions = (areas) =>

@@ -171,6 +171,10 @@ class TimePlot {
     );
   }
 
+  when(time) {
+    return instant(time);
+  }
+
   read({ clientX, currentTarget }) {
     const [box, points] = [currentTarget.getBoundingClientRect(), this.points.data];
     const { start, end } = this.timeline.times;
@@ -182,7 +186,7 @@ class TimePlot {
       0,
     );
     const point = Object.fromEntries(Object.keys(points).map((name) => [name, points[name][at]]));
-    const parts = [instant(point.time ?? time), ...this.describe(point)];
+    const parts = [this.when(point.time ?? time), ...this.describe(point)];
     fill(this.readout, parts.filter(Boolean).join(" · "));
   }
 }

@@ -138,10 +138,13 @@ async function drawEvidence(valve, chosen, pager) {
     ? trends(valve, chosen, canvas)
     : element("p.card", "There are no readings to draw.");
   const below = element("div");
+  chosen.record ??= { view: 0 };
+  const worn = valve.condition.courses.length;
+  const record = worn && conditionTrends(valve.condition, chosen.record, canvas);
   // The page keeps its height meanwhile, and so its place.
   const { style, offsetHeight } = byId("evidence");
   style.minHeight = `${offsetHeight}px`;
-  fill(byId("evidence"), pager, timed, below);
+  fill(byId("evidence"), record, pager, timed, below);
   await canvas.draw();
   if (!below.isConnected) return; // another valve was opened meanwhile
   const curves = read ? characteristics(valve, canvas) : [];

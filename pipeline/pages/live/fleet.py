@@ -64,7 +64,6 @@ class _Line:
     def __init__(self, entry: Entry, sources: tuple[Any, ...]) -> None:
         self.entry, self.sources = grouped(entry), sources
         self.place = place(self.entry)
-        self.passed = [one.latest.alarm for one in self.entry.episodes[self.entry.pressing :]]
 
     @cached_property
     def index(self) -> Index:
@@ -90,13 +89,12 @@ class LiveFleet:
             shown = [line.entry for line in lines[(page - 1) * PAGE : page * PAGE]]
             signals = {entry.valve: self._signals[entry.valve] for entry in shown}
             self._lately.score(connection, signals, as_time(self._end) if self._end else now)
-            feeds = [one for one in self._alarms.feeds if not one.cleared]
             fleet = [line.entry for line in self._lines.values()]
             return {
                 "end": self._end,
                 "seen": self._alarms.action,
                 "monitors": monitors.list_monitors(self._store, connection, now)[:MOST_SHOWN],
-                "feeds": [_brief(one) for one in feeds[:MOST_SHOWN]],
+                "feeds": [_brief(one) for one in self._alarms.feeds[:MOST_SHOWN]],
                 "suppressions": len(self._alarms.suppressions),
                 "counts": Counter(entry.group for entry in fleet),
                 "areas": list(areas_of(fleet)),
@@ -104,7 +102,6 @@ class LiveFleet:
                 "first": (page - 1) * PAGE,
                 "page": page,
                 "pages": pages,
-                "passed": len(self._passed(lines, chosen)),
                 "entries": [
                     self._shown(entry, list(map(_brief, entry.episodes[: min(entry.pressing, 1)])))
                     for entry in shown
@@ -117,12 +114,6 @@ class LiveFleet:
         with self._lock, self._store.reading() as connection:
             self._renew(connection)
             return [self._shown(line.entry, line.entry.episodes) for line in self._select(chosen)]
-
-    def passed(self, chosen: Selection) -> set[str]:
-        """Name the selected alarms that have merely passed, and may be acknowledged together."""
-        with self._lock, self._store.reading() as connection:
-            self._renew(connection)
-            return self._passed(self._select(chosen), chosen)
 
     def _renew(self, connection: sql.Connection) -> int:
         now, valves = as_time(datetime.now(UTC)), overview.headings(connection)
@@ -178,7 +169,7 @@ class LiveFleet:
         """Give a valve's status, and whether its readings have stopped while others go on."""
         if not valve.version:
             return "unmonitored", False
-        if not (saved := self._saved.get(valve.valve)) or not saved.watched:
+        if not (saved := self._saved.get(valve.valve)) or not (saved.watched or saved.finished):
             return "stopped", False
         behind = self._end - saved.time if self._end and saved.time else timedelta()
         return saved.status, behind > self._models[valve].silence
@@ -211,11 +202,6 @@ class LiveFleet:
             and (not search.words or search.finds(line.index))
         )
         return sorted(lines, key=attrgetter("place"))
-
-    def _passed(self, lines: Sequence[_Line], chosen: Selection) -> set[str]:
-        feeds = () if chosen.group or chosen.area or chosen.search else self._alarms.feeds
-        ended = {one.latest.alarm for one in feeds if one.passed}
-        return ended.union(*(line.passed for line in lines))
 
     def _shown(self, entry: Entry, episodes: Sequence[Episode]) -> Entry:
         saved, scores = self._saved.get(entry.valve), self._lately.scores.get(entry.valve, [])

@@ -59,7 +59,7 @@ class OpenAlarms:
             else:
                 wanted[alarm] = mark
         for one in lifecycle.load_by_id(connection, now, wanted):
-            kept = _Kept(wanted[one.alarm], episode_of(one), one.valves)
+            kept = _Kept(wanted[one.alarm], episode_of(one), one.sharers)
             found[one.valve or NO_VALVE][one.alarm] = kept
         return found
 
