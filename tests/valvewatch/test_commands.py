@@ -49,6 +49,12 @@ def test_the_demo_sets_its_alarms_beside_the_faults(tmp_path, monkeypatch):
 
     assert "Faults caught     4 of 4" in output
     assert Path("valvewatch-demo/report.html").stat().st_size > 100_000
+    jobs = valvewatch.turnaround("2025-04-01", "valvewatch-demo/store").jobs
+    assert sorted(job.valve for job in jobs) == ["FV-101", "FV-103", "LV-102", "PV-104"]
+    [bare] = [job for job in jobs if job.valve == "FV-103"]
+    assert (bare.quantity, bare.value) == ("capacity", pytest.approx(25, rel=0.25))
+    roles = pd.read_csv("valvewatch-demo/tags.csv").query("valve == 'FV-103'").role
+    assert set(roles) == {"command", "pv", "setpoint", "mode"}
 
 
 def test_a_valve_that_cannot_be_fitted_is_unmonitored_and_the_rest_go_on(here):

@@ -1,10 +1,17 @@
 import json
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
 import valvewatch
+from pipeline.engine.alarms.events import Event
+from pipeline.engine.engine import Engine
+from pipeline.jobs.evaluation.scorecard import Marker, Truth
 from tests.fleets import LATER, loop
+from tests.monitored import PLANT, VALVES, plant
 from valvewatch.cli import main
 
 
@@ -91,3 +98,35 @@ def test_a_mistyped_valve_gets_its_line_and_the_nearest_name(folder):
     assert result.exit_code == 2
     assert "line 2" in result.stderr
     assert "'V1'" in result.stderr
+
+
+def test_alarms_of_every_kind_count_outside_the_faults_while_they_stand(folder, tmp_path):
+    live = pd.read_parquet(folder / "live.parquet")
+    live.loc[6000:7000, "position"] = None
+    events = valvewatch.replay(live, folder / "store").events
+    card = valvewatch.evaluate(live, truth(folder, (1000, 1299)), folder / "store", settle="1h")
+
+    times = {}
+    for event in (event for event in events if event.time > live.time[1660]):
+        times.setdefault((event.kind, event.alarm), []).append(event.time)
+    sound = (8639 - 299 - 360) * 10
+    assert sorted(kind for kind, _ in times) == ["data", "failure"]
+    assert card.alarms_per_valve_year == pytest.approx(2 / sound * 86400 * 365.25, rel=0.002)
+    stood = sum((own[-1] - own[0]).total_seconds() for own in times.values())
+    assert card.in_alarm == pytest.approx(stood / sound, rel=0.002)
+
+
+def test_a_valve_is_in_a_shared_alarm_only_until_it_leaves():
+    fleet, start = plant(), datetime(2025, 1, 3, tzinfo=UTC)
+    engine = Engine(fleet.models)
+    marker = Marker(engine, Truth({}, 0, 0))
+    raised = Event(start, None, "ours", 0, "raised", "data", start, valves=tuple(VALVES))
+    left = replace(raised, time=start + timedelta(hours=1), event="updated", valves=("FV-101",))
+    told = [raised, left]
+    for step in engine.feed(valvewatch.simulate(start=start, duration="3h", **PLANT).table()):
+        marker.add(replace(step, events=told))
+        told = []
+
+    card = marker.scorecard()
+    assert card.in_alarm == pytest.approx((3 + 1 + 1) / 9, abs=0.01)
+    assert card.alarms_per_valve_year == pytest.approx(365.25 * 24 / 9, rel=0.01)

@@ -14,12 +14,12 @@ from valvewatch.api.monitor import monitor
 from valvewatch.api.simulate import Simulation, simulate
 
 FOLDER = Path("valvewatch-demo")
-PLANT: dict[str, Any] = {"valves": 6, "period": "2min", "plantwide": True}
+PLANT: dict[str, Any] = {"valves": 6, "period": "1min", "plantwide": True}
 BARE, FOUR_TAGS = "FV-103", ("command", "pv", "setpoint", "mode")
 FAULTS = (
     "FV-101,stiction,20d",
     "LV-102,erosion,5d,grow=40d,size=20",
-    f"{BARE},clogging,5d,grow=20d,size=25",
+    f"{BARE},erosion,5d,grow=20d,size=25",
     "PV-104,stuck,26d",
 )
 log = logging.getLogger(__name__)

@@ -34,10 +34,8 @@ def _whole(row: "valvewatch.ConditionRow") -> dict[str, Any]:
 def _shown(row: "valvewatch.ConditionRow") -> dict[str, Any]:
     from pipeline.method.condition.quantities import QUANTITIES
 
-    due = (
-        row.limit_at
-        and f"{row.limit_at:%Y-%m-%d} ({row.limit_earliest:%Y-%m-%d} to {row.limit_latest:%Y-%m-%d})"
-    )
+    dates = row.limit_at, row.limit_earliest, row.limit_latest
+    due = row.limit_at and "{:%Y-%m-%d} ({:%Y-%m-%d} to {:%Y-%m-%d})".format(*dates)
     return {
         "day": row.time.date(),
         "valve": row.valve,

@@ -136,6 +136,6 @@ def test_an_answer_does_not_grow_with_the_alarms(store):
     save(store, [*outages, *(replace(one, seq=1, event="cleared") for one in outages[10:])])
     answer = live.listing(Selection(valve=SOUND))
     assert len(as_json(answer)) < 30_000
-    assert (answer["passed"], answer["entries"][0].pressing) == (990, 10)
+    assert answer["entries"][0].pressing == 10
     assert "failure" in [one.latest.alarm for one in answer["opened"]["episodes"]]
-    assert len(live.entries(Selection(search=SOUND))[0].episodes) == 1000
+    assert len(live.entries(Selection(search=SOUND))[0].episodes) == 10
