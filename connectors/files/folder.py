@@ -58,6 +58,8 @@ class Files:
         self._is_part = False
         self.account = Account()
         self.units: dict[str, str] = {}
+        # Also give what precedes --from, marked in its metadata, for the states that it leaves.
+        self.with_earlier = False
 
     @property
     def divisible(self) -> bool:
@@ -92,6 +94,8 @@ class Files:
         kept, ends = 0, []
         for table in self._whole():
             ends += pc.min_max(table["time"].cast(pa.int64())).as_py().values()
+            if self.with_earlier and len(before := self._window.before(table)):
+                yield before.replace_schema_metadata({"earlier": ""})
             if len(inside := self._window.cut(table)):
                 kept += len(inside)
                 yield inside

@@ -42,6 +42,9 @@ class Window:
         bounds = {"from": self.start, "until": self.end}
         return " ".join(f"{word} {shown(t)}" for word, t in bounds.items() if t is not None)
 
+    def before(self, table: pa.Table) -> pa.Table:
+        return table[:0] if self.start is None else Window(None, self.start).cut(table)
+
     def cut(self, table: pa.Table) -> pa.Table:
         times = table["time"].to_numpy().view(np.int64)
         inside = np.ones(len(times), bool)

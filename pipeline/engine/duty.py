@@ -10,10 +10,9 @@ import numpy as np
 
 from pipeline.clock import HOUR
 from pipeline.compiled import Array, Record, compiled, fields, inlined, records
-from pipeline.method.signals.layout import Layout, Tag
+from pipeline.method.signals.layout import AT_STOP, Layout, Tag
 from pipeline.method.signals.routing import Readings
 
-AT_STOP = 0.5  # % of travel
 # A move counts once the command has turned back by this much, in % of travel. The first, which a
 # sound valve's friction would swallow, is for travel and reversals; a cycle may show at any other.
 TURNS = np.array([0.5, 1.0, 4.0, 16.0])
@@ -160,8 +159,8 @@ def _wait(own: Record, now: Array, auto: Array, duration: int) -> None:
         automatic |= mode == now[MODE]
     own["in_use"] += duration
     own["automatic"] += duration * automatic
-    own["at_low"] += duration * (now[DRIVE] <= AT_STOP)
-    own["at_high"] += duration * (now[DRIVE] >= 100 - AT_STOP)
+    own["at_low"] += duration * (now[DRIVE] <= 100 * AT_STOP)
+    own["at_high"] += duration * (now[DRIVE] >= 100 - 100 * AT_STOP)
     if automatic and not np.isnan(now[PV] - now[SETPOINT]):
         own["aimed"] += duration
         own["error"] += duration * abs(now[PV] - now[SETPOINT])

@@ -169,3 +169,8 @@ def _parts(values: Array, ends: Array) -> Array:
                 row += 1
             edges[stroke, part] = row + (level - values[row]) / (values[row + 1] - values[row])
     return edges
+
+
+def spells(mask: Array) -> Array:
+    """Return the [start, stop) of each run of true values."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)

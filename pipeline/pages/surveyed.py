@@ -9,7 +9,7 @@ from pipeline.clock import SECOND
 from pipeline.compiled import Array
 from pipeline.jobs.survey.results import Survey
 from pipeline.jobs.survey.valve import Surveyed
-from pipeline.jobs.training.history import spells
+from pipeline.method.strokes import spells
 from pipeline.method.loop import LoopHistory
 from pipeline.pages.evidence import fine_step, packed
 from pipeline.pages.page import assemble, compressed

@@ -70,6 +70,7 @@ def replay_and_mark(
     files = inputs.located(files, cluster)
     with Store(store) as opened:
         readings = Files(files, reading or ReadOptions(), inputs.saved_options(opened))
+        readings.with_earlier = True
         with opened.reading() as connection:
             in_use, valves = models.models_in_use(connection), models.list_valves(connection)
             baselines = models.baselines(connection) if page else []

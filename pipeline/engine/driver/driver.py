@@ -34,6 +34,13 @@ class Driver:
     def __init__(self, models: Sequence[ValveModel], cohort: Array | None = None) -> None:
         self.engine = Engine(models, cohort)
 
+    def route(self, table: pa.Table) -> Readings:
+        """Of what came before the time to be judged, only states such as a mode still hold."""
+        readings = self.engine.router.route(table)
+        if b"earlier" in (table.schema.metadata or ()):
+            return readings.take(self.engine.grid.tags["stepped"][readings.channel])
+        return readings
+
     def steps(self, readings: Readings) -> Iterator[Step]:
         """Judge readings that are in order of time. Any that are not are dropped and counted."""
         return self.engine.process(readings)
@@ -70,7 +77,7 @@ def replay(
     strays, ordered = Strays(), True
     while True:
         driver = Driver(models, cohort)
-        batches = strays.sift(map(driver.engine.router.route, tables))
+        batches = strays.sift(map(driver.route, tables))
         try:
             result = _run(driver, batches if ordered else by_time(batches), observe)
         except _UnsortedError:

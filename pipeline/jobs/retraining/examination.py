@@ -14,7 +14,7 @@ from pipeline.engine.model import LeftOut
 from pipeline.jobs.retraining.drift import Drift, drift_of
 from pipeline.jobs.retraining.rerun import Rerun
 from pipeline.jobs.retraining.scales import block_of
-from pipeline.jobs.training.history import spells
+from pipeline.method.strokes import spells
 from pipeline.jobs.training.valve import MOST_LISTED, Period, within
 
 RUN_UP = 24  # blocks before an alarm's estimated onset

@@ -11,9 +11,10 @@ from threadpoolctl import threadpool_limits
 from pipeline.compiled import Array
 from pipeline.engine.duty import COUNTS, Duty, Gauge
 from pipeline.errors import InputError
+from pipeline.jobs.survey.loop import loop_of
 from pipeline.jobs.survey.valve import Surveyed, survey_loop
 from pipeline.jobs.training.fleet import Job, histories
-from pipeline.method.loop import LoopHistory, loop_of
+from pipeline.method.loop import LoopHistory
 from pipeline.method.signals.layout import STEPPED
 from pipeline.method.signals.routing import Readings
 from pipeline.method.stiction.verdict import StictionVerdict, examine

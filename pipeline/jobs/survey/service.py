@@ -4,14 +4,14 @@ import numpy as np
 
 from pipeline.clock import DAY, HOUR, MINUTE, spoken
 from pipeline.compiled import Array
-from pipeline.jobs.training.history import spells
 from pipeline.method.finding import Finding, finding, written
 from pipeline.method.loop import LoopHistory, lasting
 from pipeline.method.models.change import find_change
-from pipeline.method.strokes import noise_of
+from pipeline.method.strokes import noise_of, spells
 from pipeline.ranks import median, quantile
 
 OFTEN = 0.25  # of the time in use: more than upsets and operators' rounds take
+NORMALLY_SHUT = 0.9  # of the time in use
 NEAR_SEAT = 20.0  # % of travel: valves are sized to work well above this
 SETTLING = 5 * MINUTE  # for a line to drain and a meter's filter to follow
 LEAK = 0.05  # of a high flow: more than a meter's zero is usually off
@@ -26,6 +26,8 @@ def find_saturated(loop: LoopHistory, cycle: float) -> Finding | None:
     pv, rows, said = loop[loop.controlled], np.zeros(len(loop.time), bool), []
     for high, stop in enumerate(loop.stops):
         at = lasting(stop, loop.samples_in(cycle)) & loop.in_use & loop.automatic
+        if high == loop.reverse and NORMALLY_SHUT < at.sum() / loop.in_use.sum() < 1 and between:
+            continue  # as a relief valve is, which lifts now and then
         error = loop.error[at & np.isfinite(loop.error)]
         if len(error):
             # One of a split range rests at its stop while the other holds the setpoint.

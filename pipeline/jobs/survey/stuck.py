@@ -7,10 +7,9 @@ import numpy as np
 
 from pipeline.clock import HOUR, MINUTE, spoken
 from pipeline.compiled import Array
-from pipeline.jobs.training.history import spells
 from pipeline.method.finding import Finding, finding, written
 from pipeline.method.loop import LoopHistory, lasting
-from pipeline.method.strokes import PARTS, noise_of, smoothed, step_of, strokes_of
+from pipeline.method.strokes import PARTS, noise_of, smoothed, spells, step_of, strokes_of
 
 MOVE = 10.0  # % of travel: any valve that moves at all follows this
 SWEEP = 20.0  # % of travel: a move that any pv would show

@@ -51,7 +51,7 @@ class Surveyed:
 def survey_loop(loop: LoopHistory) -> Surveyed:
     read = int(loop.time[0]), int(loop.time[-1])
     if not loop.in_use.any():
-        return Surveyed(loop.valve, note="It was never in use.", read=read)
+        return Surveyed(loop.valve, note=_frozen(loop) or "It was never in use.", read=read)
     verdict = examine(loop)
     oversized = service.find_oversized(loop)
     sticks = verdict.stiction == "yes"
@@ -70,7 +70,7 @@ def survey_loop(loop: LoopHistory) -> Surveyed:
         elif cycle and not sticks:
             found.append(oscillation(cycle))
     findings = sorted(filter(None, found), key=lambda one: NAMES.index(one.name))
-    note = _note(loop, verdict) if not stuck else ""
+    note = _frozen(loop) or (_note(loop, verdict) if not stuck else "")
     return Surveyed(loop.valve, findings, _figures(loop), cycle, verdict, note, read)
 
 
@@ -96,6 +96,14 @@ def _stiction(loop: LoopHistory, verdict: StictionVerdict, cycle: Cycle | None) 
     cycles = f", and cycles{unevenly} every {spoken(cycle.period)}" if cycle else ""
     evidence = f"{size}{cycles}: {verdict.evidence}."
     return finding("stiction", evidence, _span(loop, verdict.rows), verdict.size)
+
+
+def _frozen(loop: LoopHistory) -> str:
+    if loop.frozen.mean() < service.OFTEN and not loop.frozen[-1]:
+        return ""
+    return (
+        f"Its tags were all frozen for {loop.frozen.mean():.0%} of the time, which is not judged."
+    )
 
 
 def _note(loop: LoopHistory, verdict: StictionVerdict) -> str:

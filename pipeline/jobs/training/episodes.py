@@ -6,8 +6,8 @@ import numpy as np
 import scipy
 
 from pipeline.compiled import Array
-from pipeline.jobs.training.history import spells
 from pipeline.method.relations.policy import Policy
+from pipeline.method.strokes import spells
 from pipeline.method.tests.base import BlockTest
 from pipeline.method.tests.bounds import declustered
 

@@ -49,8 +49,3 @@ def screened(layout: Layout, time: Array, values: Array) -> History:
     frozen = np.isnan(kept[1:]) & np.isfinite(values[1:]) & (values[1:] == values[:-1])
     counts = tuple(frozen.sum(axis=0).tolist())
     return History(layout, time, kept, found["status"], counts, found["working"])
-
-
-def spells(mask: Array) -> Array:
-    """Return the [start, stop) of each run of true values."""
-    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)

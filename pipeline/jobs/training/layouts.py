@@ -23,22 +23,40 @@ REPEATS = 0.03  # of its readings
 
 def learn_layout(uses: Sequence[TagUse], readings: Readings) -> History:
     """Align one valve's readings, whose channels number `uses`. Every use has a good reading."""
-    layout = timing(uses, readings)
-    time, values = aligned(layout, readings)
+    layout, time, values = filled_in(timing(uses, readings), uses, readings)
     if len(time) < FEWEST_SAMPLES:
         raise InputError(f"only {len(time)} samples; at least {FEWEST_SAMPLES} are needed")
-    guessed = [slot for slot in _guessed(layout.tags, uses) if not layout.tags[slot].hold]
-    # What is stored on change seldom repeats a value.
-    steps = (np.diff(readings.value[readings.channel == slot]) for slot in guessed)
-    if 2 * sum(np.mean(own == 0) < REPEATS for own in steps) > len(guessed):
-        # Stored on change, or where it bends? The right filling fits the valve better.
-        tags = _holding(layout.tags, guessed, True)
-        other = replace(layout, tags=tuple(tags))
-        other_time, other_values = aligned(other, readings)
-        if _misfit(other, other_values) < 0.9 * _misfit(layout, values):
-            layout, time, values = other, other_time, other_values
-
     return screened(with_habits(layout, uses, readings, values), time, values)
+
+
+def filled_in(
+    layout: Layout, uses: Sequence[TagUse], readings: Readings
+) -> tuple[Layout, Array, Array]:
+    """Align the readings, with the compressed tags held if they were stored on change, and else
+    interpolated. A historian thins all of a valve's tags in one way, so they are decided together."""
+    steps = {}
+    for slot, (tag, use) in enumerate(zip(layout.tags, uses, strict=True)):
+        own = readings.value[readings.channel == slot] if tag.compressed else np.empty(0)
+        if tag.role not in STEPPED and not use.fill and len(own := own[np.isfinite(own)]) > 1:
+            steps[slot] = np.abs(np.diff(own))
+    least = {slot: float(np.quantile(own, 0.1)) for slot, own in steps.items()}
+    # What is stored on change has no small steps, and at any rate seldom repeats a value.
+    deadbands = [slot for slot, own in steps.items() if least[slot] > 0.6 * np.median(own)]
+    tags = (
+        replace(tag, hold=True, resolution=least[slot] * (slot in deadbands))
+        if slot in steps
+        else tag
+        for slot, tag in enumerate(layout.tags)
+    )
+    held = replace(layout, tags=tuple(tags))
+    if 2 * len(deadbands) > len(steps):
+        return held, *aligned(held, readings)
+    time, values = aligned(layout, readings)
+    if 2 * sum(np.mean(own == 0) < REPEATS for own in steps.values()) > len(steps):
+        held_time, held_values = aligned(held, readings)
+        if _misfit(held, held_values) < 0.9 * _misfit(layout, values):
+            return held, held_time, held_values
+    return layout, time, values
 
 
 def timing(uses: Sequence[TagUse], readings: Readings) -> Layout:
@@ -48,9 +66,6 @@ def timing(uses: Sequence[TagUse], readings: Readings) -> Layout:
     if any(tag.compressed and tag.role not in STEPPED for tag in tags):
         # Among few tags, the busiest has a reading at nearly every moment, and is compressed too.
         tags = [_stored(use, some, 2 * moments) for use, some in zip(uses, own, strict=True)]
-    # A historian thins all of a valve's tags in one way, and noise can pass for a deadband in one.
-    guessed = _guessed(tags, uses)
-    tags = _holding(tags, guessed, 2 * sum(tags[slot].hold for slot in guessed) > len(guessed))
     moving = [tag for tag in tags if tag.role not in STEPPED and tag.interval]
     core = [tag for tag in moving if tag.role not in ("context", "temperature")]
     if not core:
@@ -78,21 +93,19 @@ def timing(uses: Sequence[TagUse], readings: Readings) -> Layout:
     return layout
 
 
-def _guessed(tags: Sequence[Tag], uses: Sequence[TagUse]) -> list[int]:
-    """Find the compressed measurements whose filling the user has not given."""
-    pairs = enumerate(zip(tags, uses, strict=True))
-    return [
-        n for n, (tag, use) in pairs if tag.compressed and tag.role not in STEPPED and not use.fill
-    ]
-
-
-def _holding(tags: Sequence[Tag], slots: list[int], hold: bool) -> list[Tag]:
-    return [replace(tag, hold=hold) if slot in slots else tag for slot, tag in enumerate(tags)]
+def _poll(readings: Readings, interval: int) -> int:
+    """Give the time between a tag's true readings, if each is repeated until the next; else 0."""
+    changes = np.diff(readings.time[1:][np.diff(readings.value) != 0])
+    if len(changes) < FEWEST_SAMPLES or (usual := int(np.median(changes))) < 3 * interval:
+        return 0
+    return usual if np.mean(np.abs(changes - usual) < interval / 2) > 0.8 else 0
 
 
 def _come_in_rows(layout: Layout, readings: Readings) -> bool:
     slots = layout.slots(*STROKE_ROLES)
-    if len(slots) < 2 or any(layout.tags[slot].compressed for slot in slots):
+    if len(slots) < 2 or any(
+        layout.tags[slot].compressed or layout.tags[slot].polled for slot in slots
+    ):
         return False
     first, *others = (readings.time[readings.channel == slot] for slot in slots)
     slack = layout.period // 20
@@ -106,7 +119,7 @@ def _come_in_rows(layout: Layout, readings: Readings) -> bool:
 
 
 def _stored(use: TagUse, readings: Readings, moments: int) -> Tag:
-    times, steps = readings.time, np.abs(np.diff(readings.value[np.isfinite(readings.value)]))
+    times = readings.time
     intervals = np.diff(times)
     intervals = np.sort(intervals[intervals > 0])
 
@@ -124,16 +137,18 @@ def _stored(use: TagUse, readings: Readings, moments: int) -> Tag:
         interval = shortest(0.05)
         longest = np.clip(6 * np.quantile(intervals, 0.999), HOUR, COMPRESSED_GAP)
         max_gap = int(max(longest, 5 * interval))
-    # A tag that is stored on change has no small steps, and did not move in between.
-    on_change = compressed and len(steps) > 0 and np.quantile(steps, 0.1) > 0.6 * np.median(steps)
+    polled = use.role in ("position", "flow") and not compressed and _poll(readings, interval)
+    if polled:
+        interval, max_gap = polled, 5 * polled
     return Tag(
         use.role,
         use.tag,
         use.unit,
-        hold=use.fill == "hold" if use.fill else use.role in STEPPED or bool(on_change),
+        hold=use.fill == "hold" if use.fill else use.role in STEPPED,
         max_gap=int(use.max_gap * SECOND) if use.max_gap else max_gap,
         interval=interval,
         compressed=compressed,
+        polled=bool(polled),
         low=use.low,
         high=use.high,
     )

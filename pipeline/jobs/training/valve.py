@@ -16,7 +16,7 @@ from pipeline.errors import InputError
 from pipeline.jobs.training.calibration import calibrate
 from pipeline.jobs.training.episodes import odd_episodes
 from pipeline.jobs.training.fleetwide import Fitted, marks_of
-from pipeline.jobs.training.history import History, spells
+from pipeline.jobs.training.history import History
 from pipeline.jobs.training.layouts import learn_layout
 from pipeline.jobs.training.selection import early_part, select
 from pipeline.method.condition.quantities import Measure, as_log, measures_of, per_unit, wander_of
@@ -29,6 +29,7 @@ from pipeline.method.relations.kind import CAPACITY, FEWEST_ROWS, Kind, Plan
 from pipeline.method.relations.policy import Policy
 from pipeline.method.signals.layout import ABSENT
 from pipeline.method.signals.routing import Readings
+from pipeline.method.strokes import spells
 from pipeline.method.tests.settings import Setting
 from pipeline.method.witnesses.hours import WHOLE
 from pipeline.ranks import quantile

@@ -205,9 +205,10 @@ def _predict(
             row["speaks"] = relation["gate"] == ABSENT or _is_open(
                 relation, state, numbers, values, cell
             )
+            seating = 0.0
             if relation["driver"] != ABSENT:
                 _follow(relation, state, values[cell + relation["driver"]])
-                _along_curve(relation, state, numbers, row)
+                seating = _along_curve(relation, state, numbers, row)
             row["head"] = 1.0
             if relation["inlet"] != ABSENT:
                 _under_head(relation, values, cell, row)
@@ -221,6 +222,9 @@ def _predict(
                     row["below"] += source["sensitivity"] * past
                     row["above"] += source["sensitivity"] * past
             if np.isfinite(row["expected"]) and np.isfinite(row["measured"]):
+                if seating:
+                    error, seating = row["measured"] - row["expected"], seating * row["head"]
+                    row["expected"] += min(max(error, min(seating, 0.0)), max(seating, 0.0))
                 low, high = relation["limits"][0], relation["limits"][1]
                 beyond = row["expected"] - min(max(row["expected"], low), high)
                 row["expected"] -= beyond
@@ -282,7 +286,8 @@ def _delayed(state: Record, driver: float, delay: float, fresh: bool) -> float:
 
 
 @inlined
-def _along_curve(relation: Record, state: Record, numbers: Array, row: Record) -> None:
+def _along_curve(relation: Record, state: Record, numbers: Array, row: Record) -> float:
+    """Return what the target loses if a positioner drives the stem onto a stop that is near."""
     opening, bend, slope = state["opening"], relation["bend"], relation["slope"]
     inside = min(max(opening, relation["driver_range"][0]), relation["driver_range"][1])
     rise, past = inside - relation["middle"], opening - inside
@@ -318,17 +323,15 @@ def _along_curve(relation: Record, state: Record, numbers: Array, row: Record) -
         near = abs(curved) - relation["response"][0] * least
         far = relation["response"][1] * most - abs(curved)
         row["below"], row["above"] = (near, far) if rising else (far, near)
-    # Near a stop, a positioner may drive the stem right onto it.
     to_stop = (
         relation["travel"][int(2 * opening > relation["travel"][0] + relation["travel"][1])]
         - opening
     )
-    if abs(to_stop) < CUT_OFF * relation["stop"]:
-        row["below"] += max(-slope * to_stop, 0.0) * relation["positioned"]
-        row["above"] += max(slope * to_stop, 0.0) * relation["positioned"]
     if abs(to_stop) < relation["stop"]:
         row["below"] += abs(slope) * relation["stop"]
         row["above"] += abs(slope) * relation["stop"]
+    cut_off = relation["positioned"] and abs(to_stop) < CUT_OFF * relation["stop"]
+    return float(slope * to_stop * cut_off)
 
 
 @inlined

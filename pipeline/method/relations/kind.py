@@ -122,11 +122,7 @@ def title(tag: Tag) -> str:
 
 def driven_by(layout: Layout, slot: int) -> Trend:
     """Start the trend of something that a command or a position moves."""
-    tag = layout.tags[slot]
-    low, high = tag.travel
-    if not (low - 0.1 * tag.span <= tag.least and tag.most <= high + 0.1 * tag.span):
-        low, high = 2 * tag.least - tag.most - 1, 2 * tag.most - tag.least + 1  # an unknown scale
-    low, high = tag.stroke or (low, high)
+    low, high = layout.tags[slot].stroke_ends
     return Trend(0.0, slot, travel=(low, high), stop=SEATING * (high - low))
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from pipeline.clock import HOUR, MINUTE
 from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records
-from pipeline.method.signals.layout import OPENINGS, STEPPED, Layout, Tag
+from pipeline.method.signals.layout import ABSENT, OPENINGS, STEPPED, Layout, Tag
 from pipeline.method.signals.routing import Readings
 from pipeline.roles import STROKE_ROLES
 
@@ -40,8 +40,8 @@ VALVE_STATE = fields(
     sparse=int,  # tags that went quiet and came back all but unmoved, less signs to the contrary
 )
 TAG = fields(
-    **dict.fromkeys(("valve", "max_gap", "pegged_wait", "interval"), int),
-    **dict.fromkeys(("hold", "stepped", "nearest"), bool),
+    **dict.fromkeys(("valve", "max_gap", "pegged_wait", "interval", "follows"), int),
+    **dict.fromkeys(("hold", "stepped", "nearest", "polled"), bool),
     unmoved=float,
     stops=(float, 2),  # past which a compressed tag is pegged, and has nothing to send
 )
@@ -84,6 +84,10 @@ class Grid:
                 {
                     "valve": index,
                     "hold": tag.hold,
+                    "polled": tag.polled,
+                    "follows": self.first_tag[index] + layout.slot("command")
+                    if tag.compressed and tag.role == "position"
+                    else ABSENT,
                     "interval": 0 if tag.compressed else tag.interval,
                     "stepped": tag.role in STEPPED,
                     "nearest": layout.in_rows and tag.role in STROKE_ROLES,
@@ -157,6 +161,16 @@ def _align(
             state["late"] += 1
             continue
 
+        if (
+            tag["polled"]
+            and values[index] == last["value"]
+            and time < last["time"] + tag["interval"]
+        ):
+            continue  # a value that is held is not a measurement
+        if tag["stepped"] and not state["started"]:  # a valve starts with its first measurement
+            last["seen"], last["time"], last["value"] = True, time - 1, values[index]
+            continue
+
         # After a silence of the whole valve, give out what waited and start a new grid.
         skipped = _heed_feed(valve, state, tag, last, time, values[index])
         silent = time - state["clock"] > valve["silence"] * (1 + skipped)
@@ -191,6 +205,8 @@ def _align(
                         value = _held(state, other, latest, due)
                     else:
                         break
+                    if value == SILENT and _is_seized(tags, tag_states, other, latest, due):
+                        value = latest["value"]
                     out.values[cells + slot] = value
                     known += 1
                 if known < width:
@@ -247,6 +263,14 @@ def _awaited(valve: Record, state: Record, tag: Record, last: Record, now: int) 
 @inlined
 def _is_pegged(tag: Record, last: Record) -> bool:
     return not tag["stops"][0] < last["value"] < tag["stops"][1]
+
+
+@inlined
+def _is_seized(tags: Array, states: Array, tag: Record, last: Record, at: int) -> bool:
+    """A historian stores little of a stem that stands still, and its command runs to a stop."""
+    if tag["follows"] < 0 or not 0 < at - last["time"] <= COMPRESSED_GAP:
+        return False
+    return bool(last["seen"] and _is_pegged(tags[tag["follows"]], states[tag["follows"]]))
 
 
 @inlined

@@ -32,19 +32,15 @@ class Tag:
     noise: float = 0.0  # a usual step between two samples
     longest_flat: int = 0  # samples for which it may stand still; 0 if it may do so for ever
     longest_line: int = 0  # steps that it may take along one straight line; 0 if any number
+    travel: tuple[float, float] = (0.0, 100.0)  # the two ends of a command's or position's scale
+    scaled: bool = True  # False if those are not known, and only lie beyond all that was seen
+    polled: bool = False  # it is repeated between readings that are `interval` apart
     stroke: tuple[float, float] | None = None  # the part of a shared command that moves this valve
 
     @property
     def label(self) -> str:
         """The role, or the tag's name where the role says too little."""
         return self.name if self.role in REPEATABLE else self.role
-
-    @property
-    def travel(self) -> tuple[float, float]:
-        """The two ends of a command's or position's scale."""
-        if self.low is not None and self.high is not None:
-            return self.low, self.high
-        return (0.0, 1.0) if self.typical <= 1 and 0 < self.most <= 5 else (0.0, 100.0)
 
     @property
     def stroke_ends(self) -> tuple[float, float]:

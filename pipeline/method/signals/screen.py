@@ -33,7 +33,9 @@ VALVE = fields(
     never_zero=bool,  # it has a tag, such as a pressure, that a shut valve does not bring to 0
     only_pv=bool,  # that is its pv alone, which does fall to 0 once an operator has shut the loop
 )
-STATE = fields(time=int, step=int, warming=int, still=int)  # still: since when every tag is
+STATE = fields(
+    time=int, step=int, warming=int, still=int, opened=float
+)  # still: since when every tag is
 
 
 class Screened(Struct):
@@ -116,8 +118,15 @@ def _screen(
         number, cell, time = samples.valve[index], samples.cell[index], samples.time[index]
         valve, state, found = valves[number], valve_states[number], out[index]
         first, last = valve["first_tag"], valve["first_tag"] + valve["tags"]
+        state["opened"] = state["opened"] if state["time"] else np.nan
         step = step_to(state, time, valve["period"]) or valve["period"]
-        _check_values(lives, unit_tags, unit_states, first, last, values, cell, time, found)
+        if in_use.is_manual(uses[number], values, cell):  # anything may step, and nothing answers
+            for tag in range(first, last):
+                unit_states[tag]["last"] = unit_states[tag]["prior"] = 0.0
+        _check_values(
+            lives, unit_tags, unit_states, first, last, values, cell, time, state["opened"], found
+        )
+        state["opened"] = in_use.openness(uses[number], values, cell)
         usual, zero = _survey(lives, uses[number]["flow"], first, last, values, cell)
         zero = zero and not (valve["only_pv"] and in_use.is_manual(uses[number], values, cell))
         if zero and valve["never_zero"] and reading(values, cell, uses[number]["running"]) != 0:
@@ -155,6 +164,7 @@ def _check_values(
     values: Array,
     cell: int,
     time: int,
+    opened: float,
     found: Record,
 ) -> None:
     """Take out what is missing, impossible or in another unit."""
@@ -166,7 +176,7 @@ def _check_values(
         witness = unit_states[tag if unit["witness"] == ABSENT else first + unit["witness"]]
         if not np.isfinite(value):
             _spoil(values, cell, slot, troubles.SILENT if value == SILENT else troubles.BAD, found)
-        elif units.is_rescaled(unit, unit_states[tag], witness, value, time):
+        elif units.is_rescaled(unit, unit_states[tag], witness, value, time, opened):
             if found["trouble"] == troubles.NONE:
                 found["detail"] = unit_states[tag]["conversion"]
             _spoil(values, cell, slot, troubles.RESCALED, found)

@@ -9,6 +9,7 @@ import numpy as np
 
 from pipeline.clock import MINUTE
 from pipeline.compiled import Array, Record, attributes, fields, inlined, records
+from pipeline.method.signals.in_use import SHUT, WIDE_OPEN
 from pipeline.method.signals.layout import ABSENT, Layout, Tag
 
 
@@ -135,8 +136,11 @@ def change_text(conversion: int) -> str:
 
 
 @inlined
-def is_rescaled(tag: Record, state: Record, witness: Record, value: float, time: int) -> bool:
-    """Take a tag's good reading. `witness` is its witness's state, or any if it has none."""
+def is_rescaled(
+    tag: Record, state: Record, witness: Record, value: float, time: int, opened: float
+) -> bool:
+    """Take a tag's good reading. `witness` is its witness's state, or any if it has none.
+    `opened` is how far the valve was last told to open, from 0 to 1, or NaN."""
     if state["conversion"]:
         line = _LINES[state["conversion"] - 1]
         restored = (value - line[1]) / line[0]
@@ -149,10 +153,17 @@ def is_rescaled(tag: Record, state: Record, witness: Record, value: float, time:
                 witness["known"] and abs(witness["last"] - state["witness"]) > state["leeway"]
             )
             holds &= not answered and _outside(tag, value) > 0 and value != 0
-        if holds:
+        # A controller that opens up for want of flow has a real loss to make good.
+        if holds and not (
+            opened > WIDE_OPEN and np.isfinite(tag["witness_zero"]) and restored > value
+        ):
             return True
         state["conversion"] = 0
-    elif _outside(tag, value) > 0 and _conversion(tag, state, value):
+    elif (
+        _outside(tag, value) > 0
+        and not abs(opened - 0.5) > 0.5 - SHUT
+        and _conversion(tag, state, value)
+    ):
         state["conversion"], state["since"] = _conversion(tag, state, value), time
         state["witness"], state["leeway"] = witness["prior"], tag["answer"]
         if np.isfinite(tag["witness_zero"]):  # near the seat, a small move is a large ratio
@@ -177,7 +188,12 @@ def _conversion(tag: Record, state: Record, value: float) -> int:
     """Find the conversion that brings a reading nearest to the last, if any brings it near."""
     before, size = state["last"] if state["known"] else tag["typical"], abs(tag["typical"])
     step = abs(value - before)
-    if value == 0 or abs(before) < LEAP * size or step < LEAP * abs(before):
+    if (
+        value == 0
+        or _outside(tag, before) > LEAP * size
+        or abs(before) < LEAP * size
+        or step < LEAP * abs(before)
+    ):
         return 0
     if state["known"] and abs(before - state["prior"]) > step / 2:
         return 0  # it is coming back from a spike

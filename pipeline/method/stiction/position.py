@@ -13,7 +13,9 @@ MOSTLY = 0.4  # of the moves
 FEWEST_MOVES = 20
 
 
-def stands_still(command: Array, position: Array, period: int, friction: float) -> bool | None:
+def stands_still(
+    command: Array, position: Array, period: int, friction: float, step: float = 0.0
+) -> bool | None:
     """Say whether the position often ignores moves of twice `friction`; None if it cannot tell."""
     both = np.isfinite(command + position)
     if not both.any():
@@ -23,7 +25,7 @@ def stands_still(command: Array, position: Array, period: int, friction: float) 
         return None  # dead, or only an echo of the command
     gain = reach[1] / reach[0]
     levels = np.diff(np.unique(position[both]))
-    least = max(2 * friction, 4 * min(median(levels), step_of(position)) / gain)
+    least = max(2 * friction, 4 * max(min(median(levels), step_of(position)), step) / gain)
     sticks = []
     for span in -(-SLOWEST_ACTUATOR // period) * 2 ** np.arange(8):
         asked, moved = (np.abs(values[span:] - values[:-span]) for values in (command, position))

@@ -63,7 +63,11 @@ class _Piece:
         usual = float(np.nanmedian(command))
         friction = min(FRICTION, NEAR_END * max(min(usual, 100 - usual), 1)) * loop.scaled
         position = self["position"]
-        if (still := stands_still(command, position, loop.period, friction)) is not None:
+        if (
+            still := stands_still(
+                command, position, loop.period, friction, loop.steps.get("position", 0.0)
+            )
+        ) is not None:
             if not still:
                 return StictionVerdict("no", "the position follows the command")
             strokes = main_strokes(command, friction / 2)

@@ -47,6 +47,7 @@ def stall(stay: Stay, command: float, low: float, high: float, astray: bool, ste
 
 class Sweep(Struct):
     lost_at: int  # the stop at which the loop last lost control, until it has regained it
+    lost_above: bool  # with the pv above its setpoint
     away: float  # how far the command has come back from there
     resting_at: float
     rested: int
@@ -101,13 +102,17 @@ def no_answer(
     sweep.pv += (pv - sweep.pv) * min(step / MINUTE, 1.0)
     lost = stay.stalled > longest_stall
     came_back = sweep.away > SWEPT_BACK and sweep.longest_rest < IN_CONTROL / 2
-    waiting = lost and sweep.lost_at != 0 and (stay.stop == -sweep.lost_at or came_back)
+    # At both stops with the same error, it is the controller's action that has been changed over.
+    reverses = stay.stop == -sweep.lost_at and sweep.lost_above != (error > 0)
+    came_back &= stay.stop == sweep.lost_at
+    waiting = lost and sweep.lost_at != 0 and (reverses or came_back)
     if waiting and stay.stalled > TO_ANSWER:
         sweep.stuck |= (sweep.rose if error < 0 else sweep.fell) < answer
         waiting = False
     if lost and not waiting:
         sweep.lost_at, sweep.away, sweep.longest_rest = stay.stop, 0.0, 0
-        sweep.lowest = sweep.highest = sweep.pv
+        sweep.lost_above, sweep.lowest = error > 0, sweep.pv
+        sweep.highest = sweep.pv
         sweep.rose = sweep.fell = 0.0
     elif sweep.lost_at and not stay.stop:
         sweep.away = max(sweep.away, 100 - command if sweep.lost_at > 0 else command)
