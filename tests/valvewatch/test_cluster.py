@@ -137,7 +137,7 @@ def test_replay_of_an_untidy_log_gives_the_same_of_everything(dask, plant, tmp_p
         lines = sorted(pd.read_parquet(scores).to_csv(index=False).splitlines())
         said = [one.getMessage() for one in caplog.records if "valvewatch.api" in one.name]
         found.append((result, said, hash(tuple(lines)), hash(page.read_bytes())))
-    assert found[0] == found[1]
+    assert found[0] == found[1] and result.condition
     assert any(event.kind == "failure" for event in result.events)
     assert [valve.stopped for valve in result.valves[:4]] == [False, True, False, True]
     assert result.valves[-1].status == "unmonitored"

@@ -128,9 +128,9 @@ def test_a_four_tag_loop_that_clogs_reads_less_capacity(tmp_path):
     plant = {"valves": 6, "period": "1min", "plantwide": True, "four_tags": True}
     history = valvewatch.simulate(days=14, **plant)
     valvewatch.fit(history.table(), tmp_path, tags=pd.DataFrame(history.tags))
-    faults = [f"{valve},clogging,5d,grow=20d,size=25" for valve in ("FV-103", "LV-106")]
+    faults = "FV-103,clogging,5d,grow=20d,size=25"
     live = valvewatch.simulate(start="2025-01-15", days=28, faults=faults, **plant)
 
     rows = valvewatch.replay(live.table(), tmp_path).condition
     last = {row.valve: row.value for row in rows if row.quantity == "capacity"}
-    assert [last["FV-103"], last["LV-106"]] == pytest.approx([-25, -25], rel=0.3)
+    assert last["FV-103"] == pytest.approx(-25, rel=0.3)

@@ -101,8 +101,7 @@ def test_a_mistyped_valve_gets_its_line_and_the_nearest_name(folder):
 
 
 def test_alarms_of_every_kind_count_outside_the_faults_while_they_stand(folder, tmp_path):
-    live = pd.read_parquet(folder / "live.parquet")
-    live.loc[6000:7000, "position"] = None
+    live = pd.read_parquet(folder / "live.parquet").drop(range(6000, 7000))
     events = valvewatch.replay(live, folder / "store").events
     card = valvewatch.evaluate(live, truth(folder, (1000, 1299)), folder / "store", settle="1h")
 

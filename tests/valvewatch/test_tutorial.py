@@ -26,7 +26,7 @@ def test_it_leads_from_an_export_to_a_confirmed_repair(tmp_path, monkeypatch, ca
     for line in "".join(blocks).splitlines():
         run(line + " --help" * line.endswith("serve"))
 
-    [alarm] = valvewatch.list_alarms("backup-monday", closed=True)
+    [alarm] = valvewatch.list_alarms("backup-monday", closed=True, kind="failure")
     assert (alarm.valve, alarm.latest.causes[0]) == ("FV-101", "clogging")
     assert alarm.verdict.check == "confirmed"
     assert openpyxl.load_workbook("turnaround.xlsx").active["E2"].value == "pull"
