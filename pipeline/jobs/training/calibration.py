@@ -29,7 +29,7 @@ from pipeline.method.tests.settings import Setting
 from pipeline.status import HEALTHY, OFF
 
 FEWEST_BLOCKS = 12  # that the history must hold, for a test to learn a bound
-MANY = 100  # samples, whose mean is nearly Gaussian: it is its peaks' squares that are exponential
+MANY = 50  # samples, whose mean is nearly Gaussian: it is its peaks' squares that are exponential
 DRIFT = 0.33  # for each tenfold by which the history falls short of a month
 
 
@@ -68,7 +68,8 @@ def calibrate(
             and not (follow and isinstance(test, Swing))
         ):
             values = np.nan_to_num(trace[rows, test.place])
-            tail = fit_tail(values, samples / 2, bounds.span, 1.5 if samples > MANY else 1.0)
+            power = 2.0 if samples >= MANY else 1.0
+            tail = fit_tail(values, samples / 2, bounds.span, power)
             tails[NAMES[test.place]] = replace(tail, drift=drift * (test.place in OFFSETS))
     flows = days["capacity"].beyond_doubt.dropna().map(as_log) if "capacity" in days else ()
     wander = float(np.sqrt(np.mean(np.square(flows)))) / 100 if len(flows) > 1 else 0.0

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import scipy
 
 from pipeline.compiled import Array
 from pipeline.method.models.relation import Trend
@@ -64,9 +65,8 @@ def _with_scale(tag: Tag, values: Array) -> Tag:
     centred = (
         np.mean(values < 0) > 0.1 and middle < most - least and np.mean(values <= least) < 0.05
     )
-    full = (
-        1.0 if 0 < most <= 1.1 and values.max() <= 5 * most or 0 < middle <= most <= 1.1 else 100.0
-    )
+    steady = scipy.ndimage.median_filter(values, 5) if most <= 1.1 else values  # of no spike
+    full = 1.0 if 0 < most <= 1.1 and not ((steady > 5) & (steady < 110)).any() else 100.0
     touches = (np.count_nonzero(np.isclose(values, end, atol=1e-6)) for end in (0, full))
     if least < -10 or most > 110 or centred or all(0 < count < 3 for count in touches):
         reach = max(most - least, abs(middle) / 2, 1e-9)

@@ -79,9 +79,7 @@ def fit_valve(
 
     fitted = _watches(history, usable, family)
     # An upset that only the supply or the setpoint shows is the plant's everyday business.
-    telling = [
-        one for one in fitted if one.policy.essential or kind_of(one.watch.relation).has_curve
-    ]
+    telling = [one for one in fitted if one.policy.essential]
     odd = odd_episodes([(one.policy, one.trace) for one in telling], usable, history.layout.period)
     if odd.any():
         fitted = _watches(history, usable & ~odd, family)

@@ -12,7 +12,7 @@ from pipeline.jobs.training.fleet import histories
 from pipeline.jobs.training.fleetwide import as_fleet
 from pipeline.jobs.training.valve import fit_valve
 from tests.fleets import LATER, events_of, fitted, loop
-from tests.pipeline.method.diagnosis.agreement import contradictions, percent
+from tests.pipeline.method.causes.agreement import contradictions, percent
 from valvewatch.api.inputs import tag_uses
 
 PRESSURES = "inlet_pressure,outlet_pressure"

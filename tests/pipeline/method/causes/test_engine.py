@@ -7,7 +7,6 @@ import pyarrow as pa
 import pytest
 
 from pipeline.engine.engine import Engine
-from pipeline.method.diagnosis.record import FLOWS, PRESSURES, bins_of
 
 FAULTS = [
     "FV-101,stuck,3h",
