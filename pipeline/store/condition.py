@@ -81,4 +81,5 @@ def _stored(row: ConditionRow) -> dict[str, Any]:
 def _loaded(row: dict[str, Any]) -> ConditionRow:
     times = {name: as_datetime(row[name] * DAY) for name in DAYS if row[name] is not None}
     limit = math.inf if row["limit"] is None else row["limit"]
-    return ConditionRow(**row | times | {"limit": limit})
+    row.update(times, limit=limit)
+    return ConditionRow(**row)
