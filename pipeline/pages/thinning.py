@@ -106,7 +106,8 @@ class Thinner:
 
     def add(self, step: Step) -> None:
         kept = self._first, self._relations, self._slots, self._state, self._stretches, self._recent
-        scores = step.samples, step.status, step.failing, step.predictions, step.verdicts
+        verdicts = np.asarray(step.verdicts)
+        scores = step.samples, step.status, step.failing, step.predictions, verdicts
         index = -1
         while (index := _add(*kept, *scores, index + 1)) < len(step.status):
             valve = step.samples.valve[index]

@@ -181,7 +181,11 @@ async function showRecords(asked) {
   byId("sought").hidden = asked.view !== "history";
   if (holder.dataset.view !== asked.view) fill(holder).dataset.view = asked.view;
   fill(byId("records").querySelector("h1"), capital(spaced(asked.view)));
-  const failed = (error) => element("p.card", `This cannot be shown: ${error.message}`);
+  // If the server is lost just now, what is shown stays, and the next look raises the banner.
+  const failed = (error) =>
+    address === shownAt && error instanceof TypeError
+      ? [...holder.children]
+      : element("p.card", `This cannot be shown: ${error.message}`);
   const cards = await RECORDS[asked.view](asked).catch(failed);
   if (look !== recordLooks || address !== location.hash) return;
   renew(holder, cards);

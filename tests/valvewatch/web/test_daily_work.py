@@ -118,8 +118,7 @@ def test_the_past_can_be_searched_and_paged(store, url, visit):
     save(store, feed, *outages, *map(ended, [LEAK, feed, *outages]))
     valvewatch.acknowledge(["feed0", "leak0"], store, note="Câble-réseau")
     page = visit(url)
-    act(page, page.get_by_role("button", name="Acknowledge 60 ended alarms"))
-    assert valvewatch.list_alarms(store) == []
+    assert valvewatch.list_alarms(store) == []  # the outages that have ended need nobody
 
     page.get_by_role("link", name="History").click()
     cards = page.locator("#entries .episode h2")

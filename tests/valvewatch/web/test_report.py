@@ -273,14 +273,16 @@ def test_plots_scroll_under_a_finger_and_print_whole(report, visit):
         local = pd.Timestamp(time, unit="ms", tz="Asia/Kolkata")
         assert local.minute == 0 and f"{local:%d %b %H:%M}".startswith(label.replace("\n", " "))
 
-    whole, box = drawn(page), page.locator(".plot").first.bounding_box()
+    page.locator(".loop").evaluate("(card) => card.scrollIntoView({ block: 'center' })")
+    whole, box = drawn(page), page.locator(".loop .plot").first.bounding_box()
+    top = page.evaluate("scrollY")
     touch = page.context.new_cdp_session(page)
     for step in range(6):
         finger = [{"x": 200 + 5 * step, "y": box["y"] + 100 - 30 * step}]
         kind = "touchMove" if step else "touchStart"
         touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": finger})
     touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
-    page.wait_for_function("() => scrollY > 50")
+    page.wait_for_function("(top) => scrollY > top + 50", arg=top)
     assert drawn(page)["from"] == whole["from"]
 
     # Printing leaves no time to follow the paper's width, so the pictures must be there at once.
@@ -288,7 +290,10 @@ def test_plots_scroll_under_a_finger_and_print_whole(report, visit):
         """() => {
             dispatchEvent(new Event("beforeprint"));
             return [...document.querySelectorAll(".trend .on-paper")].map((copy) => {
-                const last = copy.getContext("2d").getImageData(copy.width - 30, 10, 20, 120).data;
+                // A day's figure stands at its noon, and this record is of two days.
+                const reach = copy.closest(".condition") ? 200 : 30;
+                const end = [copy.width - reach, 10, reach - 10, 120];
+                const last = copy.getContext("2d").getImageData(...end).data;
                 return [copy.width, last.some((red, at) => !(at % 4) && red < 90 && last[at + 3])];
             });
         }"""
