@@ -30,6 +30,7 @@ AT_WORK = HOUR  # before a loop's stopping is an event, and after which it has r
 
 class Verdict(Struct):
     status: Small
+    broken: bool
     score: float  # the highest statistic as a share of its bound; NaN where it was not judged
     expected: float
     low: float  # the band outside which a few samples in a row raise an alarm
@@ -152,6 +153,7 @@ def _judge(
                 other = first + relation - setting.refuted_by
                 _refute(setting, state, tests[other], states[other], time)
             _band(setting, state, row, verdict)
+            verdict.broken = state.latch.broken
 
             status = max(status, verdict.status if setting.essential else HEALTHY)
             holds |= setting.holds and not state.latch.broken
