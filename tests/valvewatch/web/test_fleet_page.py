@@ -147,7 +147,7 @@ def test_a_token_opens_the_page_and_stays_out_of_the_log(store, visit):
         expect(page.get_by_role("alert")).to_contain_text("The feed is silent")
         expect(page.locator("#headline")).to_contain_text("The feed has failed")
         assert "Healthy" not in page.locator("#fleet").inner_text()
-        act(page, page.get_by_role("button", name="Acknowledge 2 ended alarms"))
+        act(page, page.get_by_role("alert").get_by_role("button", name="Add note"), "Told IT")
 
         # To the browser, the same server under another name is another site.
         other = page.context.new_page()

@@ -264,7 +264,8 @@ def test_plots_scroll_under_a_finger_and_print_whole(report, visit):
     assert not re.search(r"\de[-+]?\d|NaN|undefined", page.locator("#valve").inner_text())
     ticks = page.evaluate(
         """() => {
-            const { x_range, xaxes: [{ ticker, formatter }] } = canvas.views[0].model;
+            const view = canvas.views.find(({ el }) => el.closest(".loop .trend:last-child"));
+            const { x_range, xaxes: [{ ticker, formatter }] } = view.model;
             const { major } = ticker.get_ticks(x_range.start, x_range.end);
             return [major, formatter.doFormat(major, {})];
         }"""

@@ -72,12 +72,12 @@ def test_a_valve_that_no_longer_works_comes_before_one_past_its_limit(tmp_path):
     assert [job.valve for job in valvewatch.turnaround("12w", store).jobs] == ["LV-102", "FV-101"]
 
 
-def test_the_page_of_a_monitored_plant_draws_each_fault(tmp_path):
+def test_a_store_from_before_the_record_still_lists_each_fault(tmp_path):
     store, page = released.FIRST.unpack(tmp_path), tmp_path / "list.html"
     words = ["turnaround", "--by", "12w", "--out", str(page), "--store", str(store)]
     result = CliRunner().invoke(main, words)
     assert "PV-104" in result.stdout and "It has no model" in result.stdout
-    assert page.read_text("utf-8").count("<figure>") == 3
+    assert page.read_text("utf-8").count("<dt>Alarm<") == 3
 
 
 def test_a_fault_from_before_the_fit_is_listed_until_a_new_baseline(tmp_path):
