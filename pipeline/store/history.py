@@ -105,7 +105,7 @@ def _alarm_indexes(
         times[row.alarm].add(row.raised)
         said[row.alarm] |= {row.kind, "open" if row.open else "closed"}
         said[row.alarm] |= {
-            "acknowledged" if row.acknowledged else "unacknowledged",
+            "acknowledged" if row.acknowledged else "unacknowledged" if row.open else None,
             "standing" if row.cleared is None else "cleared",
             "data fault" if row.kind == "data" else None,
             "the feed" if row.kind == "data" and not row.valve else None,
