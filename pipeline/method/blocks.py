@@ -27,16 +27,13 @@ class Sums(NamedTuple):
     above: float
     transient: float  # and that of a quick move
     size: float  # the expected value, scaled as the residual is
-    rises: float  # moves of the stem from rest,
-    falls: float
-    rising: float  # the residual just before them,
-    falling: float
-    caught_up: float  # and how much of that they made up at once
+    reversals: float  # of the stem,
+    lost: float  # and the travel that it lost at them
 
 
 SUMS = len(Sums._fields)
 SAMPLES, RESIDUAL, SQUARES, EXPECTED, EXPECTED_SQUARES, PRODUCT, ROUGH, PACE = range(8)
-BELOW, ABOVE, TRANSIENT, SIZE, RISES, FALLS, RISING, FALLING, CAUGHT_UP = range(8, SUMS)
+BELOW, ABOVE, TRANSIENT, SIZE, REVERSALS, LOST = range(8, SUMS)
 
 
 def finest_level(period: int) -> int:

@@ -1,50 +1,70 @@
-"""Follows a stem from rest to rest: how late it starts, and how much of that it makes up at once.
-
-Friction and play make it late both ways, where lost thrust or a wrong reading shifts it one way.
-"""
+"""Follows a stem from rest to rest: the travel that it loses at a reversal, and how much of that
+it makes up at once. Lost thrust or a wrong reading shifts it one way, and loses nothing there."""
 
 from pipeline.compiled import Array, Struct, inlined
-from pipeline.method.blocks import CAUGHT_UP, FALLING, FALLS, RISES, RISING, Sums
+from pipeline.method.blocks import LOST, REVERSALS
 
 MOVED = 3  # samples in a row that tell a move from a spike
+REMEMBERED = 4  # reversals
 
 
 class Stem(Struct):
     rest: float  # where it has stood since it last moved
     least: float  # what the command has called for since
     most: float
-    error: float  # its residual when it was last seen there
+    expected: float  # when it was last seen there, and the step that led to that
+    pace: float
+    error: float
     away: int  # samples in a row above that place, or below it if negative
     first_error: float  # at the first of those
-    led: float  # how far its last move took it away from its command
+    first_expected: float
+    way: int  # of its last move
+    led: float  # how far that took it away from its command
+    reversals: int  # since all was last quiet
+    last_lost: float
+    lost: float  # at the last few of them
+    jumped: float
 
 
 @inlined
-def follow(
-    stem: Stem, block: Array, measured: float, expected: float, tremor: float, steady: bool
-) -> None:
-    """A change of up to `tremor` is noise. Only a `steady` command shows friction, and not the
-    actuator's speed."""
+def follow(stem: Stem, block: Array, measured: float, expected: float, tremor: float) -> None:
+    """A change of up to `tremor` is noise.
+
+    >>> stem, block = Stem.zeros(1)[0], [0.0] * (LOST + 1)
+    >>> commands = [*range(10), *range(9, -1, -1)]
+    >>> for position, command in zip([*range(10), *[9] * 6, 8, 7, 6, 5], commands):
+    ...     follow(stem, block, position, command, 0.5)
+    >>> float(stem.last_lost), float(stem.jumped)
+    (4.3, 0.0)
+    """
     move, error = measured - stem.rest, measured - expected
     way = 1 if move > tremor else -1 if move < -tremor else 0
     stem.away = stem.away + way if way * stem.away > 0 else way
     if abs(stem.away) == 1:
-        stem.first_error = error
+        stem.first_error, stem.first_expected = error, expected
     if abs(stem.away) == MOVED:
-        caught_up = way * (stem.first_error - stem.error)
-        stem.led = max(min(way * error, caught_up), 0.0) if steady else 0.0
-        if steady:
-            block[RISES if way > 0 else FALLS] += 1
-            block[RISING if way > 0 else FALLING] += stem.error
-            block[CAUGHT_UP] += caught_up
-        stem.rest, stem.least, stem.most, stem.away = measured, expected, expected, 0
+        caught_up = max(way * (stem.first_error - stem.error), 0.0)
+        stem.led = max(min(way * error, caught_up), 0.0)
+        if way == -stem.way:
+            ignored = stem.expected - stem.least if way > 0 else stem.most - stem.expected
+            # One step may only be late, and noise hides the start of a gentle move.
+            late = stem.pace**2 / max(ignored, 1e-300)
+            _reverse(stem, block, max(ignored - late - max(tremor - caught_up, 0), 0.0), caught_up)
+        stem.least = min(expected, stem.first_expected)
+        stem.most = max(expected, stem.first_expected)
+        stem.rest, stem.way, stem.away = measured, way, 0
     if not stem.away:
-        stem.error = error
+        stem.error, stem.pace, stem.expected = error, abs(expected - stem.expected), expected
         stem.least, stem.most = min(stem.least, expected), max(stem.most, expected)
 
 
-def friction(sums: Sums) -> tuple[float, float]:
-    """Give the travel that is lost at a reversal, and the part of it that ends in a jump."""
-    jump = sums.caught_up / (sums.rises + sums.falls)
-    late = sums.falling / sums.falls - sums.rising / sums.rises
-    return max(late - jump, late / 2, 0.0), jump
+@inlined
+def _reverse(stem: Stem, block: Array, lost: float, jumped: float) -> None:
+    """Only what is lost both ways is friction: a drift loses travel one way."""
+    both, stem.last_lost = min(lost, stem.last_lost), lost
+    block[REVERSALS] += 1
+    block[LOST] += both
+    gain = 1 / min(max(stem.reversals, 1), REMEMBERED)
+    stem.lost += gain * (both - stem.lost)
+    stem.jumped += gain * (jumped - stem.jumped)
+    stem.reversals += 1

@@ -21,7 +21,7 @@ from pipeline.method.models.predictor import Prediction
 from pipeline.method.relations import kind_of
 from pipeline.method.signals import troubles
 from pipeline.method.signals.layout import ABSENT
-from pipeline.method.tests.base import CYCLE, STICK_SLIP
+from pipeline.method.tests.base import CYCLE, JUMP, STICK_SLIP
 
 FIRST_REVIEW = 8  # samples after a failure is raised; the wait then doubles,
 LONGEST_WAIT = 8 * HOUR  # up to this
@@ -230,7 +230,9 @@ class _Visit:
             row = Prediction.zeros(1)[0]
             row.expected, row.scale, row.head = state.expected, 1.0, np.nan
             row.measured = state.expected + state.reference + state.recent.residuals[0]
-        return Seen(self._watched.settings[place], state, row, judge.commands[self._valve])
+        limits = [setting.limits[JUMP] for setting in self._watched.settings]
+        sudden = bool((judge.of_valve(self._valve)["values"][:, JUMP] > limits).any())
+        return Seen(self._watched.settings[place], state, row, judge.commands[self._valve], sudden)
 
     def _symptoms(self) -> Symptoms:
         seen = [self._seen(place) for place in range(len(self._watched.settings))]

@@ -61,11 +61,10 @@ def _with_scale(tag: Tag, values: Array) -> Tag:
     )
     if high and most < 1.1 * high:
         return replace(tag, travel=(low if least > 0.9 * low else 0.0, high))
+    steady = scipy.ndimage.median_filter(values, 5) if most <= 10 else values  # of no spike
     # A controller rests at its limits. Values that were centred or stretched only touch theirs.
-    centred = (
-        np.mean(values < 0) > 0.1 and middle < most - least and np.mean(values <= least) < 0.05
-    )
-    steady = scipy.ndimage.median_filter(values, 5) if most <= 1.1 else values  # of no spike
+    below = np.mean(values < -AT_END * max(most, steady.max()))
+    centred = below > 0.1 and middle < most - least and np.mean(values <= least) < 0.05
     full = 1.0 if 0 < most <= 1.1 and not ((steady > 5) & (steady < 110)).any() else 100.0
     touches = (np.count_nonzero(np.isclose(values, end, atol=1e-6)) for end in (0, full))
     if least < -10 or most > 110 or centred or all(0 < count < 3 for count in touches):

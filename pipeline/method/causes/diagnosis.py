@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.clock import DAY, HOUR, as_datetime
 from pipeline.compiled import Array, Struct
 from pipeline.method.causes import wording
-from pipeline.method.causes.rules import CAUSES, HIGH, Fault, find_fault
+from pipeline.method.causes.rules import CAUSES, HIGH, Fault, find_fault, is_behind_the_stem
 from pipeline.method.causes.symptoms import Seen, Symptoms
 from pipeline.method.condition.quantities import QUANTITIES
 from pipeline.method.relations import kind_of
@@ -22,7 +22,7 @@ CONFIDENCES = ("", "low", "medium", "high")
 GROSS = 3.0  # times its limit, at which a fault makes the valve a failure
 QUIET = 6 * HOUR  # after an event, in which a new size or date alone is not news
 SETTLED = DAY  # after which a cause that has held is not renamed as the fault grows
-AGREEMENT = 0.35  # the share by which the last hours may differ from the record, for it to stand
+UNLIKE = 2.0  # times the record, or that share of it, at which the last hours show another fault
 OF_THE_STEM = ("stuck", "stiction", "deadband", "actuator", "position-sensor")
 
 
@@ -101,19 +101,20 @@ def _with_record(symptoms: Symptoms, fault: Fault) -> tuple[Fault, list[int], in
     track = symptoms.track(fault.quantity)
     if track is None or not (track.worn or track.onset) or fault.causes[0] == "stuck":
         return fault, [], 0
-    level = float(track.level)
-    if (
-        abs(level - fault.size) > AGREEMENT * abs(fault.size) and not track.worn
-    ) or level * fault.size <= 0:
+    level, dates = float(track.level), track.dates[track.dates > 0].tolist()
+    if level * fault.size <= 0 or not (track.worn or 1 / UNLIKE < level / fault.size < UNLIKE):
         return fault, [], 0
-    if abs(fault.size) > (1 + AGREEMENT) * abs(level) and fault.shown and fault.shown.jumps:
-        return fault, [], int(track.onset)
+    if fault.shown and fault.shown.jumps:  # its present size is plain
+        goes_on = fault.share < 1 and fault.size / level < UNLIKE
+        return fault, dates * goes_on, int(track.onset)
     words = {
         "capacity": wording.flow_text(level),
         "leak": f"passes {wording.percent(level)} of its usual flow while shut",
     }
+    if fault.shown and is_behind_the_stem(fault.shown):
+        words["friction"] = wording.play_text(level)
     fault = replace(fault, size=level, words=words.get(fault.quantity, ""))
-    return fault, track.dates[track.dates > 0].tolist(), int(track.onset)
+    return fault, dates, int(track.onset)
 
 
 def _unrenamed(fault: Fault, told: Told, time: int) -> Fault:

@@ -10,7 +10,6 @@ from pipeline.method.condition.quantities import LOW_FLOW, QUANTITIES
 from pipeline.method.relations import kind_of
 from pipeline.method.relations.kind import CAPACITY, STEM, SUPPLY
 from pipeline.method.signals.layout import ABSENT
-from pipeline.method.tests.base import SWINGS
 
 CAUSES = (
     *("stuck", "stiction", "deadband", "actuator", "position-sensor"),
@@ -20,6 +19,8 @@ CAUSES = (
 GROUPS = ({"stiction", "stuck"}, {"erosion", "leak", "flow-sensor"}, {"clogging", "flow-sensor"})
 LOW, MEDIUM, HIGH = 1, 2, 3
 SEIZED = 8.0  # percent of travel; a stem that ignores this much is past sticking
+FADED = 0.02  # of the typical flow
+SLIGHT = 0.5  # percent of travel, which a sound stem may lose
 SLIPS = 0.35  # of the lost travel: a stem that jumps more than this sticks, and has no mere play
 FINE = 20 * SECOND  # the longest period that can trace a flow loop's stick-slip
 SENSOR_LIMIT = 10.0  # percent of the reading
@@ -51,7 +52,8 @@ def find_fault(symptoms: Symptoms) -> Fault:
         return held
     for seen in symptoms.relations:
         kind = kind_of(seen.setting.relation)
-        if symptoms.accuses(seen) and kind.evident_causes(seen.setting.layout):
+        astray = seen.state.strokes.away > 0 and seen.state.strokes.arrived  # off its end
+        if (symptoms.accuses(seen) or astray) and kind.evident_causes(seen.setting.layout):
             return held or _evident(symptoms, seen)
     if flow and symptoms.accuses(flow):
         return _of_the_trim(symptoms, flow, supply)
@@ -74,7 +76,9 @@ def _evident(symptoms: Symptoms, seen: Seen) -> Fault:
 
 
 def _of_the_stem(symptoms: Symptoms, stem: Seen, flow: Seen | None) -> Fault:
-    offset = stem.travel * stem.residual
+    offset, track = stem.travel * stem.residual, symptoms.track("offset")
+    if track is not None and track.worn and not stem.jumps:
+        offset = float(track.level)
     # What the flow would show, against the position, if the stem were really at its command.
     unreal = -offset * _flow_sense(stem, flow) / flow.travel if flow else 0.0
     telling = (flow and not flow.setting.policy.indirect) or (
@@ -87,39 +91,58 @@ def _of_the_stem(symptoms: Symptoms, stem: Seen, flow: Seen | None) -> Fault:
         return held
     if flow and symptoms.accuses(flow) and abs(unreal) < 0.2 * abs(flow.residual):
         return _of_the_trim(symptoms, flow, symptoms.showing(SUPPLY))
+    if abs(stem.residual) < stem.setting.least_offset / 2 and not symptoms.is_worn("offset"):
+        return Fault(stem)  # it has faded
     # A spring usually takes a stem that has lost its thrust towards 0%.
     thrust = not misread if flow and telling else offset < 0
     causes = ("actuator", "position-sensor")[:: 1 if thrust else -1]
+    if _may_be_play(stem):
+        return Fault(stem, (causes[0], "deadband", causes[1]), LOW, "offset", offset)
     return Fault(stem, causes, HIGH if telling and _is_traced(stem) else MEDIUM, "offset", offset)
 
 
 def _held(symptoms: Symptoms, seen: Seen) -> Fault | None:
     """Friction and play only ever make a stem late. Say so, if that explains its error."""
-    direct, layout = kind_of(seen.setting.relation).shows == STEM, seen.setting.layout
-    behind = not direct and layout.slot("position") != ABSENT  # the stem is seen, and is sound
+    direct, behind = kind_of(seen.setting.relation).shows == STEM, is_behind_the_stem(seen)
     error, led = abs(seen.travel * seen.residual), seen.travel * float(seen.state.stem.led)
     (lost, jumped), sweep = seen.friction, seen.sweep
-    if sweep > max(SEIZED, 3 * lost if lost > 0 else 0, 2 * led) and not behind:
-        # A controller that holds its flow against a changing trim keeps it as still.
-        if direct or (not seen.setting.relation.control and _ignores(symptoms, seen)):
-            causes, words = ("stuck", "stiction", "actuator"), wording.seized_text(sweep)
-            return Fault(seen, causes, HIGH if direct else MEDIUM, "friction", sweep, words)
-    swings = seen.breach().statistic in SWINGS and seen.state.latch.blamed
-    if lost > 1.2 * error and (direct or swings or symptoms.is_worn("friction") or lost > 1):
-        causes = (
-            ("stiction", "stuck", "deadband") if jumped > SLIPS * lost else ("deadband", "stiction")
-        )
-        sure = _is_traced(seen) and min(seen.sums.rises, seen.sums.falls) > 2
-        sure &= direct or not seen.setting.policy.indirect
-        causes = ("deadband",) if behind else causes
-        return Fault(seen, causes, HIGH if sure else MEDIUM, "friction", lost)
-    # Until it is tried both ways, an error that the command's own move explains is friction's.
-    untried = math.isnan(lost) and direct and led < error / 2 and error < 1.5 * sweep + 1
-    if untried or (swings and not behind and not lost < error):
-        stray = max(error, seen.travel * max(seen.state.values[SWINGS.start : SWINGS.start + 3]))
-        words = f"strays {wording.percent(stray)} of travel from its command"
-        return Fault(seen, ("stiction", "deadband", "stuck"), LOW, "friction", stray, words)
+    # A controller that holds its flow against a changing trim keeps it as still.
+    still = direct or (not seen.setting.relation.control and _ignores(symptoms, seen))
+    if sweep > max(SEIZED, 3 * lost, 2 * led) and still and not behind:
+        causes, words = ("stuck", "stiction", "actuator"), wording.seized_text(sweep)
+        return Fault(seen, causes, HIGH if direct else MEDIUM, "friction", sweep, words)
+
+    swings = seen.swings and error < 1.2 * max(sweep, lost, SEIZED / 2)
+    if not (direct or swings or symptoms.is_worn("friction") or min(lost, error) > SLIGHT):
+        return None
+    tried = seen.state.stem.reversals > 1 or symptoms.is_worn("friction")
+    if tried and lost > max(0.7 * error, SLIGHT, sweep / 3):
+        slips = jumped > SLIPS * lost and not behind
+        sure = _is_traced(seen) and (direct or not seen.setting.policy.indirect)
+        words = wording.play_text(lost) if behind else ""
+        causes = ("stiction", "stuck", "deadband") if slips else ("deadband", "stiction")
+        return Fault(seen, causes, HIGH if sure else MEDIUM, "friction", lost, words)
+    # Until it has reversed, an error that the command's own move explains is friction's.
+    explained = led < error / 2 and error < 1.2 * sweep
+    if (explained and direct) or (swings and (direct or max(sweep, lost) > SLIGHT)):
+        stray = max(error, lost, min(sweep, SEIZED))
+        words = wording.play_text(stray) if behind else wording.stray_text(stray)
+        causes = ("deadband",) if behind else ("stiction", "deadband", "stuck")
+        return Fault(seen, causes, LOW, "friction", stray, words)
     return None
+
+
+def _may_be_play(seen: Seen) -> bool:
+    """It trails its last move, and has yet to turn back, which would tell."""
+    stem, error = seen.state.stem, seen.travel * seen.residual
+    trails = stem.way * error < 0 or abs(error) < 1.2 * seen.sweep
+    return bool(stem.reversals < 2 and trails and abs(error) < SEIZED / 2)
+
+
+def is_behind_the_stem(seen: Seen) -> bool:
+    """Say whether it is a flow whose stem is seen, so that only the plug is left to be loose."""
+    shows = kind_of(seen.setting.relation).shows
+    return shows == CAPACITY and seen.setting.layout.slot("position") != ABSENT
 
 
 def _ignores(symptoms: Symptoms, flow: Seen) -> bool:
@@ -131,8 +154,10 @@ def _of_the_trim(symptoms: Symptoms, flow: Seen, supply: Seen | None) -> Fault:
     layout, relation = flow.setting.layout, flow.setting.relation
     typical, track = abs(relation.typical) or 1.0, symptoms.track("capacity")
     excess = max(100 * flow.residual / max(flow.expected, LOW_FLOW * typical), -100.0)
-    if flow.setting.policy.indirect and track is not None and track.worn and not flow.jumps:
+    if track is not None and track.worn and not flow.jumps:
         excess = float(track.level)
+    elif abs(flow.residual) < min(flow.setting.least_offset, FADED * typical):
+        return Fault(flow)  # it has faded, or it swings and not by friction
     if not flow.setting.policy.indirect and (gauge := _of_a_gauge(flow, supply, excess)):
         return gauge
     if supply and supply.state.latch.broken and excess < 0:
@@ -143,7 +168,9 @@ def _of_the_trim(symptoms: Symptoms, flow: Seen, supply: Seen | None) -> Fault:
         causes += ["actuator"]  # nothing checks the opening
     elif excess < 0 and flow.setting.policy.indirect:
         causes += ["supply"]
-    sure = not flow.setting.policy.indirect and "actuator" not in causes
+    if _may_be_play(flow) and not symptoms.is_worn("capacity"):
+        causes.insert(2, "deadband")
+    sure = not (flow.setting.policy.indirect or {"actuator", "deadband"} & set(causes))
     confidence = HIGH if sure else LOW if "supply" in causes else MEDIUM
     words = wording.flow_text(excess)
     if flow.expected < LOW_FLOW * typical and excess > 0 and flow.jumps:
@@ -156,14 +183,12 @@ def _of_a_gauge(flow: Seen, supply: Seen | None, excess: float) -> Fault | None:
     """The flow is what the usual pressures would give, and the pressures are not the usual ones."""
     low, high = flow.setting.relation.trend.head_range
     head, true = float(flow.row.head), float(flow.row.head) * (1 + excess / 100)
-    if (
-        not supply
-        or min(abs(head - low), abs(head - high)) * (not low < head < high) < abs(true - head) / 4
-    ):
+    if not supply:
         return None
-    level = supply.setting.relation.trend.level or 1.0
-    error = 100 * float(supply.row.measured / level - 1)
-    if not (low <= true <= high and error * excess < 0):
+    error = 100 * float(supply.row.measured / (supply.setting.relation.trend.level or 1.0) - 1)
+    outside, left = (max(low - one, one - high, 0.0) for one in (head, true))
+    unseen = outside > abs(true - head) / 4 or abs(error) > SENSOR_LIMIT
+    if not (unseen and left <= outside / 3 and error * excess < 0):
         return None
     words = f"inlet pressure reads {wording.percent(error)} {'high' if error > 0 else 'low'}"
     causes = ("pressure-sensor", "erosion" if excess > 0 else "clogging", "flow-sensor")

@@ -1,14 +1,13 @@
 """What a valve's relations and its record show just now, in the plant's own terms."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pipeline.clock import DAY
 from pipeline.compiled import Rows
-from pipeline.method import blocks, stem
+from pipeline.method import blocks
 from pipeline.method.blocks import Sums
-from pipeline.method.condition.quantities import Measure, per_unit, read
+from pipeline.method.condition.quantities import Measure, per_unit
 from pipeline.method.condition.record import Track
 from pipeline.method.judge.relation import CommandState, RelationState
 from pipeline.method.models.predictor import Prediction
@@ -29,6 +28,7 @@ class Seen:
     state: RelationState
     row: Prediction
     command: CommandState
+    sudden: bool  # one of the valve's relations jumps
 
     @property
     def sums(self) -> Sums:
@@ -43,13 +43,18 @@ class Seen:
 
     @property
     def residual(self) -> float:
-        """Its present error: of the last samples if they stand out, or else of the last hours."""
-        sums, recent = self.sums, float(self.state.recent.residuals.mean())
-        if sums.samples < ENOUGH or (
-            self.jumps and abs(recent) > 1.5 * abs(sums.residual) / sums.samples
-        ):
-            return recent
-        return sums.residual / sums.samples
+        """Its present error: of the last samples if a fault is sudden, or else of the last hours."""
+        sums, recent = self.sums, self.state.recent.residuals
+        if sums.samples < ENOUGH or self.jumps:
+            return float(recent.mean())
+        return float(recent[:2].mean()) if self.sudden else sums.residual / sums.samples
+
+    @property
+    def swings(self) -> bool:
+        """Its error lies to both sides."""
+        sums, latch = self.sums, self.state.latch
+        both = sums.samples >= ENOUGH and sums.residual**2 < sums.squares * sums.samples / 2
+        return bool(latch.blamed and (both or latch.statistic in base.SWINGS))
 
     @property
     def expected(self) -> float:
@@ -57,7 +62,7 @@ class Seen:
         sums = self.sums
         return (
             sums.size / sums.samples
-            if sums.samples >= ENOUGH and not self.jumps
+            if sums.samples >= ENOUGH and not self.sudden
             else float(self.row.expected / self.row.scale)
         )
 
@@ -73,10 +78,8 @@ class Seen:
 
     @property
     def friction(self) -> tuple[float, float]:
-        """The percent of travel that is lost at a reversal, and jumped; NaN until it is tried."""
-        if math.isnan(lost := read("friction", self.setting, self.sums, 0.0).value):
-            return math.nan, math.nan
-        return lost, self.travel * stem.friction(self.sums)[1]
+        """The percent of travel that is lost at a reversal, and jumped."""
+        return self.travel * float(self.state.stem.lost), self.travel * float(self.state.stem.jumped)
 
     def breach(self) -> Breach:
         state, limits = self.state, self.setting.limits

@@ -36,6 +36,14 @@ def seized_text(sweep: float) -> str:
     return f"has not moved while the command moved {percent(sweep)} of travel"
 
 
+def stray_text(size: float) -> str:
+    return f"strays {percent(size)} of travel from its command"
+
+
+def play_text(size: float) -> str:
+    return f"loses {percent(size)} of travel between the stem and the plug"
+
+
 def flow_text(size: float) -> str:
     more = "more" if size > 0 else "less"
     return f"passes {percent(size)} {more} than at baseline at the same opening"

@@ -9,7 +9,6 @@ import numpy as np
 
 from pipeline.clock import HOUR
 from pipeline.compiled import Array
-from pipeline.method import stem
 from pipeline.method.blocks import Sums
 from pipeline.method.models.trend import slope_at
 from pipeline.method.relations import kind_of
@@ -21,7 +20,7 @@ from pipeline.method.tests.settings import Setting
 
 FEWEST_HOURS, FULL_HOURS = 2.0, 8.0  # that say anything of a day, and that say it all
 FULL_HISTORY = 14  # days
-FEWEST_MOVES = 4  # of a stem, each way
+FEWEST_REVERSALS = 3
 LOW_FLOW = 0.25  # of the typical: a share of less means little
 LEAST_LEFT = 0.05  # of a capacity; a meter cannot tell less from none
 MOST_FLOW = 300.0  # percent more than expected; beyond that, the meter is at fault
@@ -109,8 +108,8 @@ def read(
         return Reading()
     unit, hours = per_unit(quantity, setting, sums), sums.samples * setting.layout.period / HOUR
     if quantity == "friction":
-        enough = min(sums.rises, sums.falls) >= (FEWEST_MOVES if fewest_hours else 1)
-        return Reading(unit * stem.friction(sums)[0]) if enough else Reading()
+        enough = sums.reversals >= (FEWEST_REVERSALS if fewest_hours else 1)
+        return Reading(unit * sums.lost / sums.reversals) if enough else Reading()
     if quantity == "capacity":  # time with little flow says little
         flow = max(sums.size, sums.size + sums.residual) / sums.samples
         hours *= min(flow / (2 * LOW_FLOW * abs(setting.relation.typical or 1)), 1.0)

@@ -234,8 +234,9 @@ def test_residual(
     block[blocks.TRANSIENT] += transient
     block[blocks.SIZE] += row.expected * shrink
     if tests.tremor:
-        steady = transient < tests.tremor and recent.run > stem.MOVED
-        stem.follow(state.stem, block, row.measured, row.expected, tests.tremor * row.scale, steady)
+        state.stem.way *= running  # across a break, it may have turned unseen
+        state.stem.reversals *= state.latch.debt > 0
+        stem.follow(state.stem, block, row.measured, row.expected, tests.tremor * row.scale)
     state.expected, state.count, state.values[JUMP] = row.expected, state.count + 1, abs(jump)
     return jump
 
@@ -251,6 +252,9 @@ def _close_blocks(tests: Tests, state: RelationState, time: int) -> None:
         block, duration = sums[level], DURATIONS[level]
         if block[SAMPLES] >= max(min(duration / tests.period / 2, FULL_BLOCK), 1):
             values[OFFSET + level] = residual.offset(block, tests.tolerated[0], tests.tolerated[1])
+            if values[OFFSET + level] > tests.bounds[OFFSET + level] and not state.latch.broken:
+                blocks.fade(sums[LATELY], 0.0)  # what went before says nothing of this fault
+                blocks.merge(block, sums[LATELY])
             allowed = 0.0 if tests.command != ABSENT else tests.tolerated[2]
             wider = residual.swing(block) - tests.usual_swing - allowed
             rougher = residual.roughness(block) - tests.usual_roughness - allowed

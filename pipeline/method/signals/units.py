@@ -205,6 +205,7 @@ def _conversion(tag: Record, state: Record, value: float) -> int:
         leap = step > UNHEARD_OF * tag["noise"] and (state["known"] or tag["at_start"] >> place & 1)
         apart = abs((value - offset) / factor - before)
         plain = leap or not 1 / VAST < factor < VAST
+        plain &= _outside(tag, (value - offset) / factor) < _outside(tag, value)
         if tag["conversions"] >> place & 1 and plain and apart < nearest:
             best, nearest = place + 1, apart
     return best

@@ -31,6 +31,6 @@ def judge_clip(cycle: Cycling, setting: Setting) -> None:
     sticks = found.stiction == "yes" or (untraced and UNTRACED[0] <= layout.period <= UNTRACED[1])
     sticks &= LEAST_STICK < cycle.swing < WIDEST_STICK
     weight = 1 + (found.points >= PLAIN or untraced) if sticks else -1
-    cycle.sticks = min(max(cycle.sticks + weight, 0), 2 * CONVINCING)
+    cycle.sticks = min(max(cycle.sticks + weight, -CONVINCING), 2 * CONVINCING)
     cycle.band = min(found.size or np.inf, cycle.swing)
     cycle.clipped = cycle.stride = cycle.clip_turns = 0

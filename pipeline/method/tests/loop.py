@@ -110,9 +110,9 @@ def no_answer(
         sweep.stuck |= (sweep.rose if error < 0 else sweep.fell) < answer
         waiting = False
     if lost and not waiting:
+        sweep.lost_above = sweep.lost_above if sweep.lost_at == stay.stop else error > 0
         sweep.lost_at, sweep.away, sweep.longest_rest = stay.stop, 0.0, 0
-        sweep.lost_above, sweep.lowest = error > 0, sweep.pv
-        sweep.highest = sweep.pv
+        sweep.lowest = sweep.highest = sweep.pv
         sweep.rose = sweep.fell = 0.0
     elif sweep.lost_at and not stay.stop:
         sweep.away = max(sweep.away, 100 - command if sweep.lost_at > 0 else command)

@@ -76,7 +76,7 @@ def offset(block: Array, tolerated_below: float, tolerated_above: float) -> floa
 
 @dataclass(frozen=True)
 class Swing(BlockTest):
-    """Stick-slip or play: the least std(r − b·x) for |b| ≤ 0.35, less what quick moves excuse.
+    """Stick-slip or play: the least std(r − b·x) for |b| ≤ 0.35, less 0.3 of the doubt.
 
     A gain that is a little off is no swing, and a stem that stands still is one:
 
@@ -96,13 +96,13 @@ def swing(block: Array) -> float:
     shared = block[blocks.PRODUCT] / count - residual * expected
     gain = min(max(shared / moved, -GAIN_DOUBT), GAIN_DOUBT)
     left = block[blocks.SQUARES] / count - residual**2 - 2 * gain * shared + gain**2 * moved
-    excused = MOTION_DOUBT * block[blocks.TRANSIENT] / count
+    excused = MOTION_DOUBT * (block[blocks.TRANSIENT] + _doubt(block)) / count
     return float(max(math.sqrt(max(left, 0.0)) - excused, 0.0))
 
 
 @dataclass(frozen=True)
 class Roughness(BlockTest):
-    """Chatter from one sample to the next: mean |Δr| − 0.35 · mean |Δx|.
+    """Chatter from one sample to the next: mean |Δr| − 0.35 · mean |Δx| − 0.3 · doubt.
 
     >>> roughness(block_of([0, 2, 0, 2], [50] * 4))
     1.5
@@ -113,7 +113,14 @@ class Roughness(BlockTest):
 
 @inlined
 def roughness(block: Array) -> float:
-    return float(max(block[blocks.ROUGH] - GAIN_DOUBT * block[blocks.PACE], 0.0) / block[SAMPLES])
+    excused = GAIN_DOUBT * block[blocks.PACE] + MOTION_DOUBT * _doubt(block)
+    return float(max(block[blocks.ROUGH] - excused, 0.0) / block[SAMPLES])
+
+
+@inlined
+def _doubt(block: Array) -> float:
+    """Past the history, noise and moves come through a gain that is not known."""
+    return float(min(block[blocks.BELOW], block[blocks.ABOVE]))
 
 
 def block_of(residuals: list[float], expected: list[float]) -> Array:

@@ -91,7 +91,7 @@ def test_a_growing_fault_is_given_the_date_of_its_limit(fleet, cause):
 
 
 def test_a_fault_that_levels_off_loses_its_date(fleet):
-    _, valves = fleet.failures("actuator,6h,grow=2d,size=2", days=6)
+    _, valves = fleet.failures("actuator,6h,grow=6d,size=3", days=13)
     for events in valves:
         assert any(event.limit_at for event in events)
         assert events[-1].limit_at is None

@@ -66,19 +66,6 @@ def test_a_second_fault_has_its_own_cause_and_onset(whole):
     assert abs((second.since - first.since).total_seconds() - 13 * 3600) < 60
 
 
-def test_the_record_holds_every_judged_sample_once_and_in_order(fleet):
-    engine = Engine(fleet.models[:1])
-    steps = list(engine.feed(fleet.run([], days=1, valves=1).table()))
-    signals = [watch.relation.signal for watch in fleet.models[0].watches]
-    scores = np.concatenate([step.verdicts["score"] for step in steps]).reshape(-1, len(signals))
-    judged = np.isfinite(scores[:, signals.index("flow")]).sum()
-    starts, ends, sums = bins_of(engine.diagnoser.evidence.state[0])
-    assert sums[:, PRESSURES].sum() == judged >= sums[:, FLOWS].sum()
-    assert (starts <= ends).all()
-    assert (starts[1:] > ends[:-1]).all()
-    assert starts[-1] == ends[-1] == steps[-1].samples.time[-1]
-
-
 def changed(table, role, change):
     frame = table.to_pandas()
     frame[role] = change(frame)

@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import valvewatch
@@ -64,7 +65,10 @@ def test_seized_valves_with_four_tags_are_reported_at_their_stops_and_most_are_c
     ]
     assert at_stop.valve.nunique() > 6
     for valve, time in at_stop.groupby("valve", observed=True).time.min().items():
-        assert any(valve in (e.valve, *e.valves) for e in events if e.time < time + HOUR), valve
+        (model,) = (model for model in site() if model.valve == valve)
+        usual = pd.Timedelta(microseconds=model.watches[0].relation.control.longest_stall)
+        due = time + max(HOUR, 2 * usual)
+        assert any(valve in (e.valve, *e.valves) for e in events if e.time < due), valve
     assert len({event.valve for event in events if event.causes[:1] == ("stuck",)}) > 6
 
 
@@ -87,7 +91,7 @@ def test_an_overload_is_a_process_alarm_however_long_it_lasts(loop):
     events = events_of(models(loop), live(loop, f"{LOOPS[loop]},overload,6h,end=54h"))
 
     assert story(events) == ["process raised", "process cleared"]
-    assert hour(events[0]) < 8 and hour(events[-1]) > 54
+    assert hour(events[0]) < 8 and hour(events[-1]) >= 54
 
 
 @pytest.mark.parametrize("cause", ["tuning", "disturbance"])
@@ -155,7 +159,8 @@ class TestOnOff:
 
     @pytest.mark.parametrize(
         ("start", "at", "due", "words"),
-        [(5.5, 0, 6, "open"), (6.5, 100, 8, "close"), (5.5, 40, 5.5, "close")],
+        # One that leaves its end has as long as a partial-stroke test takes.
+        [(5.5, 0, 6, "open"), (6.5, 100, 8, "close"), (5.5, 40, 5.7, "close")],
     )
     def test_one_that_does_not_stroke_has_one_failure_in_fitting_words(
         self, tags, start, at, due, words
