@@ -11,6 +11,19 @@ PAST_THE_RANGE = 0.7  # of a change that is carried on past the history: trims a
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Visit:
+    """A range of z that retraining has added. It only chooses a value within the doubt there."""
+
+    low: Array
+    high: Array
+    share: float  # of the doubt past the view's error, from -1 to 1
+
+    def holds(self, z: Array) -> Array:
+        inside: Array = ((self.low <= z) & (z <= self.high)).all(axis=1)
+        return inside
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class View:
     """level + weights · z + k(z, points) · pulls, where z are the inputs, delayed and scaled.
 
@@ -32,6 +45,7 @@ class View:
     length: float = 1.0
     variance: float = 0.0  # of the process, and
     noise: float = 1.0  # of an hour, as a share of that
+    visits: tuple[Visit, ...] = ()  # oldest first
 
     def inputs_of(self, witnesses: Array) -> Array:
         """Give z for each of some hours in a row."""
@@ -44,6 +58,14 @@ class View:
 
     def predict(self, z: Array) -> tuple[Array, Array]:
         """Give the prediction, and how far a sound valve could be from it for want of history."""
+        value, doubt = self._by_history(z)
+        room = np.maximum(doubt - self.error, 0.0)
+        for visit in self.visits:  # the oldest has the say, so that no range is learned twice
+            taken = room * visit.holds(z)
+            value, doubt, room = value + visit.share * taken, doubt - taken, room - taken
+        return value, doubt
+
+    def _by_history(self, z: Array) -> tuple[Array, Array]:
         inside = np.clip(z, self.low, self.high)
         value = self.level + z @ self.weights
         doubt = PAST_THE_RANGE * np.abs(z - inside) @ np.abs(self.weights)
