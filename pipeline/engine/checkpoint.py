@@ -19,6 +19,7 @@ from pipeline.method.signals.routing import Readings
 
 Checkpoint = dict[str, Array]
 FORMAT = 2  # goes up with each release that changes a record of state, or its meaning
+RESTART = 1 << 32  # what each verdict that restarts a valve adds to the number of its baseline
 
 # How much of a valve must be unchanged for a part of its state to keep its meaning.
 NAME, TAGS, RELATIONS, BASELINE = range(4)
@@ -39,11 +40,20 @@ class Checkpoints:
         latest: Array,
         baselines: Sequence[int],
     ) -> None:
-        """`latest` is any further record for each valve."""
+        """`latest` is any further record for each valve. `baselines` count their RESTARTs."""
         self._engine, self._reorder, self._summaries = engine, reorder, summaries
         self._latest = latest
         self._valves = np.array([model.valve for model in engine.models])
         self._shapes = np.array(list(map(_shape, engine.models, baselines)))
+        # A track is known by what it measures and against what, so that it outlasts any model.
+        self._track_names = np.array(
+            [
+                f"{measure.quantity} {baseline % RESTART}"
+                for model, baseline in zip(engine.models, baselines, strict=True)
+                for measure in model.measures
+            ],
+            "S20",
+        )
 
     def save(self, valves: Array) -> Checkpoint:
         """Copy the state of these valves, which are given by number."""
@@ -52,6 +62,11 @@ class Checkpoints:
             counts = first[valves + 1] - first[valves]
             saved[name] = state.take(_ranges(first[valves], counts), axis=0)
             saved[f"{name}.counts"] = counts
+        first = self._engine.record.first
+        saved["tracks"] = np.rec.fromarrays(
+            [self._track_names[_ranges(first[valves], saved["tracks.counts"])], saved["tracks"]],
+            dtype=[("name", self._track_names.dtype), ("track", saved["tracks"].dtype)],
+        ).view(np.ndarray)
         cells, saved["waiting.counts"] = self._waiting(valves)
         saved["waiting"] = self._engine.grid.waiting[cells]
         held = self._reorder.held(valves)
@@ -64,6 +79,7 @@ class Checkpoints:
         """Take up what was saved of these valves, which have had no readings yet.
 
         An alarm outlasts any change of model but a new baseline, which ends all but a data alarm.
+        The record does too, and also outlasts a restart.
         A part of which a valve has no rows, as a migration may leave it, starts clean.
         """
         self._check(saved)
@@ -71,7 +87,8 @@ class Checkpoints:
         new = valves[found]
         same = self._shapes[new] == saved["shapes"][old]
         level = same.cumprod(axis=1).sum(axis=1)
-        for name, state, first in self._parts():
+        self._restore_tracks(saved, new, old, same[:, -1])
+        for name, state, first in (part for part in self._parts() if part[0] != "tracks"):
             counts, stored = np.diff(first)[new], saved[f"{name}.counts"][old]
             kept = (level >= NEEDS.get(name, BASELINE)) & (stored > 0)
             if (counts != stored)[kept].any():
@@ -95,8 +112,8 @@ class Checkpoints:
         expected = self.save(np.arange(0))
         if odd := saved.keys() ^ expected.keys():
             raise FormatError(f"it differs from this version's in {', '.join(sorted(odd))}")
-        for name, state, _ in self._parts():
-            odd = set(_fields(saved[name].dtype)) ^ set(_fields(state.dtype))
+        for name, _, _ in self._parts():
+            odd = set(_fields(saved[name].dtype)) ^ set(_fields(expected[name].dtype))
             if odd and len(saved[name]):
                 raise FormatError(f"its {name!r} differs from this version's in {min(odd)}")
 
@@ -107,6 +124,22 @@ class Checkpoints:
         yield "arrivals", self._reorder.tag_state, engine.grid.first_tag
         yield "hours", self._summaries.state, engine.first_relation
         yield "latest", self._latest, valves
+
+    def _restore_tracks(self, saved: Checkpoint, new: Array, old: Array, goes_on: Array) -> None:
+        """A restart drops the evidence for an alarm, and keeps the days and their forecast."""
+        if not len(rows := _rows(saved, "tracks", old)):
+            return
+        first, tracks = self._engine.record.first, np.asarray(self._engine.record.tracks)
+        stored, counts = saved["tracks"][rows], saved["tracks.counts"][old]
+        for field in ("evidence", "worn"):
+            stored["track"][field][~np.repeat(goes_on, counts)] = 0
+        valves = np.repeat(new, counts)
+        for place in range(np.diff(first).max()):
+            own = np.flatnonzero(first[valves] + place < first[valves + 1])
+            own = own[self._track_names[first[valves[own]] + place] == stored["name"][own]]
+            target = tracks[first[valves[own]] + place]
+            assign_fields_by_name(target, stored["track"][own])
+            tracks[first[valves[own]] + place] = target
 
     def _waiting(self, valves: Array) -> tuple[Array, Array]:
         """Find the cells of the undecided samples, which fill little of most rings."""

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pipeline.clock import as_datetime
 from pipeline.method.condition.quantities import QUANTITIES, Measure
 from pipeline.method.condition.record import bound_of, is_indirect
 from pipeline.method.models.relation import Relation
@@ -48,6 +49,15 @@ class LeftOut:
     start: int
     end: int
     reason: str
+    suspect: bool = False  # it looked like a fault
+    step: float = 0.0  # if it ends at a step in the flow, that step as a share
+
+
+def step_in_words(step: float, time: int) -> str:
+    return (
+        f"its flow at the same opening stepped {'up' if step > 0 else 'down'} by "
+        f"{abs(step):.0%} on {as_datetime(time):%Y-%m-%d %H:%M}; it learned from what followed"
+    )
 
 
 @dataclass(frozen=True, slots=True)

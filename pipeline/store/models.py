@@ -46,6 +46,7 @@ models = sql.Table(
     sql.Column("settings", sql.JSON, nullable=False),
     sql.Column("trials", sql.JSON, nullable=False),
     sql.Column("stiction", sql.Text),  # in the history that it was fitted on; null if not surveyed
+    sql.Column("alarm", sql.Text),  # whose verdict made it
 )
 
 
@@ -76,6 +77,7 @@ class Version:
     settings: dict[str, str]
     trials: tuple[Trial, ...]
     stiction: str | None
+    alarm: str | None
 
 
 def list_valves(connection: sql.Connection, only: str | None = None) -> dict[str, Valve]:
@@ -108,9 +110,11 @@ def add_version(
     *,
     in_use: bool = True,
     is_baseline: bool = False,
+    challenger: bool = False,
     settings: Mapping[str, str] | None = None,
     trials: Sequence[Trial] = (),
     stiction: str | None = None,
+    alarm: str | None = None,
 ) -> Valve:
     """Store a model, and prune the old ones. A valve's first model is also its baseline."""
     number = max(version_numbers(connection, valve.valve), default=0) + 1
@@ -126,11 +130,12 @@ def add_version(
         "model": model_format.encode(model),
         "is_baseline": is_baseline,
         "replaced": valve.version,
-        "learned_until": model.end if trials else None,
+        "learned_until": model.end if challenger else None,
         "settings": {"false_alarms": valve.false_alarms, "model": model.family or "automatic"}
         | dict(settings or {}),
         "trials": [asdict(trial) for trial in trials],
         "stiction": stiction,
+        "alarm": alarm,
     }
     connection.execute(models.insert(), row)
     spare = models.delete().where(
@@ -187,6 +192,7 @@ def load_versions(connection: sql.Connection, *conditions: Any) -> list[Version]
             row.settings,
             msgspec.convert(row.trials, tuple[Trial, ...]),
             row.stiction,
+            row.alarm,
         )
         for row in connection.execute(query)
     ]

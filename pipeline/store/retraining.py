@@ -1,4 +1,4 @@
-"""What retraining needs of the store: its lock, and each valve's latest summaries."""
+"""What retraining needs of the store: its lock, and each valve's latest hours and days."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,6 +9,8 @@ import sqlalchemy as sql
 
 from pipeline.clock import DAY, HOUR, WEEK
 from pipeline.errors import StoreError
+from pipeline.method.condition.record import ConditionRow
+from pipeline.store.condition import load_condition
 from pipeline.store.database import Store
 from pipeline.store.models import Valve, last_hour
 from pipeline.store.summaries import load_summaries, save_summaries, summaries
@@ -36,6 +38,12 @@ def latest_hours(connection: sql.Connection, valve: Valve, span: int) -> pa.Tabl
     """Load a valve's summaries since its baseline, as far back as `span` from the last."""
     recent = summaries.c.start >= last_hour(connection, valve.valve) - span
     return load_summaries(connection, *_since_baseline(valve), recent)
+
+
+def latest_days(connection: sql.Connection, valve: Valve) -> list[ConditionRow]:
+    """Load the last week of a valve's record, as far as its whole days follow the baseline."""
+    since = max(last_hour(connection, valve.valve) - WEEK, valve.summaries_from + DAY - 1)
+    return load_condition(connection, [valve.valve], since)
 
 
 def ends_in_alarm(connection: sql.Connection, valve: Valve) -> bool:

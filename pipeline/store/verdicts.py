@@ -63,6 +63,7 @@ class FollowUp:
     leeway: dict[str, Leeway]  # for a new trim, within which a flow raises no alarm meanwhile
     baseline: int  # the version that the valve is held to
     since: int  # by the readings' clock
+    by_record: bool = False  # the fault was in a capacity that only whole days can show
 
 
 class Progress(NamedTuple):

@@ -29,7 +29,7 @@ from pipeline.store.database import Store
 from pipeline.store.settings import save_setting
 from valvewatch.api import inputs
 from valvewatch.api.inputs import DEFAULT_STORE, Location, Paths, TableFile
-from valvewatch.api.retrain import objections_to_refit
+from valvewatch.api.retrain import check_refits
 from valvewatch.cluster import connect
 
 log = logging.getLogger(__name__)
@@ -79,8 +79,8 @@ def fit(
         with opened.writing() as connection:
             save_setting(connection, "reading", asdict(inputs.merged(options, saved)))
             known = models.list_valves(connection)
-        again = {name: known[name] for name in valves if name in known}
-        objections = objections_to_refit(opened, readings, again, excluded, workers)
+        again = known if valves.keys() & known.keys() else {}  # with all their neighbours
+        refits = check_refits(opened, readings, again, excluded, workers)
 
         def job_for(name: str) -> Job[tuple[Fitted | Unfitted, Surveyed, Array]]:
             job = partial(try_to_fit, excluded=excluded.get(name, ()), family=model)
@@ -101,10 +101,10 @@ def fit(
             valve = replace(valve, false_alarms=false_alarms or valve.false_alarms)
             own = tuple(valves[found.valve])
             learned = found.reason if isinstance(found, Unfitted) else finished[found.valve]
-            survey, objection = surveyed[found.valve], objections.get(found.valve)
+            survey, refit = surveyed[found.valve], refits.get(found.valve)
             sticks = survey.stiction.stiction
             with opened.writing() as connection:
-                valve = keep_fit(connection, valve, own, learned, objection, sticks)
+                valve = keep_fit(connection, valve, own, learned, refit, sticks)
                 surveys.save_survey(connection, survey.valve, survey.findings, counts)
             kept.append(valve)
         with opened.reading() as connection:

@@ -13,11 +13,11 @@ from pipeline.clock import as_time, spoken
 from pipeline.errors import InputError
 from pipeline.jobs.maintenance.renaming import as_registered
 from pipeline.jobs.retraining import valve as jobs
-from pipeline.jobs.retraining.baseline import objection_to_refit, start_baseline
-from pipeline.jobs.retraining.hearing import heard
+from pipeline.jobs.retraining.baseline import start_baseline
 from pipeline.jobs.retraining.promotion import Decision, commit, decision_on, incumbent_of
+from pipeline.jobs.retraining.refit import Refit, check_refit, heard_refits
 from pipeline.jobs.retraining.roster import Valves, roster
-from pipeline.jobs.retraining.valve import Proposal
+from pipeline.jobs.retraining.valve import Proposal, heard
 from pipeline.jobs.training.fleet import Job, Result, for_each_valve
 from pipeline.jobs.training.valve import Period
 from pipeline.method.signals.routing import columns_of
@@ -105,28 +105,23 @@ def retrain(
     return decisions
 
 
-def objections_to_refit(
+def check_refits(
     store: Store,
     readings: Files,
     valves: Valves,
     excluded: Mapping[str, Sequence[Period]],
     workers: Cluster | None,
-) -> dict[str, str]:
-    """Say which valves' own models find a history unhealthy, and what to do about it."""
+) -> dict[str, Refit]:
+    """Say what the model in use of each of a store's valves makes of a history."""
 
-    def job_for(name: str) -> Job[tuple[str, str | None]]:
+    def job_for(name: str) -> Job[Refit]:
         with store.reading() as connection:
             incumbent = incumbent_of(connection, valves[name])
         assert incumbent
-        return partial(objection_to_refit, incumbent=incumbent, excluded=excluded.get(name, ()))
+        return partial(check_refit, incumbent=incumbent, excluded=excluded.get(name, ()))
 
     uses = [use for valve in valves.values() if valve.version for use in valve.tags]
-    found = _each(workers, readings, "Checking", uses, job_for) if uses else ()
-    return {
-        name: f"in this history {objection}. After an overhaul, use `retrain --rebaseline`"
-        for name, objection in found
-        if objection
-    }
+    return heard_refits(_each(workers, readings, "Checking", uses, job_for) if uses else ())
 
 
 def _each(

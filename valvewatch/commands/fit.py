@@ -51,10 +51,10 @@ def command(output_format: str, **arguments: Any) -> None:
         click.echo("\nA model takes what the survey found for normal. `survey` gives the evidence.")
     print_sharpness(valves)
     suspect = [
-        {"valve": valve.valve, **asdict(period)}
+        {"valve": valve.valve, "start": period.start, "end": period.end, "reason": period.reason}
         for valve in valves
         for period in valve.left_out
-        if "fault" in period.reason
+        if period.suspect
     ]
     if suspect:
         click.echo("\nLeft out, and worth a look:")
@@ -64,6 +64,6 @@ def command(output_format: str, **arguments: Any) -> None:
 def _left_out(valve: "valvewatch.ValveInfo") -> list[str]:
     durations: Counter[str] = Counter()
     for period in valve.left_out:
-        reason = "before a step" if valve.step and valve.step in period.reason else period.reason
+        reason = "before a step" if period.step else period.reason
         durations[reason] += int((period.end - period.start).total_seconds() * SECOND)
     return [f"{spoken(duration)} {reason}" for reason, duration in durations.most_common()]

@@ -201,5 +201,6 @@ def _show(info: "valvewatch.ValveInfo") -> None:
         print_rows(trials, "table")
     if info.left_out:
         click.echo("\nLeft out\n")
-        print_rows(map(asdict, info.left_out), "table")
+        shown = ("start", "end", "reason")
+        print_rows(({name: vars(one)[name] for name in shown} for one in info.left_out), "table")
     click.echo()

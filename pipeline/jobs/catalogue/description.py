@@ -8,16 +8,14 @@ from datetime import datetime
 import sqlalchemy as sql
 
 from pipeline.clock import SECOND, as_datetime
-from pipeline.engine.model import ValveModel, Watch
-from pipeline.jobs.retraining.drift import LOOK_BACK, VALVE_MOVED, drift_of
+from pipeline.engine.model import ValveModel, Watch, step_in_words
+from pipeline.jobs.retraining.advice import advice_on
 from pipeline.method.relations import kind_of
 from pipeline.method.tests.base import NAMES
 from pipeline.store import models, surveys
-from pipeline.store.retraining import ends_in_alarm, latest_hours, since_repair
 from pipeline.store.trial import Trial
 
 REFIT = "an earlier version made this model: fit it again, so that it sees all that it can"
-BEFORE_A_STEP = "before "  # how a fit begins its reason for leaving out the start of a history
 
 
 @dataclass(frozen=True)
@@ -44,6 +42,8 @@ class LeftOutInfo:
     start: datetime
     end: datetime
     reason: str
+    suspect: bool = False  # it looked like a fault
+    step: float = 0.0  # if it came before a step in the flow, that step as a share
 
 
 @dataclass(frozen=True)
@@ -114,8 +114,10 @@ def describe(
             for watch, watched in zip(model.watches, model.watched(), strict=True)
         ),
         left_out=tuple(
-            LeftOutInfo(as_datetime(period.start), as_datetime(period.end), period.reason)
-            for period in model.left_out
+            LeftOutInfo(
+                as_datetime(one.start), as_datetime(one.end), one.reason, one.suspect, one.step
+            )
+            for one in model.left_out
         ),
         in_use=number == valve.version,
         advice=_advice(connection, valve, model) if number == valve.version else None,
@@ -124,21 +126,12 @@ def describe(
         notices=sensitivity.text,
         weakly_watched=sensitivity.weak,
         group=model.layout.group,
-        step=_step(model),
+        step=next((step_in_words(one.step, one.end) for one in model.left_out if one.step), None),
     )
 
 
-def _step(model: ValveModel) -> str | None:
-    reasons = (one.reason for one in model.left_out if one.reason.startswith(BEFORE_A_STEP))
-    return next((reason.removeprefix(BEFORE_A_STEP) for reason in reasons), None)
-
-
 def _advice(connection: sql.Connection, valve: models.Valve, model: ValveModel) -> str | None:
-    valve = since_repair(connection, valve)
-    if valve.finding or ends_in_alarm(connection, valve):
-        return VALVE_MOVED
-    advice = drift_of(model, latest_hours(connection, valve, LOOK_BACK)).advice
-    return advice or (None if model.is_complete else REFIT)
+    return advice_on(connection, valve, model) or (None if model.is_complete else REFIT)
 
 
 def _relation(model: ValveModel, watch: Watch, limits: Sequence[float]) -> RelationInfo:

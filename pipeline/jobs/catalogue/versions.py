@@ -8,6 +8,7 @@ import sqlalchemy as sql
 
 from pipeline.engine.model import ValveModel
 from pipeline.errors import InputError
+from pipeline.jobs.retraining.refit import Refit
 from pipeline.method.tests import rate
 from pipeline.roles import TagUse
 from pipeline.store import models
@@ -23,12 +24,12 @@ def keep_fit(
     valve: Valve,
     tags: tuple[TagUse, ...],
     found: ValveModel | str,
-    objection: str | None,
+    refit: Refit | None,
     stiction: str,
 ) -> Valve:
     """Store a fit's model, or the reason why it has none.
 
-    A model goes into use unless the valve's own models have an `objection` to its history.
+    A model goes into use unless the valve's own model objects to its history.
     """
     take_details(connection, valve.tags, tags)
     if isinstance(found, str) and valve.version:
@@ -37,9 +38,11 @@ def keep_fit(
         valve = replace(valve, tags=tags, note=found)
         models.save_valves(connection, [valve])
         return valve
-    if not objection:
+    found = refit.against_baseline(found) if refit else found
+    if not (refit and refit.objection):
         valve = replace(valve, tags=tags)
         return models.add_version(connection, valve, found, "fit", stiction=stiction)
+    objection = f"in this history {refit.objection}. After an overhaul, use `retrain --rebaseline`"
     reason = f"fit, but {objection}"
     models.add_version(connection, valve, found, reason, in_use=False, stiction=stiction)
     valve = replace(valve, note=f"kept version {valve.version}: {objection}")

@@ -1,6 +1,6 @@
 """How far a relation was from its model, hour by hour, and in a few words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,11 +8,14 @@ import sqlalchemy as sql
 
 from pipeline.clock import HOUR
 from pipeline.compiled import Array
+from pipeline.engine.model import ValveModel
+from pipeline.jobs.retraining.wear import finest_offset
+from pipeline.method.condition.quantities import LOW_FLOW
 from pipeline.method.relations import kind_of
+from pipeline.method.relations.kind import CAPACITY
 from pipeline.method.tests.settings import Setting
 from pipeline.store.summaries import load_summaries, summaries
 
-LOW_FLOW = 0.25  # of the typical
 _COLUMNS = ("start", "end", "compared", "measured", "expected", "opening", "spread", "score")
 
 
@@ -46,54 +49,64 @@ class Hours:
     def __getitem__(self, rows: Array | slice) -> Self:
         return type(self)(*(column[rows] for column in vars(self).values()))
 
-    @property
-    def offset(self) -> Array:
-        offset: Array = self.measured - self.expected
-        return offset
-
-    def telling(self, setting: Setting) -> Self:
-        """Leave out the hours with too little flow to show a fault of the valve's capacity."""
-        if not (typical := setting.relation.typical):
-            return self
-        return self[np.maximum(self.measured, self.expected) >= LOW_FLOW * typical]
-
-    def typical(self) -> "Deviation":
-        columns = self.offset, self.expected, self.spread
-        return Deviation(*(float(np.median(column)) for column in columns))
-
 
 @dataclass(frozen=True)
-class Deviation:
-    offset: float
-    expected: float
-    spread: float
+class Signal:
+    """A relation, with the hours of some period that can tell of the valve."""
+
+    setting: Setting
+    finest: float  # the least offset that alarms if it lasts, before anything is tolerated
+    hours: Hours
 
     @property
-    def share(self) -> float:
-        return self.offset / self.expected if self.expected > 0 else 0.0
+    def shows(self) -> str | None:
+        return kind_of(self.setting.relation).shows
 
-    def is_offset(self, setting: Setting) -> bool:
+    def of(self, rows: Array | slice) -> Self:
+        return replace(self, hours=self.hours[rows])
+
+    def last(self, span: int) -> Self | None:
+        """Give the last hours that hold so much judged time, if there are enough."""
+        judged = np.cumsum(self.hours.compared[::-1]) * self.setting.layout.period
+        count = int(np.searchsorted(judged, span)) + 1
+        return self.of(slice(-count, None)) if count <= len(judged) else None
+
+    def typical(self) -> tuple[float, float, float]:
+        """Give the offset, the expected value and the spread."""
+        hours = self.hours
+        columns = hours.measured - hours.expected, hours.expected, hours.spread
+        offset, expected, spread = np.median(columns, axis=1).tolist()
+        return offset, expected, spread
+
+    def is_offset(self) -> bool:
         """Say whether it is enough for an alarm, if it lasts."""
-        tolerated = setting.tolerated.above if self.offset > 0 else setting.tolerated.below
-        scale = max(self.expected / setting.relation.typical, 1) if setting.relation.typical else 1
-        return abs(self.offset) > tolerated + scale * finest_offset(setting)
+        (offset, expected, _), tolerated = self.typical(), self.setting.tolerated
+        scale = max(expected / (self.setting.relation.typical or np.inf), 1)
+        allowed = tolerated.above if offset > 0 else tolerated.below
+        return abs(offset) > allowed + scale * self.finest
 
-    def offset_in_words(self, setting: Setting) -> str:
-        side = "above" if self.offset > 0 else "below"
-        return f"{amount(setting, self.offset, self.expected)} {side} its baseline"
+    def share(self, offset: float, expected: float) -> float:
+        return offset / (expected if expected > 0 else self.setting.relation.typical or np.inf)
 
-    def swing_in_words(self, setting: Setting) -> str:
-        return f"swinging by {amount(setting, self.spread, self.expected)}"
+    def amount(self, size: float, expected: float = 0.0) -> str:
+        """Give a size in the plant's terms: for a flow, as a share."""
+        relation = self.setting.relation
+        if relation.typical:
+            return f"{abs(self.share(size, expected)):.1%}"
+        return kind_of(relation).amount(self.setting.layout.tags[relation.target], size)
+
+    def in_words(self, offset: float, expected: float) -> str:
+        return f"{self.amount(offset, expected)} {'above' if offset > 0 else 'below'} its baseline"
 
 
-def finest_offset(setting: Setting) -> float:
-    """The smallest lasting offset that passes a bound, before anything is tolerated."""
-    return setting.least_offset
-
-
-def amount(setting: Setting, size: float, of: float = 0.0) -> str:
-    """Give a size in the plant's terms: for a flow, as a share of `of` or of the typical flow."""
-    relation = setting.relation
-    if relation.typical:
-        return f"{abs(size / (of or relation.typical)):.1%}"
-    return kind_of(relation).amount(setting.layout.tags[relation.target], size)
+def signals_of(
+    connection: sql.Connection, model: ValveModel, start: int, end: int = 2**62
+) -> dict[str, Signal]:
+    settings, found = model.watched(), {}
+    for place, setting in enumerate(settings):
+        relation = setting.relation
+        hours = Hours.load(connection, model.valve, relation.signal, start, end)
+        if kind_of(relation).shows == CAPACITY:  # too little flow shows nothing of it
+            hours = hours[np.maximum(hours.measured, hours.expected) >= LOW_FLOW * relation.typical]
+        found[relation.signal] = Signal(setting, finest_offset(model, settings, place), hours)
+    return found

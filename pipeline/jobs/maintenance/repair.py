@@ -4,30 +4,29 @@ checking ──▶ confirmed
     └──────▶ relearning ──▶ relearned        A failure alarm turns the first three to `failed`.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import sqlalchemy as sql
 
 from pipeline.clock import DAY, HOUR, as_time, spoken
-from pipeline.compiled import Array
-from pipeline.jobs.maintenance.checking import CHECK, FIRST_BASELINE, Check, relearning, side_of
-from pipeline.jobs.maintenance.deviation import Deviation, Hours
-from pipeline.method.relations import kind_of
+from pipeline.engine.model import ValveModel
+from pipeline.jobs.maintenance.checking import CHECK, FIRST_BASELINE, NEW_TRIM, Check, relearning
+from pipeline.jobs.maintenance.deviation import signals_of
+from pipeline.jobs.retraining.wear import wear_of
+from pipeline.method.condition.record import is_indirect
 from pipeline.method.relations.kind import CAPACITY, STEM
-from pipeline.method.tests.settings import Setting
 from pipeline.store import lifecycle, models
 from pipeline.store.alarms import alarms
+from pipeline.store.condition import load_condition
 from pipeline.store.kept_readings import kept_since
 from pipeline.store.lifecycle import Alarm
 from pipeline.store.summaries import last_reading
-from pipeline.store.verdicts import FollowUp, Leeway, Progress
+from pipeline.store.verdicts import FollowUp, Progress
 
 FULL_BASELINE = 14 * DAY  # after which a new trim is learned again, for good
 RELAPSE = 3 * DAY  # within which a fault that alarms again was never gone
 UNANNOUNCED_TRIM, ANNOUNCED_TRIM = 0.75, 4.0  # the leeway, in typical flows
-NEVER = 2**62
 
 
 def begin(
@@ -37,21 +36,32 @@ def begin(
     valve = models.list_valves(connection, alarm.valve).get(alarm.valve or "")
     if not valve or not valve.version or not valve.baseline:
         return None
-    settings = _settings(connection, valve)
-    raised, onset = alarm.events[0], as_time(min(alarm.latest.since, alarm.raised))
-    hours = {name: Hours.load(connection, valve.valve, name, onset, ended) for name in settings}
-    signal = raised.signal if raised.signal in settings else next(iter(settings))
-    first = Deviation((raised.measured or 0) - (raised.expected or 0), raised.expected or 0, 0)
-    worst = _worst(hours[signal], settings[signal], first)
-    before = {signal: first} | {
-        name: during.typical()
-        for name, own in hours.items()
-        if len(during := own[np.isin(own.start, worst)])
-    }
-    offsets = {name: (one.offset, one.expected, one.spread) for name, one in before.items()}
-    cause = next(iter(alarm.latest.causes), None)
-    plan = FollowUp(signal, cause, offsets, new_trim, {}, valve.baseline, since + 1)
-    plan = replace(plan, leeway=dict(_leeways(plan, settings)))
+    model, event = _in_use(connection, valve), alarm.latest
+    signals = signals_of(connection, model, as_time(min(event.since, alarm.raised)), ended)
+    name = event.signal if event.signal in signals else next(iter(signals))
+    # A repair is often recorded some time after the fault's last hours.
+    during = signals[name].hours
+    worst = during.start[during.score >= during.score.max(initial=0) / 2][-24:]
+    before = {name: ((event.measured or 0) - (event.expected or 0), event.expected or 0, 0.0)}
+    leeway = {}
+    for signal, whole in signals.items():
+        if len((own := whole.of(np.isin(whole.hours.start, worst))).hours):
+            before[signal] = own.typical()
+        if own.shows == CAPACITY:
+            offset, _, spread = before.get(signal, (0.0, 0.0, 0.0))
+            leaned = abs(offset) > (spread if signal == name else own.finest)
+            # On the fault's own side, a half-done repair would pass for a new trim. And another
+            # curve spreads the residual, as friction does where no position shows that.
+            swings = any(one.shows == STEM for one in signals.values())
+            sides = not leaned or offset > 0, not leaned or offset < 0, swings
+            sizes = [ANNOUNCED_TRIM if new_trim else UNANNOUNCED_TRIM * side for side in sides]
+            below, above, swing = (size * own.setting.relation.typical for size in sizes)
+            leeway[signal] = below, above, swing
+    slow = event.quantity == "capacity" and any(
+        is_indirect(one, model.watched()) for one in model.measures
+    )
+    cause = next(iter(event.causes), None)
+    plan = FollowUp(name, cause, before, new_trim, leeway, valve.baseline, since + 1, slow)
     if new_trim:
         return relearning("It has a new trim", plan)
     return Progress("checking", f"Checking the repair on the next {spoken(CHECK)} or more", plan)
@@ -65,26 +75,30 @@ def review(connection: sql.Connection, now: int, name: str, progress: Progress) 
         by_hand = Progress("relearned", "It was given a new baseline by retraining", None)
         return done if progress.check == "confirmed" else by_hand
     since = alarms.c.valve == name, alarms.c.kind == "failure", alarms.c.raised >= plan.since
-    failures = [one for one in lifecycle.load_alarms(connection, now, *since) if not _excused(one)]
+    model = _in_use(connection, valve)
+    signals = signals_of(connection, model, plan.since + HOUR - 1)
+    flows = {name for name, signal in signals.items() if signal.shows == CAPACITY}
+    raised = lifecycle.load_alarms(connection, now, *since)
+    failure = next((one for one in raised if not _is_excused(one, flows)), None)
     if progress.check == "relearned":  # a baseline must not be lengthened over a fault
-        return done if failures else progress
+        return done if failure else progress
 
-    settings = _settings(connection, valve)
-    plan = replace(plan, leeway={one: plan.leeway[one] for one in plan.leeway.keys() & settings})
-    after = {one: Hours.load(connection, name, one, plan.since + HOUR - 1) for one in settings}
-    check = Check(plan, settings, after)
-    failed_at = as_time(failures[0].raised) if failures else NEVER
-    if progress.check == "checking":
-        progress = check.result(failed_at) or progress
+    starts = [int(one.hours.start[0]) for one in signals.values() if len(one.hours)]
+    relapse, newest = min(starts, default=plan.since) + RELAPSE, last_reading(connection, name)
+    if failure:
+        event = failure.events[0]
+        same = event.signal == plan.signal or plan.cause in failure.latest.causes
+        if progress.check == "confirmed" and not (same and as_time(event.time) <= relapse):
+            return done
+        found = "The fault is still there" if same else "It has another fault"
+        hint = f". {NEW_TRIM}" * (event.signal in flows)
+        return Progress("failed", f"{found}: {event.message} (alarm {failure.alarm}){hint}", None)
     if progress.check == "confirmed":
-        first = min((int(own.start[0]) for own in after.values() if len(own)), default=plan.since)
-        if failed_at <= first + RELAPSE and check.is_same_fault(failures[0]):
-            return check.failure(failures[0])
-        over = failures or last_reading(connection, name) > first + RELAPSE
-        return progress._replace(follow_up=None) if over else progress
-    if failures and progress.check != "failed":
-        return check.failure(failures[0])
-    return (progress.check == "relearning" and check.unsteady()) or progress
+        return done if newest > relapse else progress
+    days = load_condition(connection, [name], plan.since + DAY // 2)  # mostly after the repair
+    capacity = next((row.value / 100 for row in reversed(days) if row.quantity == "capacity"), None)
+    plan = replace(plan, leeway={one: plan.leeway[one] for one in plan.leeway.keys() & flows})
+    return Check(plan, signals, capacity, wear_of(model, days, newest, False)).result(progress)
 
 
 def learning_period(
@@ -96,44 +110,23 @@ def learning_period(
         return None
     start, end = plan.since, plan.since + FULL_BASELINE
     if check == "relearning":
-        settings = _settings(connection, valve)
+        model = _in_use(connection, valve)
         since = max(start, kept_since(connection, valve.valve)) + HOUR - 1
-        found = (Hours.load(connection, valve.valve, one, since) for one in plan.leeway or settings)
-        if not len(hours := max(found, key=len)):
+        signals, period = signals_of(connection, model, since), model.layout.period
+        telling = (signals[one].hours for one in (plan.leeway.keys() & signals) or signals)
+        if not len(hours := max(telling, key=len)):
             return None
-        period = next(iter(settings.values())).layout.period
         enough = hours.end[np.cumsum(hours.compared) * period >= FIRST_BASELINE]
         start = int(hours.start[0])
         end = int(enough.min(initial=start + FULL_BASELINE))
     return range(start, end) if last_reading(connection, valve.valve) >= end else None
 
 
-def _settings(connection: sql.Connection, valve: models.Valve) -> dict[str, Setting]:
-    model = models.find_version(connection, valve.valve, valve.version or 0).model
-    return {setting.relation.signal: setting for setting in model.watched()}
+def _in_use(connection: sql.Connection, valve: models.Valve) -> ValveModel:
+    return models.find_version(connection, valve.valve, valve.version or 0).model
 
 
-def _worst(hours: Hours, setting: Setting, first: Deviation) -> Array:
-    """Give the starts of the fault's last hours. A repair is often recorded some time later."""
-    hours = hours.telling(setting)
-    if kind_of(setting.relation).shows == CAPACITY and first.is_offset(setting):
-        hours = hours[hours.offset * first.offset > 0]
-    starts: Array = hours.start[hours.score >= max(hours.score.max(initial=0) / 2, 1)][-24:]
-    return starts
-
-
-def _leeways(plan: FollowUp, settings: dict[str, Setting]) -> Iterator[tuple[str, Leeway]]:
-    shows = {name: kind_of(setting.relation).shows for name, setting in settings.items()}
-    for name in (one for one in settings if shows[one] == CAPACITY):
-        typical, side = settings[name].relation.typical, side_of(plan, name, settings[name])
-        # Another curve also spreads the residual, as friction does where no position shows that.
-        swings = STEM in shows.values() and (side != 0 or name != plan.signal)
-        if plan.announced:
-            yield name, (ANNOUNCED_TRIM * typical,) * 3
-        else:
-            most = UNANNOUNCED_TRIM * typical
-            yield name, (most * (side >= 0), most * (side <= 0), most * swings)
-
-
-def _excused(alarm: Alarm) -> bool:
-    return bool(alarm.verdict and alarm.verdict.verdict != "repaired")
+def _is_excused(alarm: Alarm, flows: set[str]) -> bool:
+    """A flow's failure names no cause while its supply is low, and says nothing of a repair."""
+    starved = alarm.latest.signal in flows and not alarm.latest.causes
+    return starved or bool(alarm.verdict and alarm.verdict.verdict != "repaired")

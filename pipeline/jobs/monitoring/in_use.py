@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 
+from pipeline.engine.checkpoint import RESTART
 from pipeline.engine.model import ValveModel, Watch
 from pipeline.errors import InputError, no_such_valve
 from pipeline.method.models.relation import Relation, Remainder
@@ -39,7 +40,7 @@ class Choice(NamedTuple):
     @property
     def origin(self) -> int:
         """When this changes, detection starts afresh."""
-        return self.baseline + (self.restarts << 32)
+        return self.baseline + self.restarts * RESTART
 
 
 class InUse(NamedTuple):

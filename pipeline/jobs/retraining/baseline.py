@@ -1,30 +1,22 @@
-"""Starts a valve's baseline, and keeps a new fit from taking a fault for normal."""
+"""Starts a valve's baseline."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
+import pyarrow as pa
 
-from pipeline import status
 from pipeline.clock import spoken
 from pipeline.engine.model import ValveModel
 from pipeline.errors import InputError
-from pipeline.jobs.retraining.drift import drift_of
-from pipeline.jobs.retraining.examination import finding_of, minute
-from pipeline.jobs.retraining.rerun import rerun
-from pipeline.jobs.retraining.valve import (
-    KEPT,
-    NO_READINGS,
-    PROMOTED,
-    SKIPPED,
-    Incumbent,
-    Proposal,
-    latest,
-)
+from pipeline.jobs.retraining.examination import Incumbent, minute
+from pipeline.jobs.retraining.refit import check_refit, heard_refits
+from pipeline.jobs.retraining.valve import KEPT, NO_READINGS, PROMOTED, SKIPPED, Proposal, latest
 from pipeline.jobs.survey.jobs import survey_history
-from pipeline.jobs.training.episodes import MOST_SHARE
-from pipeline.jobs.training.fleetwide import like
-from pipeline.jobs.training.valve import Period, fit_valve, within
+from pipeline.jobs.training.fleetwide import Fitted, as_fleet, like
+from pipeline.jobs.training.valve import fit_valve, within
+from pipeline.jobs.training.witnesses import with_witnesses
 from pipeline.method.signals.routing import Readings
 from pipeline.roles import TagUse
 
@@ -49,59 +41,47 @@ def start_baseline(
     if not len(readings.time):
         span = "" if since is None else f" in the {spoken(window)} from {minute(since)}"
         return replace(nothing, reason=NO_READINGS + span)
+    is_own = np.array([use.role != "witness" for use in uses])
+    own_uses, own = list(compress(uses, is_own)), readings.take(is_own[readings.channel])
+    own = own._replace(channel=(np.cumsum(is_own) - 1).astype(np.int32)[own.channel])
     try:
-        fitted = fit_valve(uses, readings, (), incumbent.champion.family if incumbent else None)
+        fitted = fit_valve(own_uses, own, (), incumbent.champion.family if incumbent else None)
     except InputError as error:
         return replace(nothing, reason=str(error))
-    model = like(fitted.model, incumbent.champion) if incumbent else fitted.model
+    model = _succeeding(incumbent.champion, fitted, uses, readings) if incumbent else fitted.model
     if incumbent and _extent(incumbent.baseline) == _extent(incumbent.champion) == _extent(model):
         return replace(nothing, decision=KEPT, reason="its baseline is already from these readings")
     # The user vouched for the valve after its overhaul, not for what has become of it since.
-    lengthened = (
-        incumbent and incumbent.baseline.start == model.start and incumbent.baseline.end < model.end
-    )
-    if incumbent and lengthened and (objection := _objection(uses, readings, incumbent)):
-        reason = (
-            f"its baseline already starts then, and in the later readings {objection}. "
-            "If the valve is sound all the same, give a later --since"
-        )
-        return replace(nothing, reason=reason)
+    if incumbent and incumbent.baseline.start == model.start and incumbent.baseline.end < model.end:
+        [refit] = heard_refits([check_refit(uses, readings, incumbent, ())]).values()
+        if refit.objection:
+            reason = (
+                f"its baseline already starts then, and in the later readings {refit.objection}. "
+                "If the valve is sound all the same, give a later --since"
+            )
+            return replace(nothing, reason=reason)
     reason += f", from {spoken(model.end - model.start)} of readings"
-    survey = survey_history(uses, readings)
+    survey = survey_history(own_uses, own)
     if found := ", ".join(one.name for one in survey[0].findings):
         reason += f", in which the survey found: {found}"
     return Proposal(model.valve, PROMOTED, reason, model, is_baseline=True, survey=survey)
 
 
-def objection_to_refit(
-    uses: Sequence[TagUse], readings: Readings, incumbent: Incumbent, excluded: Sequence[Period]
-) -> tuple[str, str | None]:
-    """Name the valve, and why its own models find a history unhealthy, if they do."""
-    return uses[0].valve, _objection(
-        uses, readings.take(~within(readings.time, excluded)), incumbent
-    )
-
-
-def _objection(uses: Sequence[TagUse], readings: Readings, incumbent: Incumbent) -> str | None:
-    champion = rerun(incumbent.champion, uses, readings)
-    baseline = (
-        champion
-        if incumbent.baseline is incumbent.champion
-        else rerun(incumbent.baseline, uses, readings)
-    )
-    drift = drift_of(baseline.model, baseline.hours)
-    if finding := finding_of(champion, baseline, [drift]):
-        return finding
-    for run in (champion, baseline):
-        # A fit leaves out a few short faults by itself.
-        if np.sum(run.status == status.ALARM) > MOST_SHARE * len(run.time):
-            return f"it is in alarm for {np.mean(run.status == status.ALARM):.0%} of the time"
-    # From a clean start, in a range that the baseline hardly knows, a standing fault looks well.
-    is_later = readings.time.max(initial=0) > incumbent.baseline.end
-    if (incumbent.finding or incumbent.in_alarm) and is_later and not drift.sound:
-        suspicion = incumbent.finding or "it was last seen in alarm"
-        return f"nothing shows that it was repaired ({suspicion})"
-    return None
+def _succeeding(
+    earlier: ValveModel, fitted: Fitted, uses: Sequence[TagUse], readings: Readings
+) -> ValveModel:
+    """Hear the earlier model's witnesses anew. If it is too soon for that, go on reading them."""
+    layout = replace(fitted.model.layout, outer=earlier.layout.outer)
+    fitted = replace(fitted, model=replace(fitted.model, layout=layout))
+    heard = readings.take(np.array([use.role == "witness" for use in uses])[readings.channel])
+    tags = pa.DictionaryArray.from_arrays(heard.channel, [use.tag for use in uses])
+    table = pa.table({"time": heard.time, "tag": tags.cast(pa.string()), "value": heard.value})
+    own = [use for use in uses if use.role != "witness"]
+    [model] = as_fleet(with_witnesses([fitted], [table], own))
+    if not model.layout.slots("witness"):
+        kept = (tag for tag in earlier.layout.tags if tag.role == "witness")
+        model = replace(model, layout=replace(layout, tags=(*layout.tags, *kept)))
+    return like(model, earlier)
 
 
 def _extent(model: ValveModel) -> object:

@@ -9,8 +9,7 @@ from pipeline.compiled import Array
 from pipeline.engine.model import ValveModel
 from pipeline.jobs.retraining.ranges import NewRange, fit_extension, left_by, new_ranges
 from pipeline.jobs.retraining.rerun import Rerun
-from pipeline.jobs.retraining.scales import limits_of
-from pipeline.jobs.training.valve import Period, within
+from pipeline.jobs.retraining.views import with_visits
 from pipeline.method.models.relation import Extension
 from pipeline.status import HEALTHY
 from pipeline.store.trial import Performance, Trial
@@ -24,94 +23,70 @@ MISS = 20.0  # the cost of a reading outside the band, against that of the band'
 @dataclass
 class Challenge:
     model: ValveModel
-    trials: list[Trial] = field(default_factory=list)  # of the ranges learned
+    learned: list[str] = field(default_factory=list)
+    trials: list[Trial] = field(default_factory=list)  # of the relations' ranges
     samples: Array = field(default_factory=lambda: np.empty(0, np.int64))  # learned from
     refusals: list[str] = field(default_factory=list)
-    finding: str | None = None  # why nothing may be learned before an inspection
-    needs_witnesses: bool = False  # the finding may be the header's doing
 
 
 def challenge(
-    champion: Rerun, usable: Array, suspect: list[Period], run: Callable[[ValveModel], Rerun]
+    champion: Rerun, usable: Array, run: Callable[[ValveModel], Rerun | None]
 ) -> Challenge:
     """`run` replays the champion's readings through another model."""
-    result, ranges, watched = Challenge(champion.model), [], champion.model.watched()
-    for found in new_ranges(champion, usable):
-        # The champion's band lies inside the baseline's, so this holds it to both.
-        excess = _excess(champion, found.relation, np.r_[found.learn, found.test])
-        if abs(excess) <= AGREES:
-            ranges.append(found)
-            continue
-        fault = (
-            f"in a new range its {_signal(champion, found)} is too "
-            f"{'high' if excess > 0 else 'low'} for the baseline's trend"
-        )
-        if (setting := watched[found.relation]).blames_offsets:
-            return replace(result, finding=fault, needs_witnesses=setting.policy.indirect)
-        result.refusals.append(fault)  # a supply, say, is no fault of the valve
-    if not ranges:
-        return result
-
-    bare = champion.model
+    result, plain, bare = Challenge(champion.model), None, champion.model
     for index in range(len(bare.watches)):
         bare = _with(bare, index, ())
-    plain = run(bare)
-    for found in ranges:
+    for found in new_ranges(champion, usable):
         older = result.model.watches[found.relation].relation.extensions
+        signal = champion.model.watches[found.relation].relation.signal
+        # The champion's band lies inside the baseline's, so this holds it to both.
+        if abs(_excess(champion, found, np.r_[found.learn, found.test])) > AGREES:
+            result.refusals.append(f"in a new range its {signal} is off the baseline's trend")
+            continue
+        plain = plain or run(bare)
+        assert plain
         challenger = run(_with(result.model, found.relation, (*older, fit_extension(plain, found))))
-        if refusal := _refusal(champion, challenger, found, suspect):
-            result.refusals.append(f"the challenger for {_signal(champion, found)} {refusal}")
-        else:
-            result.model = challenger.model
-            result.samples = np.union1d(result.samples, found.learn)
-            result.trials.append(_trial(champion, challenger, found))
+        assert challenger
+        if refusal := _refusal(champion, challenger, found):
+            result.refusals.append(f"the challenger for {signal} {refusal}")
+            continue
+        low, high = np.quantile(plain.rows[found.learn, found.relation]["measured"], [0.01, 0.99])
+        scores = _scored(champion, found), _scored(challenger, found)
+        result.model, result.samples = challenger.model, np.union1d(result.samples, found.learn)
+        result.trials.append(Trial(signal, float(low), float(high), *scores))
+        result.learned.append(f"{signal} {low:.4g} to {high:.4g}")
+    result.model, slots = with_visits(result.model, champion, usable)
+    result.learned += (f"new values of {champion.model.layout.tags[slot].name}" for slot in slots)
     return result
 
 
-def _refusal(
-    champion: Rerun, challenger: Rerun, found: NewRange, suspect: list[Period]
-) -> str | None:
+def _refusal(champion: Rerun, challenger: Rerun, found: NewRange) -> str | None:
     if len(challenger.model.watches[found.relation].relation.extensions) > MOST_EXTENSIONS:
         return f"would pass the limit of {MOST_EXTENSIONS} ranges, and needs a new baseline"
-    raised = np.array([alarm.raised for alarm in challenger.alarms])
-    if not within(raised, suspect).all():
+    if challenger.failing[np.r_[found.learn, found.test]].any():
         return "raised an alarm on the data that it learned from or was tested on"
-    if abs(_excess(challenger, found.relation, found.test)) > STEADY:
+    if abs(_excess(challenger, found, found.test)) > STEADY:
         return "missed the held-out data, which is still moving"
-    if _cost(challenger, found) > 0.9 * _cost(champion, found):
+    if _scored(challenger, found).interval_score > 0.9 * _scored(champion, found).interval_score:
         return "was no better on held-out data"
     return None
 
 
-def _excess(run: Rerun, relation: int, samples: Array) -> float:
+def _excess(run: Rerun, found: NewRange, samples: Array) -> float:
     """Return how far the residual lies past the doubt on average, in bounds on a lasting offset."""
-    rows, left = run.rows[samples, relation], left_by(run, relation, samples)
+    rows, left = run.rows[samples, found.relation], left_by(run, found.relation, samples)
     mean, below, above = (np.mean(x / rows["scale"]) for x in (left, rows["below"], rows["above"]))
-    return float(mean - np.clip(mean, -below, above)) / limits_of(run.model)[relation].lasting
+    return float(mean - np.clip(mean, -below, above)) / found.lasting
 
 
-def _cost(run: Rerun, found: NewRange) -> float:
-    """The interval score of the band on held-out data: least if it is narrow and still holds."""
+def _scored(run: Rerun, found: NewRange) -> Performance:
+    """On held-out data. A band's interval score is least if it is narrow and still holds."""
     rows, verdicts = run.rows[found.test, found.relation], run.verdicts[found.test, found.relation]
-    measured = verdicts["expected"] + left_by(run, found.relation, found.test)
+    left = left_by(run, found.relation, found.test)
+    measured = verdicts["expected"] + left
     missed = np.abs(measured - np.clip(measured, verdicts["low"], verdicts["high"]))
-    return float(np.mean((verdicts["high"] - verdicts["low"] + MISS * missed) / rows["scale"]))
-
-
-def _trial(champion: Rerun, challenger: Rerun, found: NewRange) -> Trial:
-    def scored(run: Rerun) -> Performance:
-        error = np.abs(left_by(run, found.relation, found.test)).mean()
-        judged = np.mean(run.verdicts[found.test, found.relation]["status"] == HEALTHY)
-        return Performance(float(error), _cost(run, found), float(judged))
-
-    low, high = np.quantile(champion.rows[found.learn, found.relation]["measured"], [0.01, 0.99])
-    return Trial(
-        _signal(champion, found), float(low), float(high), scored(champion), scored(challenger)
-    )
-
-
-def _signal(run: Rerun, found: NewRange) -> str:
-    return run.model.watches[found.relation].relation.signal
+    cost = (verdicts["high"] - verdicts["low"] + MISS * missed) / rows["scale"]
+    return Performance(*(float(x.mean()) for x in (abs(left), cost, verdicts["status"] == HEALTHY)))
 
 
 def _with(model: ValveModel, index: int, extensions: tuple[Extension, ...]) -> ValveModel:

@@ -1,6 +1,5 @@
 """Decides whether a valve is still the one that its baseline describes, and when it was not."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,79 +7,65 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline import status
-from pipeline.clock import HOUR, as_datetime
+from pipeline.clock import HOUR, as_datetime, as_time
 from pipeline.compiled import Array
-from pipeline.engine.model import LeftOut
-from pipeline.jobs.retraining.drift import Drift, drift_of
+from pipeline.engine.model import LeftOut, ValveModel
+from pipeline.jobs.retraining.ranges import block_of
 from pipeline.jobs.retraining.rerun import Rerun
-from pipeline.jobs.retraining.scales import block_of
-from pipeline.jobs.training.history import spells
-from pipeline.jobs.training.valve import MOST_LISTED, Period, within
+from pipeline.jobs.retraining.wear import Wear, wear_of
+from pipeline.jobs.training.valve import listed, within
+from pipeline.method.condition.record import ConditionRow
 
 RUN_UP = 24  # blocks before an alarm's estimated onset
 
 
 @dataclass(frozen=True)
-class Examination:
-    finding: str | None  # why the valve should be inspected
-    needs_witnesses: bool  # only a flow that is off, which may be the header, speaks against it
-    sound: bool  # the readings show that it need not be
-    suspect: list[Period]  # alarms and their run-ups
-    usable: Array  # of the champion's samples
-    left_out: list[LeftOut]
+class Incumbent:
+    """What the store holds for a monitored valve."""
+
+    champion: ValveModel
+    baseline: ValveModel
+    learned_until: int  # by any version, so that a rollback is not undone from the same data
+    finding: str | None  # of the last retraining
+    in_alarm: bool  # when it was last seen
+    hours: pa.Table  # the latest summaries since the baseline
+    condition: list[ConditionRow]  # likewise
+
+    @property
+    def suspicion(self) -> str | None:
+        return self.finding or ("it was last seen in alarm" if self.in_alarm else None)
 
 
-def examine(champion: Rerun, baseline: Rerun, stored: pa.Table) -> Examination:
-    """`stored` has the summaries from before, which recall alarms that a clean start does not."""
-    replayed = champion.hours.select(stored.column_names).cast(stored.schema)
-    unstored = replayed.join(stored, ["signal", "start"], join_type="left anti")
-    hours = pa.concat_tables([stored, unstored])
+def examine(run: Rerun, incumbent: Incumbent) -> Wear:
+    """A monitor has heard the valve's neighbours, so where its record reaches, that speaks too."""
+    now = int(run.time[-1])
+    wear = wear_of(run.model, run.condition, now, alone=True)
+    stored = [row for row in incumbent.condition if as_time(row.time) <= now]
+    finding = wear.finding or wear_of(incumbent.champion, stored, now, alone=False).finding
+    if run.blamed and run.failures:
+        last = next(event for event in reversed(run.failures) if event.event != "cleared")
+        finding = f"its readings show a fault from {minute(as_time(last.since))}: {last.message}"
+    return wear._replace(finding=finding)
 
-    end, run_up = int(champion.time[-1]), RUN_UP * block_of(champion.model)
-    alarms = champion.alarms + baseline.alarms
-    alarmed = [(alarm.raised, alarm.cleared or end) for alarm in alarms]
+
+def usable_in(run: Rerun, stored: pa.Table) -> tuple[Array, list[LeftOut]]:
+    """Mark the samples to learn from. `stored` hours recall alarms that a clean start does not."""
     rows = stored.filter(pc.field("alarm") > pc.field("upset"))  # hours, or days if they are old
-    recalled, ends = (rows[name].cast(pa.int64()).to_pylist() for name in ("start", "end"))
-    alarmed += {(start, end - end % HOUR + HOUR) for start, end in zip(recalled, ends, strict=True)}
-    still_failing = max(ends, default=0) // HOUR >= end // HOUR
-    onsets = [alarm.since for alarm in alarms] + recalled
-    suspect = alarmed + [(alarm.since, alarm.raised) for alarm in alarms]
-    suspect += [(onset - run_up, onset) for onset in onsets]
-
-    in_alarm, in_doubt = within(champion.time, alarmed), within(champion.time, suspect)
+    starts, ends = (rows[name].cast(pa.int64()).to_pylist() for name in ("start", "end"))
+    recalled = [(start, end - end % HOUR + HOUR) for start, end in zip(starts, ends, strict=True)]
+    onsets = [(as_time(one.since), as_time(one.time)) for one in run.failures] + recalled
+    run_ups = [(onset - RUN_UP * block_of(run.model), end) for onset, end in onsets]
+    in_alarm, in_doubt = (run.failing > 0) | within(run.time, recalled), within(run.time, run_ups)
     reasons = {
         "alarm": in_alarm,
         "run-up to an alarm": in_doubt & ~in_alarm,
-        "off": ~in_doubt & np.isin(champion.status, (status.OFF, status.WARMING_UP)),
-        "bad data": ~in_doubt & (champion.status == status.BAD_DATA),
+        "off": ~in_doubt & np.isin(run.status, (status.OFF, status.WARMING_UP)),
+        "bad data": ~in_doubt & (run.status == status.BAD_DATA),
     }
-    left_out = [one for why, mask in reasons.items() for one in _listed(champion, mask, why)]
-    drifts = drift_of(champion.model, hours), drift_of(baseline.model, baseline.hours)
-    return Examination(
-        finding_of(champion, baseline, drifts) or ("it is in alarm" if in_alarm[-1] else None),
-        champion.needs_witnesses
-        and baseline.needs_witnesses
-        and not (still_failing or drifts[0].signals or drifts[1].signals),
-        drifts[0].sound,
-        suspect,
-        ~np.any(list(reasons.values()), axis=0),
-        sorted(left_out, key=lambda period: period.start),
-    )
-
-
-def finding_of(champion: Rerun, baseline: Rerun, drifts: Sequence[Drift]) -> str | None:
-    for run, state in ((champion, "it has been"), (baseline, "by its baseline it has been")):
-        if run.alarms and run.alarms[-1].cleared is None:
-            return f"{state} in alarm since {minute(run.alarms[-1].raised)} or before"
-    moved = dict.fromkeys(signal for drift in drifts for signal in drift.signals)
-    return f"its {' and '.join(moved)} drifted from the baseline" if moved else None
+    period = run.model.layout.period
+    left_out = [one for why, mask in reasons.items() for one in listed(run.time, period, mask, why)]
+    return ~np.any(list(reasons.values()), axis=0), sorted(left_out, key=lambda one: one.start)
 
 
 def minute(time: int) -> str:
     return f"{as_datetime(time):%Y-%m-%dT%H:%MZ}"
-
-
-def _listed(run: Rerun, mask: Array, reason: str) -> list[LeftOut]:
-    longest = sorted(spells(mask), key=lambda spell: spell[0] - spell[1])[:MOST_LISTED]
-    period = run.model.layout.period
-    return [LeftOut(int(run.time[a]), int(run.time[b - 1]) + period, reason) for a, b in longest]

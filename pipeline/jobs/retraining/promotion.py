@@ -7,12 +7,18 @@ from dataclasses import dataclass, replace
 import sqlalchemy as sql
 
 from pipeline.clock import SECOND
-from pipeline.jobs.retraining.drift import LOOK_BACK
-from pipeline.jobs.retraining.valve import SKIPPED, Incumbent, Proposal
+from pipeline.jobs.retraining.examination import Incumbent
+from pipeline.jobs.retraining.valve import SKIPPED, Proposal
 from pipeline.store import models
 from pipeline.store.models import Valve
 from pipeline.store.register import take_details
-from pipeline.store.retraining import add_hours, ends_in_alarm, latest_hours
+from pipeline.store.retraining import (
+    add_hours,
+    ends_in_alarm,
+    latest_days,
+    latest_hours,
+    since_repair,
+)
 from pipeline.store.surveys import save_survey
 
 
@@ -33,9 +39,9 @@ def incumbent_of(connection: sql.Connection, valve: Valve, window: int = 0) -> I
     if valve.baseline != valve.version:
         baseline = models.find_version(connection, valve.valve, valve.baseline).model
     until = max(champion.end, baseline.end, models.learned_until(connection, valve))
-    hours = latest_hours(connection, valve, max(window, LOOK_BACK))
-    in_alarm = ends_in_alarm(connection, valve)
-    return Incumbent(champion, baseline, until, valve.finding, in_alarm, hours)
+    hours, since = latest_hours(connection, valve, window), since_repair(connection, valve)
+    in_alarm, days = ends_in_alarm(connection, since), latest_days(connection, since)
+    return Incumbent(champion, baseline, until, valve.finding, in_alarm, hours, days)
 
 
 def commit(
@@ -60,6 +66,7 @@ def commit(
             proposal.model,
             proposal.reason,
             is_baseline=proposal.is_baseline,
+            challenger=not proposal.is_baseline,
             settings=settings,
             trials=proposal.trials,
             stiction=proposal.survey[0].stiction.stiction if proposal.survey else None,

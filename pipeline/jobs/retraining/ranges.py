@@ -7,13 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from pipeline.clock import HOUR
 from pipeline.compiled import Array
+from pipeline.engine.model import ValveModel
 from pipeline.jobs.retraining.rerun import Rerun
-from pipeline.jobs.retraining.scales import UNFAMILIAR, block_of, limits_of
+from pipeline.jobs.retraining.wear import finest_offset, usual_settings
 from pipeline.method.models.relation import HEAD, OPENING, Axis, Extension, Relation
 from pipeline.method.models.trend import seen_range
 from pipeline.method.signals.layout import ABSENT
+from pipeline.method.tests.base import JUMP
 
+UNFAMILIAR = 3.0  # jump bounds of doubt, on both sides together, that make a range worth learning
 FEWEST_BLOCKS = 12  # a shorter visit, such as a spell of saturation, is no operating range
 NEIGHBOURS = 0.5  # of an input's known range: blocks nearer than this are in the same new range
 HELD_OUT = 0.25
@@ -25,16 +29,22 @@ class NewRange:
     relation: int
     learn: Array  # samples of the rerun
     test: Array  # later ones
+    lasting: float  # the least offset of the relation that alarms
+
+
+def block_of(model: ValveModel) -> int:
+    """The time that counts as one observation: an hour, or less after a short history."""
+    return max(min(model.span // 200, HOUR), 5 * model.layout.period)
 
 
 def new_ranges(champion: Rerun, usable: Array) -> Iterator[NewRange]:
     from sklearn.cluster import DBSCAN  # slow to import, and a monitor seldom needs it
 
-    block = block_of(champion.model)
-    for index, limits in enumerate(limits_of(champion.model)):
-        rows, known = champion.rows[:, index], _known(champion.model.watches[index].relation)
+    block, settings = block_of(champion.model), usual_settings(champion.model)
+    for index, setting in enumerate(settings):
+        rows, known = champion.rows[:, index], _known(setting.relation)
         judged = usable & np.isfinite(champion.verdicts[:, index]["score"])
-        doubted = rows["below"] + rows["above"] > UNFAMILIAR * limits.jump * rows["scale"]
+        doubted = rows["below"] + rows["above"] > UNFAMILIAR * setting.limits[JUMP] * rows["scale"]
         samples = np.flatnonzero(judged & doubted)
         if not len(samples):
             continue
@@ -50,7 +60,8 @@ def new_ranges(champion: Rerun, usable: Array) -> Iterator[NewRange]:
             blocks = middles.index[labels == label]
             if len(blocks) >= FEWEST_BLOCKS:
                 own = samples[np.isin(champion.time[samples] // block, blocks)]
-                yield NewRange(index, *np.split(own, [round(len(own) * (1 - HELD_OUT))]))
+                learn, test = np.split(own, [round(len(own) * (1 - HELD_OUT))])
+                yield NewRange(index, learn, test, finest_offset(champion.model, settings, index))
 
 
 def left_by(run: Rerun, relation: int, samples: Array) -> Array:
@@ -83,8 +94,7 @@ def fit_extension(plain: Rerun, found: NewRange) -> Extension:
     # The plant's slow swings bias a short visit, and the margin must cover that.
     blocks = len(np.unique(plain.time[found.learn] // block_of(plain.model)))
     scale = np.median(plain.rows[found.learn, found.relation]["scale"])
-    lasting = limits_of(plain.model)[found.relation].lasting
-    margin = lasting * scale * min(math.sqrt(SETTLED / blocks), 1.0)
+    margin = found.lasting * scale * min(math.sqrt(SETTLED / blocks), 1.0)
     return Extension(tuple(Axis(*axis) for axis in axes), float(fit.intercept_), float(margin))
 
 

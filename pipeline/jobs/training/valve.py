@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pipeline import status
-from pipeline.clock import HOUR, as_datetime
+from pipeline.clock import HOUR
 from pipeline.compiled import Array
-from pipeline.engine.model import LeftOut, ValveModel, Watch
+from pipeline.engine.model import LeftOut, ValveModel, Watch, step_in_words
 from pipeline.errors import InputError
 from pipeline.jobs.training.calibration import calibrate
 from pipeline.jobs.training.episodes import odd_episodes
@@ -86,7 +86,7 @@ def fit_valve(
         fitted = _watches(history, usable & ~odd, family)
     watches = tuple(one.watch for one in fitted)
     measured = np.isfinite(history.values[:, [watch.relation.target for watch in watches]])
-    time = history.time
+    time, period = history.time, history.layout.period
     gaps = np.flatnonzero(np.diff(time) > history.layout.silence)
     left_out = [
         *([changed] if changed else []),
@@ -96,9 +96,9 @@ def fit_valve(
             for a, b in excluded
             if a <= last and b >= first
         ),
-        *_listed(history, history.status != status.HEALTHY, "off"),
-        *_listed(history, usable & ~measured.all(axis=1), "bad data"),
-        *_listed(history, odd, "suspected fault"),
+        *listed(time, period, history.status != status.HEALTHY, "off"),
+        *listed(time, period, usable & ~measured.all(axis=1), "bad data"),
+        *listed(time, period, odd, "suspected fault", suspect=True),
         *(LeftOut(int(time[at]), int(time[at + 1]), "gap") for at in gaps[:MOST_LISTED]),
     ]
     model = ValveModel(
@@ -107,7 +107,7 @@ def fit_valve(
         start=int(history.time[0]),
         end=int(history.time[-1]),
         samples=int(np.sum(usable & ~odd & measured.any(axis=1))),
-        left_out=tuple(sorted(left_out, key=lambda period: period.start)),
+        left_out=tuple(sorted(left_out, key=lambda one: one.start)),
         family=family,
     )
     settings = model.watched()
@@ -238,15 +238,10 @@ def _before_a_change(history: History, usable: Array) -> LeftOut | None:
         change = change_under(fit_head(layout, values, values[:, opening], values[:, flow]))
     if change is None or np.sum(usable & (history.time >= change.time)) < 2 * FEWEST_ROWS:
         return None
-    reason = (
-        f"before its flow at the same opening stepped {'up' if change.size > 0 else 'down'} by "
-        f"{abs(change.size):.0%} on {as_datetime(change.time):%Y-%m-%d %H:%M}; "
-        "it learned from what followed"
-    )
-    return LeftOut(int(history.time[0]), change.time, reason)
+    reason = f"before {step_in_words(change.size, change.time)}"
+    return LeftOut(int(history.time[0]), change.time, reason, step=change.size)
 
 
-def _listed(history: History, mask: Array, reason: str) -> list[LeftOut]:
+def listed(time: Array, period: int, mask: Array, why: str, suspect: bool = False) -> list[LeftOut]:
     longest = sorted(spells(mask), key=lambda spell: spell[0] - spell[1])[:MOST_LISTED]
-    time, period = history.time, history.layout.period
-    return [LeftOut(int(time[a]), int(time[b - 1]) + period, reason) for a, b in longest]
+    return [LeftOut(int(time[a]), int(time[b - 1]) + period, why, suspect) for a, b in longest]

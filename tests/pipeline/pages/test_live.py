@@ -13,7 +13,7 @@ from pipeline.engine.alarms.events import Event
 from pipeline.engine.engine import Engine
 from pipeline.engine.summaries import Summaries
 from pipeline.errors import InputError
-from pipeline.jobs.retraining.drift import VALVE_MOVED
+from pipeline.jobs.retraining.advice import VALVE_MOVED
 from pipeline.pages.live.fleet import LiveFleet, Selection
 from pipeline.pages.live.lately import Lately
 from pipeline.pages.live.valve import valve_evidence
