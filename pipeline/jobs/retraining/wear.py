@@ -69,7 +69,7 @@ def in_words(quantity: str, change: float) -> str:
 def own_changes(flows: Sequence[Flow]) -> list[float]:
     """Hear each valve's neighbours. One that has no readings might have shared any change."""
     own, group = np.array([flow.change for flow in flows]), groups(flows)
-    changes, unheard = own.copy(), np.isnan(own) & np.array([flow.bound > 0 for flow in flows])
+    changes, unheard = own.copy(), np.isnan(own) & np.array([flow.bound > 0 for flow in flows], bool)
     for cohort in members(cohorts(flows)) if flows else ():
         for place in np.flatnonzero(np.isfinite(changes[cohort])):
             heard = np.where(unheard[cohort], changes[cohort[place]], changes[cohort])
