@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-ROLES = (
+GIVEN_ROLES = (
     "command",
     "position",
     "opened",
@@ -20,11 +20,12 @@ ROLES = (
     "running",
     "context",
     "signal",
-    "witness",  # another tag of the plant, which `fit` has found to tell of this valve
 )
+WITNESS = "witness"  # another tag of the plant, which `fit` has found to tell of this valve
+ROLES = (*GIVEN_ROLES, WITNESS)
 STROKE_ROLES = ("command", "position", "flow")  # compared directly, so they set the sample period
 SWITCHES = ("opened", "closed")  # an on/off valve's limit switches
-REPEATABLE = ("context", "signal", "witness")
+REPEATABLE = ("context", "signal", WITNESS)
 SOLE_VALVE = "valve"  # the name of the one valve in a file that names none
 
 
@@ -50,6 +51,7 @@ class TagUse:
     area: str | None = None
     criticality: str | None = None
     former_names: tuple[str, ...] = ()  # from the register; readings may still bear them
+    aliases: tuple[str, ...] = ()  # of a witness whose own valve was renamed
 
 
 def of_valve(uses: Iterable[TagUse], column: str) -> str | None:
@@ -65,7 +67,7 @@ def of_valve(uses: Iterable[TagUse], column: str) -> str | None:
 def role_named(name: str) -> str | None:
     """Return the role that a column is named after, however it is spelled."""
     spelled = re.sub(r"[\s-]+", "_", re.sub(r"[\[(].*[\])]", "", name).strip().lower())
-    return spelled if spelled in ROLES else None
+    return spelled if spelled in GIVEN_ROLES else None
 
 
 def implied_uses(columns: Iterable[tuple[str | None, str]]) -> list[TagUse]:

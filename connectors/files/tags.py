@@ -34,7 +34,8 @@ COLUMNS = {
     **dict.fromkeys(OF_VALVE, ""),
 }
 REQUIRED = ("valve", "role", "tag")
-REPEATABLE = ("context", "signal")
+IGNORE = "ignore"  # the role of a tag of no valve, which no model may use
+REPEATABLE = ("context", "signal", IGNORE)
 FILLS = ("hold", "linear")
 PHASES = ("liquid", "gas", "steam")
 MISTAKES = 10  # named at once
@@ -74,6 +75,12 @@ def read_tags(
                 mistakes.append(f"line {line}: {error}")
                 if len(mistakes) == MISTAKES:
                     break
+        barred = {row["tag"].casefold(): row for row in rows.values() if row["role"] == IGNORE}
+        mistakes += [
+            f"line {row['line']}: {row['tag']} is ignored on line {other['line']}."
+            for row in rows.values()
+            if row["role"] != IGNORE and (other := barred.get(row["tag"].casefold()))
+        ][: MISTAKES - len(mistakes)]
         if mistakes or not rows:
             raise ReadError("\n".join(mistakes) or "There is no tag below the header.")
     return list(rows.values())
@@ -126,7 +133,10 @@ def _use(
     low, high, shut_at, open_at = numbers
     if (shut_at is None) != (open_at is None) or (shut_at is not None and shut_at == open_at):
         raise ReadError("give both shut_at and open_at, and let them differ.")
-    if empty := [name for name in REQUIRED if not cells[name]]:
+    ignored = names.key(cells["role"]) == IGNORE
+    if ignored and cells["valve"]:
+        raise ReadError("an ignored tag is barred for every valve, so leave the valve empty.")
+    if empty := [name for name in REQUIRED[ignored:] if not cells[name]]:
         raise ReadError(f"the {empty[0]} is empty.")
     if low is not None and high is not None and low >= high:
         raise ReadError(f"low ({low:g}) is not below high ({high:g}).")
@@ -135,7 +145,7 @@ def _use(
         tag, unit = literal(cells["tag"]), None
     return {
         "valve": literal(cells["valve"]),
-        "role": _one_of(cells["role"], roles, "role"),
+        "role": _one_of(cells["role"], (*roles, IGNORE), "role"),
         "tag": tag,
         "unit": literal(cells["unit"]) or unit,
         "low": low,

@@ -112,23 +112,23 @@ class Checkpoints:
         """Find the cells of the undecided samples, which fill little of most rings."""
         grid = self._engine.grid
         ring, clock = grid.valves.take(valves), grid.valve_state.take(valves)
-        counts = self._undecided(valves) * ring["tags"]
+        counts = self._undecided(valves, grid.reached(valves)) * ring["tags"]
         size = np.repeat(ring["depth"] * ring["tags"], counts)
         within = _ranges(clock["head"] * ring["tags"], counts) % size
         return np.repeat(ring["ring"], counts) + within, counts
 
-    def _undecided(self, valves: Array) -> Array:
+    def _undecided(self, valves: Array, until: Array) -> Array:
         grid = self._engine.grid
         clock = grid.valve_state.take(valves)
         period = grid.valves["period"][valves] * (1 + clock["skipped"])
-        rows = (clock["clock"] - clock["due"]) // period + 1
+        rows = (until - clock["due"]) // period + 1
         return np.where(clock["started"], np.maximum(rows, 0), 0)
 
     def _restore_waiting(self, saved: Checkpoint, new: Array, old: Array, kept: Array) -> None:
         grid = self._engine.grid
         clocks = grid.valve_state
         clocks["head"][new] = 0
-        kept = kept & (self._undecided(new) <= grid.valves["depth"][new] // 2)
+        kept = kept & (self._undecided(new, clocks["clock"][new]) <= grid.valves["depth"][new] // 2)
         lost = new[~kept]
         clocks["due"][lost] = clocks["clock"][lost] + grid.valves["period"][lost]
         cells, _ = self._waiting(new[kept])

@@ -12,7 +12,7 @@ import sqlalchemy as sql
 from pipeline.clock import as_datetime
 from pipeline.engine.model import ValveModel
 from pipeline.errors import FormatError, InputError, no_such_valve
-from pipeline.roles import TagUse
+from pipeline.roles import WITNESS, TagUse
 from pipeline.store import model_format
 from pipeline.store.database import metadata, upsert
 from pipeline.store.summaries import summaries
@@ -59,6 +59,11 @@ class Valve:
     note: str | None = None
     finding: str | None = None
     summaries_from: int = 0
+
+    @property
+    def own_tags(self) -> tuple[TagUse, ...]:
+        """Those that the user gave it."""
+        return tuple(use for use in self.tags if use.role != WITNESS)
 
     @property
     def former_names(self) -> tuple[str, ...]:
@@ -145,6 +150,16 @@ def add_version(
         valve = replace(valve, baseline=number, finding=None, summaries_from=fresh)
     if in_use:
         valve = replace(valve, version=number, note=None)
+    return save_with_witnesses(connection, valve)
+
+
+def save_with_witnesses(connection: sql.Connection, valve: Valve) -> Valve:
+    """Save a valve whose tags end in the witnesses of its model in use and of its baseline."""
+    numbers = models.c.version.in_({valve.version or 0, valve.baseline or 0})
+    rows = connection.execute(sql.select(models).where(models.c.valve == valve.valve, numbers))
+    uses = (use for row in rows for use in _decoded(row).layout.uses() if use.role == WITNESS)
+    witnesses = sorted({use.tag: use for use in uses}.values(), key=lambda use: use.tag)
+    valve = replace(valve, tags=(*valve.own_tags, *witnesses))
     save_valves(connection, [valve])
     return valve
 

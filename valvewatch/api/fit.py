@@ -20,6 +20,7 @@ from pipeline.jobs.survey.jobs import with_survey
 from pipeline.jobs.survey.valve import Surveyed
 from pipeline.jobs.training.fleet import Job, Unfitted, for_each_valve, try_to_fit
 from pipeline.jobs.training.fleetwide import Fitted, with_cascades, with_wanders
+from pipeline.jobs.training.plant import HourlySums
 from pipeline.jobs.training.selection import CHOICES
 from pipeline.jobs.training.witnesses import with_witnesses
 from pipeline.method.tests import rate
@@ -62,7 +63,8 @@ def fit(
     with connect(cluster) as workers, Store(store, create=True) as opened:
         saved = inputs.saved_options(opened)
         readings = Files(inputs.located(files, cluster), options, saved)
-        uses = inputs.tag_uses(readings, tags, inputs.merged(options, saved))
+        hourly, ignored = HourlySums(), inputs.ignored_tags(tags, inputs.merged(options, saved))
+        uses = inputs.tag_uses(readings, tags, inputs.merged(options, saved), hourly.add)
         with opened.reading() as connection:
             uses = as_registered(uses, models.list_valves(connection))
         inputs.log_account(readings)
@@ -92,7 +94,7 @@ def fit(
             fits = for_each_valve(inputs.Shown(readings, "Sorting"), uses, job_for)
         done = list(tqdm(fits, "Fitting", len(valves), unit=" valves", disable=None, leave=False))
         fitted = [found for found, _, _ in done if isinstance(found, Fitted)]
-        fitted = with_witnesses(with_cascades(fitted), inputs.Shown(readings, "Relating"), uses)
+        fitted = with_witnesses(with_cascades(fitted), hourly, uses, ignored)
         finished = {model.valve: model for model in with_wanders(fitted)}
         surveyed = {one.valve: one for one in compare([survey for _, survey, _ in done])[0]}
         kept = []

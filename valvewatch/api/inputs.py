@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,12 @@ from tqdm import tqdm
 from connectors.files import Files, ReadOptions, check_tags, read_periods, read_tags
 from connectors.files.frames import Given, source_of, sources_of
 from connectors.files.options import Context
+from connectors.files.tags import IGNORE
 from connectors.files.text import whole_text
 from pipeline.clock import as_time
 from pipeline.errors import InputError, no_such_valve
-from pipeline.method.signals.routing import Router, columns_of, refuse_twins
-from pipeline.roles import ROLES, TagUse, implied_uses
+from pipeline.method.signals.routing import Router, ValueTable, columns_of, refuse_twins
+from pipeline.roles import GIVEN_ROLES, TagUse, implied_uses
 from pipeline.store.database import Store
 from pipeline.store.settings import load_setting
 
@@ -80,11 +81,27 @@ def log_account(files: Files) -> None:
         log.info("%s", line)
 
 
-def tag_uses(files: Files, tags: TableFile | None, options: ReadOptions) -> list[TagUse]:
-    """Take the uses from the tags file or, without one, from the names of the columns."""
+def ignored_tags(tags: TableFile | None, options: ReadOptions) -> list[str]:
+    rows = [] if tags is None else read_tags(tags, GIVEN_ROLES, options)
+    return [row["tag"] for row in rows if row["role"] == IGNORE]
+
+
+def tag_uses(
+    files: Files,
+    tags: TableFile | None,
+    options: ReadOptions,
+    observe: Callable[[ValueTable], None] | None = None,
+) -> list[TagUse]:
+    """Take the uses from the tags file or, without one, from the names of the columns.
+
+    `observe` is shown the readings as they pass.
+    """
     tags = None if tags is None else source_of(tags)
-    rows = read_tags(tags, ROLES, options) if tags else []
-    columns = columns_of(Shown(files, "Reading"))
+    listed = read_tags(tags, GIVEN_ROLES, options) if tags else []
+    rows = [row for row in listed if row["role"] != IGNORE]
+    if listed and not rows:
+        raise InputError(f"{tags} only ignores tags; it must also give each valve's")
+    columns = columns_of(Shown(files, "Reading"), observe)
     if not columns:
         raise InputError("there are no readings: " + " ".join(files.account.lines()))
     uses = [_use(row) for row in rows] if tags else implied_uses(columns)
@@ -97,7 +114,8 @@ def tag_uses(files: Files, tags: TableFile | None, options: ReadOptions) -> list
         raise InputError(
             "\n".join([f"the readings have none of the tags in {tags}", *problems[:5]])
         )
-    for problem in problems:
+    names = {f"{valve}.{name}" if valve else name for valve, name in columns}
+    for problem in problems + check_tags((row for row in listed if row["role"] == IGNORE), names):
         log.warning("%s", problem)
     return [replace(use, unit=use.unit or files.units.get(use.tag)) for use in uses]
 

@@ -11,13 +11,14 @@ from tqdm import tqdm
 
 from connectors.files import ReadOptions, read_tags
 from connectors.files.options import Context
+from connectors.files.tags import IGNORE
 from connectors.files.window import Window, whole
 from connectors.history import open_historian
 from connectors.history.historian import BUSY, Historian
 from connectors.history.pull import chunks_of, count_readings, fetch
 from pipeline.clock import DAY, MINUTE
 from pipeline.errors import InputError
-from pipeline.roles import ROLES, server_name
+from pipeline.roles import GIVEN_ROLES, WITNESS, server_name
 from pipeline.store.database import Store
 from pipeline.store.models import list_valves
 from valvewatch.api import inputs
@@ -67,7 +68,7 @@ def pull(
     options, saved = reading or ReadOptions(), ReadOptions()
     names = {tag} if isinstance(tag, str) else set(tag)
     if tags is not None:
-        rows = read_tags(tags, ROLES, options)
+        rows = (row for row in read_tags(tags, GIVEN_ROLES, options) if row["role"] != IGNORE)
         names |= {server_name(row["valve"], row["role"], row["tag"]) for row in rows}
     elif not names:
         names, saved = _tags_in_store(store)
@@ -101,7 +102,9 @@ def _tags_in_store(store: Location) -> tuple[set[str], ReadOptions]:
             uses = [use for valve in list_valves(connection).values() for use in valve.tags]
         if not uses:
             raise InputError("name the tags with --tags or --tag: the store has none")
-        return {server_name(u.valve, u.role, u.tag) for u in uses}, inputs.saved_options(opened)
+        own = {server_name(u.valve, u.role, u.tag) for u in uses if u.role != WITNESS}
+        others = {u.tag for u in uses if u.role == WITNESS and own.isdisjoint(u.aliases)}
+        return own | others, inputs.saved_options(opened)
 
 
 def _span(context: Context, step: int) -> range:

@@ -21,7 +21,7 @@ class RegisterEntry:
     criticality: str
     group: str
     monitored: bool  # whether it has a model
-    tags: dict[str, str | list[str]]  # by role; a list for `context` and `signal`
+    tags: dict[str, str | list[str]]  # by role; a list for `context`, `signal` and `witness`
     former_names: tuple[str, ...]
 
 

@@ -45,6 +45,7 @@ def _names(one: InUse) -> Iterator[tuple[str, int]]:
     for valve in (one.model.valve, *one.model.layout.former_names):
         for slot, tag in enumerate(one.model.layout.tags):
             yield server_name(valve, tag.role, tag.name), slot
+            yield from ((alias, slot) for alias in tag.aliases)
 
 
 def _release_memory() -> None:

@@ -16,6 +16,7 @@ from pipeline.engine.driver.lanes import LEAD, Lanes
 from pipeline.engine.driver.sorting import by_time
 from pipeline.engine.driver.strays import Strays, StraysError
 from pipeline.engine.engine import Engine, Step
+from pipeline.engine.lacking import Lacking
 from pipeline.engine.model import ValveModel
 from pipeline.method.signals.routing import Readings
 from pipeline.roles import server_name
@@ -82,6 +83,7 @@ def replay(
             continue
         else:
             _name_strays(models, strays.dropped)
+            Lacking(driver.engine).look(patience=0)
             return result
 
 

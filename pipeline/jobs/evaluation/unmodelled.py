@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.roles import SOLE_VALVE, TagUse, implied_uses
+from pipeline.roles import SOLE_VALVE, WITNESS, TagUse, implied_uses
 
 MOST_NAMES = 200_000  # a file of ever new names must not fill the memory
 
@@ -30,7 +30,7 @@ class Names:
     def valves_beyond(self, uses: Iterable[TagUse]) -> list[str]:
         """List the other valves: those of a `valve` column, or with tags like `FV-101.flow`."""
         known = set()
-        for use in uses:
+        for use in (use for use in uses if use.role != WITNESS):
             known |= {_folded(name) for name in (use.valve, use.tag, *use.former_names)}
         valves, tags = (self._found[key].drop_null().to_pylist() for key in ("valve", "tag"))
         implied = implied_uses((None, tag) for tag in (*tags, *self._columns))

@@ -7,9 +7,9 @@ from dataclasses import replace
 import sqlalchemy as sql
 
 from pipeline.errors import InputError
-from pipeline.method.signals.layout import Layout
+from pipeline.method.signals.layout import Layout, Tag
 from pipeline.method.signals.routing import refuse_twins
-from pipeline.roles import REPEATABLE, TagUse, role_named
+from pipeline.roles import REPEATABLE, WITNESS, TagUse, role_named
 from pipeline.store import models, register, valve_records
 from pipeline.store.actions import Signature, checked_text, record
 from pipeline.store.models import Valve
@@ -18,6 +18,7 @@ from pipeline.store.renames import renames
 log = logging.getLogger(__name__)
 
 LONGEST_NAME = 200
+Names = tuple[str, tuple[str, ...]]  # a witness's name, and its aliases
 
 
 def rename(connection: sql.Connection, signed: Signature, valve: Valve, name: str) -> str:
@@ -36,6 +37,12 @@ def rename(connection: sql.Connection, signed: Signature, valve: Valve, name: st
     connection.execute(renames.insert(), {"old": old, "new": new})
     former = (*_without(valve.former_names, new), old)
     _set_names(connection, replace(valve, valve=new), new, former)
+
+    def also_by_new_name(name: str, aliases: tuple[str, ...]) -> Names:
+        columns = (one for one in (name, *aliases) if one.casefold().startswith(f"{old}.".casefold()))
+        return name, tuple(dict.fromkeys([*aliases, *(new + one[len(old) :] for one in columns)]))
+
+    _rename_witnesses(connection, also_by_new_name)
     record(connection, signed, "renamed", new, detail=f"From {old}")
     return new
 
@@ -50,7 +57,7 @@ def retag(
             raise InputError(f"{other.tag} is already the {other.role} of {valve.valve}")
     # Valves may share a tag, but one wrong digit gives a neighbour's too.
     for neighbour in models.list_valves(connection).values():
-        for one in neighbour.tags:
+        for one in neighbour.own_tags:
             whole = (f"{one.valve}.{one.tag}" if role_named(one.tag) else one.tag).casefold()
             if one.valve != valve.valve and whole == new.casefold():
                 log.warning("%s is also the %s of %s.", new, one.role, one.valve)
@@ -62,6 +69,15 @@ def retag(
 
     tags = tuple(replace(one, tag=new) if one is use else one for one in valve.tags)
     _rewrite(connection, replace(valve, tags=tags), retagged)
+    # It is the same instrument for the valves that it is a witness of.
+    was = {use.tag.casefold(), f"{valve.valve}.{use.tag}".casefold()}
+    whole = f"{valve.valve}.{new}" if role_named(new) else new
+    _rename_witnesses(
+        connection,
+        lambda name, aliases: (name, aliases)
+        if was.isdisjoint(map(str.casefold, (name, *aliases)))
+        else (whole, ()),
+    )
     if use.role in REPEATABLE:
         valve_records.move_signal(connection, valve.valve, use.tag, new)
     record(
@@ -115,7 +131,7 @@ def _name(text: str) -> str:
 
 def _use_named(valve: Valve, role: str) -> TagUse:
     typed = role.strip().casefold()
-    found = [use for use in valve.tags if use.role == role_named(role)] or [
+    found = [use for use in valve.tags if use.role == (role_named(role) or typed)] or [
         use for use in valve.tags if use.tag.casefold() == typed
     ]
     if len(found) > 1:
@@ -140,6 +156,26 @@ def _set_names(
         replace(valve, tags=tags),
         lambda layout: replace(layout, valve=name, former_names=former),
     )
+
+
+def _rename_witnesses(
+    connection: sql.Connection, names: Callable[[str, tuple[str, ...]], Names]
+) -> None:
+    def of_use(use: TagUse) -> TagUse:
+        name, aliases = names(use.tag, use.aliases)
+        return replace(use, tag=name, aliases=aliases) if use.role == WITNESS else use
+
+    def of_tag(tag: Tag) -> Tag:
+        name, aliases = names(tag.name, tag.aliases)
+        return replace(tag, name=name, aliases=aliases) if tag.role == WITNESS else tag
+
+    for valve in models.list_valves(connection).values():
+        if (tags := tuple(map(of_use, valve.tags))) != valve.tags:
+            _rewrite(
+                connection,
+                replace(valve, tags=tags),
+                lambda layout: replace(layout, tags=tuple(map(of_tag, layout.tags))),
+            )
 
 
 def _rewrite(connection: sql.Connection, valve: Valve, change: Callable[[Layout], Layout]) -> None:

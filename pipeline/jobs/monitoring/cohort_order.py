@@ -1,6 +1,6 @@
 """Keeps live readings in order of time across the valves of a cohort, as a replay has them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -44,12 +44,9 @@ class CohortOrder(Reorder):
         overdue = self._waited >= PATIENCE
         return self._step.overtake(overdue) if overdue.any() else NO_READINGS
 
-    def held(self, valves: Array) -> Readings:
-        place, waiting = np.full(len(self.valves), -1), self._step.waiting
-        place[valves] = np.arange(len(valves))
-        own = waiting.take(place[self.valve_of[waiting.channel]] >= 0)
-        both = Readings.join([own, super().held(valves)])
-        return both.take(np.argsort(place[self.valve_of[both.channel]], kind="stable"))
+    def _waiting(self, valves: Array) -> Iterator[Readings]:
+        yield self._step.waiting
+        yield from super()._waiting(valves)
 
     def hold(self, readings: Readings) -> None:
         freed = readings.time <= self.valve_state["released"][self.valve_of[readings.channel]]

@@ -15,6 +15,7 @@ from pipeline.engine.alarms.events import Event
 from pipeline.engine.checkpoint import Checkpoint, Checkpoints
 from pipeline.engine.duty import Duty, Gauge
 from pipeline.engine.engine import Engine
+from pipeline.engine.lacking import Lacking
 from pipeline.engine.model import ValveModel
 from pipeline.engine.scores import Scores
 from pipeline.engine.summaries import Summaries
@@ -69,6 +70,7 @@ class LiveEngine:
         )
         self._scores = Scores(self._engine) if scores else None
         self._taken = np.zeros(len(models), np.int64)  # readings, when `newly_heard` last looked
+        self.lacking = Lacking(self._engine)
 
     def route(self, tables: Iterable[pa.Table]) -> tuple[Readings, Counter[str]]:
         """Give the readings of its valves, and count the other rows by valve or tag."""
@@ -83,6 +85,11 @@ class LiveEngine:
     def valves_of(self, readings: Readings) -> Array:
         valves: Array = self._reorder.valve_of[readings.channel]
         return valves
+
+    def are_own(self, readings: Readings) -> Array:
+        """Mark the readings that are not those of a witness."""
+        own: Array = self._reorder.is_own[readings.channel]
+        return own
 
     def readings_of(self, valve: int, readings: Readings) -> Readings:
         """Give one valve's part, with its tags numbered from 0."""
@@ -235,6 +242,7 @@ class LiveEngine:
                 scored.summaries.append(closed)
             if self._scores:
                 scored.scores.append(self._scores.table(step))
+        self.lacking.look()
         scored.events.sort(key=lambda event: event.time)
         return scored
 

@@ -117,7 +117,7 @@ class Session:
 
     def unassigned(self, readings: Readings) -> list[str]:
         """Name the valves of these readings that are in no shard."""
-        valves = self._engine.valves_of(readings)
+        valves = self._engine.valves_of(readings)[self._engine.are_own(readings)]
         return [self._names[valve] for valve in np.unique(valves[self._shard_of[valves] == NOBODY])]
 
     # Scoring
@@ -132,17 +132,16 @@ class Session:
     ) -> None:
         """Score readings. Those from a `partition` count only for its own valves."""
         shard = self._shard_of[self._engine.valves_of(readings)]
-        own = shard == self._shards.index(partition) if partition else shard != NOBODY
-        if not own.all():
-            self._results.rejects[FOREIGN if partition else UNWATCHED] += int((~own).sum())
-            readings = readings.take(own)
-        self._results.readings += len(readings.time)
-        if self._once and not (new := self._engine.are_new(readings)).all():
-            self._results.rejects[OLD] += int((~new).sum())
-            readings = readings.take(new)
+        ours = shard != NOBODY
+        if partition:  # a witness may come by any
+            ours &= (shard == self._shards.index(partition)) | ~self._engine.are_own(readings)
+        readings = self._only(readings, ours, FOREIGN if partition else UNWATCHED)
+        self._results.readings += int(self._engine.are_own(readings).sum())
+        if self._once:
+            readings = self._only(readings, self._engine.are_new(readings), OLD)
         if self._once or backfill:
             readings = readings.take(np.argsort(readings.time, kind="stable"))
-        self._results.bad += int(np.isnan(readings.value).sum())
+        self._results.bad += int((np.isnan(readings.value) & self._engine.are_own(readings)).sum())
         self._keep(self._engine.push(readings, now, backfill))
         self.unsaved.changed = True
 
@@ -188,6 +187,7 @@ class Session:
     def report_for(self, earlier: "Session") -> None:
         """Give out the results that nobody has taken from an earlier session."""
         self._results = earlier._results
+        self._engine.lacking.said = earlier._engine.lacking.said
 
     def resume_outages(self, standing: Iterable[Standing], valves: Iterable[str]) -> None:
         """Take up the stored alarms about the silence of these valves."""
@@ -293,6 +293,13 @@ class Session:
         if (self._shard_of[members] != NOBODY).all() and self._engine.lapses(last.alarm):
             time = as_datetime(self._engine.clocks()[members].max())
             self._announce([ending(last, time, why)])
+
+    def _only(self, readings: Readings, kept: Array, why_not: str) -> Readings:
+        if kept.all():
+            return readings
+        if count := int((~kept & self._engine.are_own(readings)).sum()):
+            self._results.rejects[why_not] += count
+        return readings.take(kept)
 
     def _keep(self, scored: Scored) -> None:
         self._results.scores += scored.scores

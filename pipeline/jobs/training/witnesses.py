@@ -1,30 +1,31 @@
 """Gives each valve that the plant's other tags explain a panel of witnesses."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
+from threadpoolctl import threadpool_limits
 
 from pipeline.compiled import Array
 from pipeline.jobs.training.fleetwide import Fitted
-from pipeline.jobs.training.plant import Plant, plant_of
-from pipeline.method.condition.quantities import Measure, Reading
+from pipeline.jobs.training.plant import HourlySums, Plant
+from pipeline.method.condition.quantities import Measure, Reading, as_log, wander_of
 from pipeline.method.models.predictor import STEEPEST_TRIM
 from pipeline.method.signals.grid import COMPRESSED_GAP
 from pipeline.method.signals.layout import ABSENT, OPENINGS, Layout, Tag
 from pipeline.method.signals.routing import Router
 from pipeline.method.witnesses.hours import Means
 from pipeline.method.witnesses.panel import FEWEST_HOURS as FEWEST_A_DAY
-from pipeline.method.witnesses.panel import Panel, agreed
+from pipeline.method.witnesses.panel import Panel, Trial, agreed, stands_still
 from pipeline.method.witnesses.search import VIEWS, find_views, shortlist, steps_of
-from pipeline.roles import TagUse
+from pipeline.roles import WITNESS, TagUse
 
 FEWEST_HOURS = 100  # at work
 SELDOM_MISSING = 0.9
+TRIAL_HOURS = 14 * 24  # that are kept to be drawn
 WIDE = 3.0  # times its lowest flow, over which a history shows what opening each flow needs
 # What a position or a copy of the command reads at 0 and 100%: percent, a fraction, mA, V and psi.
 SIGNALS = np.array([(0, 100), (0, 1), (4, 20), (0, 10), (2, 10), (1, 5), (3, 15)])
@@ -33,7 +34,7 @@ A_COPY = 0.03  # of the travel, or of the opening's spread at any other scale
 
 def with_witnesses(
     fits: Sequence[Fitted],
-    tables: Iterable[pa.Table],
+    sums: HourlySums,
     uses: Sequence[TagUse],
     ignored: Collection[str] = (),
 ) -> list[Fitted]:
@@ -42,8 +43,9 @@ def with_witnesses(
     if not wanting:
         return list(fits)
     span = min(fit.model.start for fit in wanting), max(fit.model.end for fit in wanting)
-    search = _Search(plant_of(tables, *span), uses, ignored)
-    found = {fit.valve: search.for_valve(fit) for fit in wanting}
+    search = _Search(sums.plant(*span), uses, ignored)
+    with threadpool_limits(1):  # the matrices are small, and threads only get in the way
+        found = {fit.valve: search.for_valve(fit) for fit in wanting}
     return [found.get(fit.valve, fit) for fit in fits]
 
 
@@ -51,6 +53,7 @@ class _Search:
     def __init__(self, plant: Plant, uses: Sequence[TagUse], ignored: Collection[str]) -> None:
         self._plant, self._steps = plant, steps_of(plant.means.astype(np.float32))
         self._names = [f"{valve}.{name}" if valve else name for valve, name in plant.columns]
+        uses = [use for use in uses if use.role != WITNESS]
         router, barred = Router(uses), {name.strip().casefold() for name in ignored}
         self._own: dict[str, dict[int, str]] = {use.valve: {} for use in uses}
         self._allowed = np.array([name.strip().casefold() not in barred for name in self._names])
@@ -91,23 +94,38 @@ class _Search:
 
         used = sorted({place for view, _ in found for place in view.inputs})
         views = tuple(replace(v, inputs=tuple(map(used.index, v.inputs))) for v, _ in found)
-        table = pd.DataFrame(plant.means[np.isfinite(target)][:, [listed[place] for place in used]])
+        table = pd.DataFrame(plant.means[:, [listed[n] for n in used]][np.isfinite(target)])
         together = table.cov().to_numpy() * (1 + 1e-3 * np.eye(len(used)))
         panel = replace(
-            panel, views=views, usual=table.mean().to_numpy(), precision=np.linalg.pinv(together)
+            panel,
+            views=views,
+            usual=table.mean().to_numpy(),
+            precision=np.linalg.pinv(together),
+            restless=tuple(not stands_still(plant.means[:, listed[place]]) for place in used),
         )
+        days = _days(panel, hours, [unseen for _, unseen in found], fit.flows)
+        if found and of_flow:
+            left = [agreed([Reading(fit.flows.get(day, math.nan)), Reading(heard)]) for day, heard in days.items()]
+            panel = replace(panel, wander=np.nan_to_num(wander_of(np.array([as_log(one.value) for one in left]))).item())
+        elif found:
+            panel = replace(panel, trial=_trial(plant.hours, target, found[0][1]))
         tags = [_witness(self._names[listed[place]], model.layout) for place in used]
         model = replace(
             model, panel=panel, layout=replace(model.layout, tags=(*model.layout.tags, *tags))
         )
-        days = _days(panel, hours, [unseen for _, unseen in found], fit.flows)
         if not of_flow:
             model = replace(model, measures=(Measure("capacity", ABSENT), *model.measures))
         return replace(fit, model=model, **{"flows" if panel.needed else "heard": days})
 
 
 def _witness(name: str, layout: Layout) -> Tag:
-    return Tag("witness", name, None, True, max(COMPRESSED_GAP, 3 * layout.period), 0)
+    return Tag(WITNESS, name, None, True, max(COMPRESSED_GAP, 3 * layout.period), 0)
+
+
+def _trial(hours: Array, actual: Array, predicted: Array) -> Trial:
+    end = np.flatnonzero(np.isfinite(actual))[-1] + 1
+    shown = slice(max(end - TRIAL_HOURS, 0), end)
+    return Trial(int(hours[shown][0]), *(one[shown].astype(np.float32) for one in (actual, predicted)))
 
 
 def _is_copy(tag: Array, own: Array, signals: Array | tuple[()] = SIGNALS) -> bool:

@@ -8,6 +8,13 @@ UNEQUAL = 1.3  # valves on one header feel it unequally, by their place on it an
 FEWEST_STRANGERS = 3
 
 
+def has_neighbours(changes: Array, groups: Array, valve: int) -> bool:
+    """Say whether enough others were heard to take anything from this valve's change."""
+    others = np.isfinite(changes) & (np.arange(len(changes)) != valve)
+    mates = others & (groups == groups[valve]) & (groups >= 0)
+    return bool(mates.any() or others.sum() >= FEWEST_STRANGERS)
+
+
 def unshared(changes: Array, groups: Array) -> Array:
     """`changes` has one for each valve of a cohort, or NaN; `groups` is -1 for one in none.
 

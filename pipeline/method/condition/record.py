@@ -12,7 +12,7 @@ from pipeline.clock import DAY, as_datetime
 from pipeline.compiled import Array, Rows, Struct, offsets
 from pipeline.method.condition.course import Z90, Course, course_of, days_to
 from pipeline.method.condition.day import take_day
-from pipeline.method.condition.neighbours import unshared
+from pipeline.method.condition.neighbours import has_neighbours, unshared
 from pipeline.method.condition.quantities import (
     QUANTITIES,
     Measure,
@@ -121,26 +121,36 @@ class Record:
             for number, reading in enumerate(readings):
                 odd = None
                 if number == 0:
-                    reading, odd = self._witnessed(valve, reading, explained[place], day)
+                    alone = not has_neighbours(changes, self._groups[cohort], place)
+                    reading, odd = self._witnessed(valve, reading, explained[place], alone, day)
                 if math.isfinite(reading.value):
                     rows.append(replace(self._add(valve, number, reading, day), odd_witness=odd))
         return rows
 
     def _witnessed(
-        self, valve: int, own: Reading, shared: float, day: int
+        self, valve: int, own: Reading, shared: float, alone: bool, day: int
     ) -> tuple[Reading, str | None]:
         """Leave of a capacity what neither the neighbours nor the witnesses explain."""
-        settings, _, panel = self._valves[valve]
+        settings, measures, panel = self._valves[valve]
         if abs(shared) > 0:
             own_part = own._replace(value=100 * math.expm1((as_log(own.value) - shared) / 100))
         else:
             own_part = own
-        if not (panel and panel.views) or (panel.of_flow and math.isnan(own.value)):
-            return own_part, None
-        heard, odd = panel.hear(self._judge.hours.means(valve, (day + 1) * DAY), own)
-        layout = settings[0].layout
-        name = None if odd is None else layout.tags[layout.slot("witness") + odd].name
-        return agreed([own_part, *heard]), name
+        heard: list[Reading] = []
+        layout, measure, name = settings[0].layout, measures[0], None
+        asked = panel and panel.views and not (panel.of_flow and math.isnan(own.value))
+        if panel and asked:
+            heard, odd = panel.hear(self._judge.hours.means(valve, (day + 1) * DAY), own)
+            name = None if odd is None else layout.tags[layout.own_tags + odd].name
+            own_part = agreed([own_part, *heard])
+        lacks = alone or (asked and not heard)
+        if lacks and measure.relation != ABSENT and is_indirect(measure, settings):
+            # Its bound was narrowed by what those who are missing used to explain.
+            whole = 100 * settings[measure.relation].bounds.wander
+            wide = replace(measure, wander=panel.wander if panel and heard else whole)
+            more = max(bound_of(wide, settings) - bound_of(measure, settings), 0.0)
+            own_part = own_part._replace(below=own_part.below + more, above=own_part.above + more)
+        return own_part, name
 
     def _add(self, valve: int, number: int, reading: Reading, day: int) -> ConditionRow:
         settings, measures, _ = self._valves[valve]

@@ -6,6 +6,8 @@ reading that decided it.
 
 The grid adapts to two kinds of feed that the history did not show. One that has become slower
 gets a longer period. One that sends only changes has its quiet tags held.
+
+A witness only lends its last value to the samples that the valve's own readings make.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,7 +19,7 @@ from pipeline.clock import HOUR, MINUTE
 from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records
 from pipeline.method.signals.layout import OPENINGS, STEPPED, Layout, Tag
 from pipeline.method.signals.routing import Readings
-from pipeline.roles import STROKE_ROLES
+from pipeline.roles import STROKE_ROLES, WITNESS
 
 SILENT = -np.inf  # stands in a sample for a missing value; NaN is a reading of bad quality
 
@@ -30,7 +32,7 @@ PACE_READINGS = 8  # of each tag, over which a slower feed must keep its pace to
 UNMOVED = 0.01  # of a tag's size: gateways' deadbands are smaller, compressed ramps larger
 SPARSE, SPARSEST = 3, 32  # the tally from which a feed sends only changes, and its ceiling
 
-VALVE = fields(period=int, silence=int, first_tag=int, tags=int, ring=int, depth=int)
+VALVE = fields(period=int, silence=int, first_tag=int, tags=int, own=int, ring=int, depth=int)
 VALVE_STATE = fields(
     **dict.fromkeys(("clock", "due", "head", "late", "repeated"), int),
     started=bool,
@@ -72,6 +74,7 @@ class Grid:
                     "silence": layout.silence,
                     "first_tag": self.first_tag[index],
                     "tags": len(layout.tags),
+                    "own": layout.own_tags,
                     "ring": self.first_cell[index],
                     "depth": depths[index],
                 }
@@ -91,7 +94,9 @@ class Grid:
                     "stops": _stops(tag),
                     # Where a stem is compared with it, a slow start must not be missed.
                     "pegged_wait": FOREVER if layout.slots("position", "flow") else PEGGED_WAIT,
-                    "max_gap": FOREVER
+                    "max_gap": tag.max_gap
+                    if tag.role == WITNESS
+                    else FOREVER
                     if tag.hold and tag.role in STEPPED
                     else min(tag.max_gap, layout.max_gap),
                 }
@@ -103,6 +108,14 @@ class Grid:
         self.tag_state = np.zeros(len(self.tags), TAG_STATE)
         self.waiting = np.zeros(self.first_cell[-1])  # a ring of undecided samples for each valve
         self._burst = int(np.diff(self.first_cell).max())  # the most that one reading releases
+
+    def reached(self, valves: Array) -> Array:
+        """Give the time up to which each valve's undecided samples hold values."""
+        state, newest = self.valve_state[valves], self.tag_state["time"]
+        furthest = state["clock"] + self.valves["silence"][valves] * (1 + state["skipped"])
+        lent = [newest[self.first_tag[n] : self.first_tag[n + 1]].max() for n in valves.tolist()]
+        reached: Array = np.clip(np.array(lent, np.int64), state["clock"], furthest)
+        return reached
 
     def align(self, readings: Readings) -> Iterator[Samples]:
         """Take readings in order of time within each valve; count and drop any that are not."""
@@ -150,24 +163,31 @@ def _align(
         tag, last = tags[channel], tag_states[channel]
         valve, state = valves[tag["valve"]], valve_states[tag["valve"]]
         first, width = valve["first_tag"], valve["tags"]
-        if last["seen"] and time == last["time"]:
+        own, skipped, resumes = channel - first < valve["own"], state["skipped"], False
+        if not own:
+            if last["seen"] and time <= last["time"]:
+                continue
+            _lend(valve, state, tag, last, waiting, channel - first, time, values[index])
+            if time != state["clock"]:
+                continue
+        elif last["seen"] and time == last["time"]:
             state["repeated"] += 1
             continue
-        if state["started"] and time < state["clock"]:
+        elif state["started"] and time < state["clock"]:
             state["late"] += 1
             continue
-
-        # After a silence of the whole valve, give out what waited and start a new grid.
-        skipped = _heed_feed(valve, state, tag, last, time, values[index])
-        silent = time - state["clock"] > valve["silence"] * (1 + skipped)
-        resumes = not state["started"] or silent or skipped != state["skipped"]
+        else:
+            # After a silence of the whole valve, give out what waited and start a new grid.
+            skipped = _heed_feed(valve, state, tag, last, time, values[index])
+            silent = time - state["clock"] > valve["silence"] * (1 + skipped)
+            resumes = not state["started"] or silent or skipped != state["skipped"]
         for restart in range(0 if resumes else 1, 2):
             if restart and resumes:
                 again = state["started"] and state["clock"] == time  # it may be given out already
                 state["due"] = min(state["due"], time + valve["period"]) if again else time
                 state["started"], state["skipped"] = True, skipped
             period = valve["period"] * (1 + state["skipped"])
-            if restart:
+            if restart and own:
                 state["clock"] = time
                 at, row = state["due"], state["head"]
                 if last["seen"] and last["time"] >= at:
@@ -183,7 +203,11 @@ def _align(
                 due, known = state["due"], 0
                 for slot in range(width - 1, -1, -1):
                     other, latest = tags[first + slot], tag_states[first + slot]
-                    if latest["seen"] and latest["time"] >= due:
+                    if slot >= valve["own"] and not (latest["seen"] and latest["time"] > due):
+                        if time == due and latest["seen"] and latest["time"] == due - period:
+                            break  # it came with the last row, and so should with this one
+                        value = _lent(other, latest, due)
+                    elif latest["seen"] and latest["time"] >= due:
                         value = waiting[valve["ring"] + state["head"] * width + slot]
                     elif time > due and not (
                         restart and _awaited(valve, state, other, latest, time)
@@ -202,6 +226,36 @@ def _align(
                 state["due"] += period
                 state["head"] = state["head"] + 1 if state["head"] + 1 < valve["depth"] else 0
     return len(times), count, cells
+
+
+@inlined
+def _lend(
+    valve: Record,
+    state: Record,
+    tag: Record,
+    last: Record,
+    waiting: Array,
+    slot: int,
+    time: int,
+    value: float,
+) -> None:
+    """Take a witness's reading, and leave its last in the samples that may yet be made before it."""
+    if state["started"]:
+        period, at, row = valve["period"] * (1 + state["skipped"]), state["due"], state["head"]
+        end = min(time - 1, state["clock"] + valve["silence"] * (1 + state["skipped"]))
+        end = min(end, at + (valve["depth"] - 1) * period)
+        if last["seen"] and last["time"] > at:
+            filled = (last["time"] - 1 - at) // period + 1
+            at, row = at + filled * period, (row + filled) % valve["depth"]
+        while at <= end:
+            waiting[valve["ring"] + row * valve["tags"] + slot] = _lent(tag, last, at)
+            at, row = at + period, row + 1 if row + 1 < valve["depth"] else 0
+    last["seen"], last["time"], last["value"] = True, time, value
+
+
+@inlined
+def _lent(tag: Record, last: Record, at: int) -> float:
+    return float(last["value"]) if last["seen"] and at - last["time"] <= tag["max_gap"] else SILENT
 
 
 @inlined
@@ -229,7 +283,7 @@ def _heed_feed(
         state["sparse"] = min(max(state["sparse"] + (1 if unmoved else -2), 0), SPARSEST)
     state["slowest"] = min(state["slowest"], missed) if state["paced"] else missed
     state["paced"] += 1
-    if state["paced"] < PACE_READINGS * valve["tags"]:
+    if state["paced"] < PACE_READINGS * valve["own"]:
         return skipped
     state["paced"] = state["sparse"] = 0  # the tags were slow, and not unchanged
     return int(state["slowest"])

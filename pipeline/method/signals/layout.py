@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.compiled import Array
-from pipeline.roles import REPEATABLE, SWITCHES, TagUse
+from pipeline.roles import REPEATABLE, SWITCHES, WITNESS, TagUse
 
 ABSENT = -(2**20)  # the slot of a role that a valve lacks; as an index, it raises
-STEPPED = ("mode", "running", "setpoint", "witness", *SWITCHES)  # they hold until changed
+STEPPED = ("mode", "running", "setpoint", WITNESS, *SWITCHES)  # they hold until changed
 OPENINGS = ("command", "position")
 AT_STOP = 0.01  # of travel
 
@@ -33,6 +33,7 @@ class Tag:
     longest_flat: int = 0  # samples for which it may stand still; 0 if it may do so for ever
     longest_line: int = 0  # steps that it may take along one straight line; 0 if any number
     stroke: tuple[float, float] | None = None  # the part of a shared command that moves this valve
+    aliases: tuple[str, ...] = ()  # of a witness whose own valve was renamed
 
     @property
     def label(self) -> str:
@@ -90,8 +91,15 @@ class Layout:
 
     def uses(self) -> list[TagUse]:
         """Say by which names its readings come."""
-        former = self.former_names
-        return [TagUse(self.valve, tag.role, tag.name, former_names=former) for tag in self.tags]
+        return [
+            TagUse(self.valve, t.role, t.name, former_names=self.former_names, aliases=t.aliases)
+            for t in self.tags
+        ]
+
+    @property
+    def own_tags(self) -> int:
+        """How many tags are the valve's own. Its witnesses follow them."""
+        return sum(tag.role != WITNESS for tag in self.tags)
 
     def slot(self, *roles: str) -> int:
         """Return the place among the tags of the first of these roles that the valve has."""

@@ -6,9 +6,12 @@ that is the next one due goes at once. Two things make it wait longer:
 - A tag that is known to *lag* behind the valve's others is waited for.
 - What follows a *leap* in the valve's time is believed only once it has gone on for a while, since
   the leap may be a wrong date, or a gap that a collector is about to fill.
+
+A witness's readings wait in a list of their own, and go when the valve's own reach their time.
+Nothing waits for them, and they say nothing of the valve's time.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,16 +36,17 @@ LEAST_ALLOWANCE = 15 * SECOND  # gateways often send ten seconds at a time, tag 
 ALLOWED_PERIODS = 3
 USUAL_LAG = 15 * MINUTE  # by which a historian may store one tag later than the others
 LONGEST_LAG = DAY + 2 * HOUR  # as between daily exports, a file for each tag
-WITNESSES = 3  # times close together that confirm a leap
-SPARSE_WITNESSES = 16  # or times at any distance
+CONFIRMATIONS = 3  # times close together that confirm a leap
+SPARSE_CONFIRMATIONS = 16  # or times at any distance
 PROBATION = 10 * MINUTE  # for which readings must go on after a leap that is longer than this,
 FUTURE_PROBATION = HOUR  # and after one that overtakes the wall clock
 SKEW = 5 * MINUTE  # by which a right clock may be ahead of ours
+MOST_LENT = 20_000  # readings of its witnesses that wait for one valve
 DROPS = ("late", "repeated", "dated in the future")
 LATE, REPEATED, AHEAD = range(3)
 FOREVER = 2**62
 
-VALVE = fields(first_tag=int, tags=int, period=int, allowance=int, leap=int)
+VALVE = fields(first_tag=int, tags=int, period=int, allowance=int, leap=int)  # its own tags
 VALVE_STATE = fields(newest=int, released=int, step=int)  # step: between the last two released
 TAG_STATE = fields(last=int, unbroken=int)  # none was missed from `unbroken` to `last`
 PACE = fields(
@@ -61,6 +65,7 @@ class _Arrays(NamedTuple):
     tag_state: Array
     paces: Array
     queues: Array
+    lent: Array
 
 
 class Dropped(NamedTuple):
@@ -74,17 +79,21 @@ class Reorder:
 
     def __init__(self, layouts: Sequence[Layout], allowance: int | None = None) -> None:
         self.valves = records(VALVE, (_valve(layout, allowance) for layout in layouts))
-        self.valves["first_tag"] = offsets(self.valves["tags"])[:-1]
-        self.valve_of = np.repeat(np.arange(len(layouts)), self.valves["tags"])
+        widths = [len(layout.tags) for layout in layouts]
+        self.valves["first_tag"] = offsets(widths)[:-1]
+        self.valve_of = np.repeat(np.arange(len(layouts)), widths)
+        ends = self.valves["first_tag"] + self.valves["tags"]
+        self.is_own = np.arange(len(self.valve_of)) < ends[self.valve_of]  # or else a witness
         self.valve_state = np.zeros(len(layouts), VALVE_STATE)
         self.tag_state = np.zeros(len(self.valve_of), TAG_STATE)
         self.queues = np.zeros(len(layouts), QUEUE)  # a list of nodes for each valve, by time
+        self._lent = np.zeros(len(layouts), QUEUE)  # the same, of its witnesses
         self._paces = np.zeros(len(self.valve_of), PACE)
         self._paces["steady"] = [
             not (tag.hold or tag.compressed) for layout in layouts for tag in layout.tags
         ]
         self._arrays = _Arrays(
-            self.valves, self.valve_state, self.tag_state, self._paces, self.queues
+            self.valves, self.valve_state, self.tag_state, self._paces, self.queues, self._lent
         )
         self._nodes = np.zeros(1, NODE)
         self._pool = np.zeros(1, POOL)
@@ -115,13 +124,24 @@ class Reorder:
         return self._given(out)
 
     def held(self, valves: Array) -> Readings:
-        out = self._prepare(0)
-        copy_out(self.queues, self._nodes, self._pool, valves, out)
-        return self._given(out)
+        """Give what waits, valve by valve."""
+        place, held = np.full(len(self.valves), -1), Readings.join(self._waiting(valves))
+        place[valves] = np.arange(len(valves))
+        places = place[self.valve_of[held.channel]]
+        return held.take(np.argsort(places, kind="stable")[np.count_nonzero(places < 0) :])
+
+    def _waiting(self, valves: Array) -> Iterator[Readings]:
+        for queues in (self.queues, self._lent):
+            out = self._prepare(0)
+            copy_out(queues, self._nodes, self._pool, valves, out)
+            yield self._given(out)
 
     def hold(self, readings: Readings) -> None:
         """Put back what `held` gave. What was overdue shows which tags were being waited for."""
         self._prepare(len(readings.time))
+        own = self.is_own[readings.channel]
+        insert_all(self.valve_of, self._lent, self._nodes, self._pool, readings.take(~own))
+        readings = readings.take(own)
         insert_all(self.valve_of, self.queues, self._nodes, self._pool, readings)
         paces, state = self._paces, self.valve_state[self.valve_of]
         believed = readings.take(readings.time <= state["newest"][readings.channel])
@@ -133,7 +153,7 @@ class Reorder:
             self.valve_of, self.valve_of[believed.channel[believed.time <= due[believed.channel]]]
         )
         behind = (state["released"] - allowance <= paces["newest"]) & (paces["newest"] < due)
-        for channel in np.flatnonzero(waited & behind):
+        for channel in np.flatnonzero(waited & behind & self.is_own):
             _note_lag(paces[channel], state["newest"][channel])
             self.queues["lags"][self.valve_of[channel]] = True
 
@@ -167,7 +187,7 @@ def _valve(layout: Layout, allowance: int | None) -> dict[str, int]:
     times = {"period": layout.period, "allowance": allowance}
     return times | {
         "first_tag": 0,
-        "tags": len(layout.tags),
+        "tags": layout.own_tags,
         "leap": max(layout.max_gap, 2 * allowance),
     }
 
@@ -179,6 +199,7 @@ def _push(
     tag_states: Array,
     paces: Array,
     queues: Array,
+    lent: Array,
     nodes: Array,
     pools: Array,
     valve_of: Array,
@@ -194,6 +215,14 @@ def _push(
         channel, time, number = channels[index], times[index], valve_of[channels[index]]
         valve, state, queue = valves[number], valve_states[number], queues[number]
         tag, pace = tag_states[channel], paces[channel]
+        if channel >= valve["first_tag"] + valve["tags"]:
+            if state["released"] < time <= max(now, state["newest"]) + DAY:
+                if lent[number]["held"] == MOST_LENT:
+                    remove(lent[number], nodes, pool, lent[number]["head"])
+                insert(lent[number], nodes, pool, channel, time, values[index])
+            elif max(tag["last"], state["released"] - HOUR) < time <= state["released"]:
+                _give(tag, pool, out, channel, time, values[index])  # it is still the latest
+            continue
         leaps = time > _reach(valve, state, now)
         if time > pace["newest"] and not leaps:
             pace["newest"] = time
@@ -238,7 +267,7 @@ def _push(
                 overdue or first == state["released"] or _is_next_row(valve, state, queue, nodes)
             ):
                 break
-            _release(valve, state, tag_states, queue, nodes, pool, out)
+            _release(valve, state, tag_states, queue, lent[number], nodes, pool, out)
 
 
 @kernel
@@ -248,6 +277,7 @@ def _flush(
     tag_states: Array,
     paces: Array,
     queues: Array,
+    lent: Array,
     nodes: Array,
     pools: Array,
     chosen: Array,
@@ -267,7 +297,7 @@ def _flush(
             first = nodes[queue["head"]]["time"]
             if queue["lags"] and _awaits_a_tag(valve, state, paces, first, quiet[index]):
                 break
-            _release(valve, state, tag_states, queue, nodes, pools[0], out)
+            _release(valve, state, tag_states, queue, lent[number], nodes, pools[0], out)
 
 
 @inlined
@@ -314,6 +344,7 @@ def _release(
     state: Record,
     tag_states: Array,
     queue: Record,
+    lent: Record,
     nodes: Array,
     pool: Record,
     out: Readings,
@@ -322,15 +353,24 @@ def _release(
     time = nodes[queue["head"]]["time"]
     if time > state["released"]:
         state["step"], state["released"] = min(time - state["released"], valve["period"]), time
+    while lent["held"] and nodes[lent["head"]]["time"] <= time:
+        node = nodes[lent["head"]]
+        _give(tag_states[node["channel"]], pool, out, node["channel"], node["time"], node["value"])
+        remove(lent, nodes, pool, lent["head"])
     while queue["held"] and nodes[queue["head"]]["time"] == time:
-        node, at = nodes[queue["head"]], pool["out"]
-        out.channel[at], out.time[at], out.value[at] = node["channel"], time, node["value"]
-        pool["out"] += 1
+        node = nodes[queue["head"]]
         tag = tag_states[node["channel"]]
         if 2 * (time - tag["last"]) >= 3 * valve["period"]:
             tag["unbroken"] = time
-        tag["last"] = time
+        _give(tag, pool, out, node["channel"], time, node["value"])
         remove(queue, nodes, pool, queue["head"])
+
+
+@inlined
+def _give(tag: Record, pool: Record, out: Readings, channel: int, time: int, value: float) -> None:
+    at = pool["out"]
+    out.channel[at], out.time[at], out.value[at] = channel, time, value
+    pool["out"], tag["last"] = at + 1, time
 
 
 @inlined
@@ -357,13 +397,13 @@ def _is_borne_out(valve: Record, state: Record, queue: Record, nodes: Array, now
     lasted = nodes[queue["tail"]]["time"] - max(landed, queue["filled"])
     if last and lasted < min(landed - last, probation):
         return False
-    witnesses = close = 0
-    while node != NONE and close < WITNESSES and witnesses < SPARSE_WITNESSES:
+    times = close = 0
+    while node != NONE and close < CONFIRMATIONS and times < SPARSE_CONFIRMATIONS:
         time = nodes[node]["time"]
         if time > last:
-            witnesses, close = witnesses + 1, close + 1 if time - last <= valve["leap"] else 1
+            times, close = times + 1, close + 1 if time - last <= valve["leap"] else 1
         node, last = nodes[node]["after"], time
-    return close == WITNESSES or witnesses == SPARSE_WITNESSES
+    return close == CONFIRMATIONS or times == SPARSE_CONFIRMATIONS
 
 
 @inlined

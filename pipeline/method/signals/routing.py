@@ -5,7 +5,7 @@ A channel is one tag of one valve, numbered across the fleet.
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import repeat
 from typing import NamedTuple
@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from pipeline.compiled import Array, kernel
 from pipeline.errors import InputError
-from pipeline.roles import REPEATABLE, SOLE_VALVE, TagUse, role_named
+from pipeline.roles import REPEATABLE, SOLE_VALVE, WITNESS, TagUse, role_named
 
 Column = tuple[str | None, str]  # the valve, if the table names one, and the tag or role
 MOST_REMEMBERED = 100_000  # names; a feed of ever new ones must not fill the memory
@@ -46,6 +46,7 @@ class ValueTable(NamedTuple):
     names: list[str]  # of the grid's columns; a long table has one, with no name
     values: Array  # [column, row]
     present: Array
+    time: Array
 
     def columns(self) -> list[Column]:
         """List the columns that hold a good reading."""
@@ -72,13 +73,20 @@ def cells_of(table: pa.Table) -> ValueTable:
         values[index] = table[name].to_numpy()
         if table[name].null_count:
             present[index] = table[name].is_valid().to_numpy()
-    return ValueTable(kinds, kind, names, values, present)
+    time = np.array(table["time"].cast(pa.int64()).to_numpy())
+    return ValueTable(kinds, kind, names, values, present, time)
 
 
-def columns_of(tables: Iterable[pa.Table]) -> list[Column]:
+def columns_of(
+    tables: Iterable[pa.Table], observe: Callable[[ValueTable], None] | None = None
+) -> list[Column]:
     """List the columns that hold a good reading, in order of first appearance."""
-    found = (column for table in tables if len(table) for column in cells_of(table).columns())
-    return list(dict.fromkeys(found))
+    found: dict[Column, None] = {}
+    for cells in map(cells_of, filter(len, tables)):
+        found |= dict.fromkeys(cells.columns())
+        if observe:
+            observe(cells)
+    return list(found)
 
 
 def _codes(table: pa.Table, name: str) -> tuple[list[str | None], Array]:
@@ -103,9 +111,8 @@ class Router:
             for valve in (use.valve, *use.former_names):
                 keys |= {(valve, name) for name in names}
                 keys |= {(v, f"{valve}.{name}") for name in names for v in (None, valve)}
-            if use.role == "witness":  # perhaps another valve's column, in readings by valve
-                owner, _, name = use.tag.rpartition(".")
-                keys = {(None, use.tag), (owner, name), (owner, use.tag)}
+            if use.role == WITNESS:
+                keys = _witness_keys(use)
             # A bare role cannot say which of several valves it belongs to.
             alone = SOLE_VALVE in (use.valve, *use.former_names) or uses[0].valve == uses[-1].valve
             if alone or not role_named(use.tag):
@@ -132,9 +139,8 @@ class Router:
             self.unknown[name if known else "(others)"] += int(rows[kind])
         size = int(rows @ count)
         out = Readings(np.empty(size, np.int32), np.empty(size, np.int64), np.empty(size))
-        time = np.array(table["time"].cast(pa.int64()).to_numpy())
-        plan = column, channel, start, count
-        used = _flatten(time, cells.kind, cells.values, cells.present, *plan, self.last_blank, *out)
+        grid, plan = (cells.kind, cells.values, cells.present), (column, channel, start, count)
+        used = _flatten(cells.time, *grid, *plan, self.last_blank, *out)
         return out.take(slice(used))
 
     def _plan(self, cells: ValueTable) -> tuple[Array, Array, Array, Array]:
@@ -168,6 +174,16 @@ class _Routes:
         self.numbers[kind] = len(self.first) - 1
         self.first.append(len(self.column))
         return self.numbers[kind]
+
+
+def _witness_keys(use: TagUse) -> set[Column]:
+    """It may come alone, with the valve that it tells of, or as another valve's column."""
+    keys: set[Column] = set()
+    for name in (use.tag, *use.aliases):
+        keys |= {(valve, name) for valve in (None, use.valve, *use.former_names)}
+        for dot in (place for place, letter in enumerate(name) if letter == "."):
+            keys |= {(name[:dot], name[dot + 1 :]), (name[:dot], name)}
+    return keys
 
 
 def refuse_twins(names: Iterable[str], kind: str = "valves") -> None:

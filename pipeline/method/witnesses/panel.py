@@ -19,6 +19,17 @@ BORNE_OUT = (
     1.5  # the other views must show two thirds of a change, which leaves room for their noise
 )
 MOST = 2.0  # of a logarithm; no valve passes more times what it did
+ODD = 3.0  # times the usual disagreement
+STILL_HOURS, ROUNDING = 12, 1e-6
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Trial:
+    """The history's last hourly openings, and the best view's as it predicted them unseen."""
+
+    first_hour: int
+    actual: Array
+    predicted: Array
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -34,6 +45,9 @@ class Panel:
     gain: float = 0.0
     usual: Array = field(default_factory=lambda: np.empty(0))  # of each witness
     precision: Array = field(default_factory=lambda: np.empty(0))  # of them together
+    restless: tuple[bool, ...] = ()  # of each: if it stands still, it is frozen
+    wander: float = 0.0  # of a flow, in percent, that the witnesses leave with no neighbour's help
+    trial: Trial | None = None
 
     def target(self, hours: Means) -> Array:
         if not self.of_flow:
@@ -46,14 +60,23 @@ class Panel:
     def hear(self, hours: Means, own: Reading) -> tuple[list[Reading], int | None]:
         """Give the readings of the last 24 hours that must agree; and any witness that is odd."""
         target, days = self.target(hours)[-24:], []
+        worked = np.isfinite(target)
+        if worked.sum() < FEWEST_HOURS:
+            return [], None
+        dead = np.isfinite(hours.witnesses[-24:][worked]).sum(axis=0) < FEWEST_HOURS
+        dead |= stands_still(hours.witnesses[-24:]) & self.restless
+        witnesses = np.where(dead, np.nan, hours.witnesses)
         for view in self.views:
-            z = view.inputs_of(hours.witnesses)[-24:]
+            z = view.inputs_of(witnesses)[-24:]
             known = np.isfinite(z.sum(axis=1) + target)
             if known.sum() >= FEWEST_HOURS:
                 days.append((view, self.day(target[known], *view.predict(z[known]), own)))
-        return self.together([day for _, day in days]), None if self.of_flow else self._odd_one(
-            days, hours
-        )
+        odd = None if self.of_flow else self._odd_one(days, witnesses[-24:][worked], ~dead)
+        if len(others := [one for one in days if odd not in one[0].inputs]) > 1:
+            days = others
+        if odd is None and dead.any() and not dead.all():
+            odd = int(np.argmax(dead))
+        return self.together([day for _, day in days]), odd
 
     def day(self, target: Array, predicted: Array, doubt: Array, own: Reading) -> Reading:
         if self.of_flow:  # the flow's own day, less what the view explains of it
@@ -88,23 +111,39 @@ class Panel:
         more = min(max(self.gain * float(np.median(spare)), low), high, MOST)
         return Reading(100 * math.expm1(more), weight=own.weight)
 
-    def _odd_one(self, days: list[tuple[View, Reading]], hours: Means) -> int | None:
-        """If one view is far from two that agree, find its witness that the others do not bear out."""
-        if len(days) < 3:
+    def _odd_one(
+        self, days: list[tuple[View, Reading]], witnesses: Array, alive: Array
+    ) -> int | None:
+        """If the views disagree, find the witness that the others contradict and that explains it."""
+        if len(days) < 2:
             return None
         days = sorted(days, key=lambda one: one[1].value)
-        (_, low), (_, middle), (_, high) = days
-        gaps = middle.value - low.value, high.value - middle.value
-        view, day = days[0 if gaps[0] > gaps[1] else 2]
-        usual = 100 * max(one.error / one.level for one, _ in days)
-        if max(gaps) < 3 * max(min(gaps), usual) + day.above:
+        gaps = np.diff([day.value for _, day in days])
+        # Of three, the one that is far from two that agree. Of two, it could be either.
+        ends = [(days[0], -1), (days[-1], 1)]
+        suspects = ends if len(days) == 2 else [ends[int(gaps[-1] > gaps[0])]]
+        usual = 100 * max(view.error / view.level for view, _ in days)
+        known = witnesses[np.isfinite(witnesses[:, alive].sum(axis=1))][:, alive]
+        if gaps.max() < ODD * max(gaps.min() * (len(days) > 2), usual) or not len(known):
             return None
-        known = hours.witnesses[-24:][np.isfinite(hours.witnesses[-24:].sum(axis=1))]
-        if not len(known):
-            return None
-        surprise = self.precision @ (known.mean(axis=0) - self.usual) / self.precision.diagonal()
-        pulls = view.weights * surprise[list(view.inputs)] / view.scale
-        return view.inputs[int(np.argmax(pulls * (day.value - middle.value)))]
+        precision = np.linalg.pinv(np.linalg.pinv(self.precision)[np.ix_(alive, alive)])
+        surprise = np.zeros(len(alive))  # in spreads about what the others say that it should read
+        surprise[alive] = precision @ (known.mean(axis=0) - self.usual[alive])
+        surprise[alive] /= np.sqrt(np.maximum(precision.diagonal(), 1e-300))
+        found = [
+            (way * np.sign(weight) * surprise[witness], witness)
+            for (view, _), way in suspects
+            for witness, weight in zip(view.inputs, view.weights, strict=True)
+        ]
+        most, witness = max(found, default=(0.0, 0))
+        return witness if most > ODD else None
+
+
+def stands_still(hours: Array) -> Array:
+    """Say of each column whether it ever keeps one value for half a day."""
+    spells = np.lib.stride_tricks.sliding_window_view(hours, STILL_HOURS, axis=0)
+    still: Array = (np.ptp(spells, axis=-1) <= ROUNDING * np.abs(spells[..., 0])).any(axis=0)
+    return still
 
 
 def _log(share: Array) -> Array:

@@ -1,0 +1,48 @@
+"""Says once which witnesses a feed lacks."""
+
+import logging
+from collections.abc import Iterable
+
+import numpy as np
+
+from pipeline.clock import HOUR
+from pipeline.engine.engine import Engine
+from pipeline.roles import WITNESS
+
+NAMED = 8  # tags or valves in a message
+log = logging.getLogger(__name__)
+
+
+class Lacking:
+    def __init__(self, engine: Engine) -> None:
+        uses = [use for model in engine.models for use in model.layout.uses()]
+        self._grid = engine.grid
+        self._channels = np.flatnonzero([use.role == WITNESS for use in uses])
+        self._uses = {channel: uses[channel] for channel in self._channels.tolist()}
+        self._since = np.zeros(len(engine.models), np.int64)  # each clock, when first looked at
+        self.said: set[str] = set()
+
+    def look(self, patience: int = HOUR) -> None:
+        """Name those that have no value, once their valves' readings have gone on for so long."""
+        grid, channels = self._grid, self._channels
+        if not len(channels):
+            return
+        clocks, valves = grid.valve_state["clock"], grid.tags["valve"][channels]
+        self._since = np.where(self._since, self._since, clocks)
+        stale = clocks[valves] - grid.tag_state["time"][channels] > grid.tags["max_gap"][channels]
+        lacked = stale & ((clocks - self._since)[valves] >= patience)
+        self._channels = channels[~lacked]
+        uses = (self._uses[channel] for channel in channels[lacked].tolist())
+        if new := [use for use in uses if use.tag not in self.said]:
+            self.said.update(use.tag for use in new)
+            log.warning(
+                "The readings lack witnesses: %s. Valves that go on without them, and may see "
+                "less wear: %s.",
+                _some(use.tag for use in new),
+                _some(use.valve for use in new),
+            )
+
+
+def _some(names: Iterable[str]) -> str:
+    names = sorted(set(names))
+    return ", ".join(names[:NAMED]) + f" and {len(names) - NAMED:,} more" * (len(names) > NAMED)
