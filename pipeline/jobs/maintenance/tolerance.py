@@ -71,7 +71,7 @@ def withdraw(connection: sql.Connection, alarm: Alarm) -> None:
     if valve and valve.version:
         version = models.find_version(connection, valve.valve, valve.version)
         if version.alarm == alarm.alarm:
-            models.save_valves(connection, [replace(valve, version=version.replaced)])
+            models.save_with_witnesses(connection, replace(valve, version=version.replaced))
 
 
 def _witnessed(model: ValveModel, value: float) -> tuple[ValveModel | None, list[str]]:

@@ -15,10 +15,11 @@ from pipeline.jobs.retraining.refit import check_refit, heard_refits
 from pipeline.jobs.retraining.valve import KEPT, NO_READINGS, PROMOTED, SKIPPED, Proposal, latest
 from pipeline.jobs.survey.jobs import survey_history
 from pipeline.jobs.training.fleetwide import Fitted, as_fleet, like
+from pipeline.jobs.training.plant import HourlySums
 from pipeline.jobs.training.valve import fit_valve, within
 from pipeline.jobs.training.witnesses import with_witnesses
 from pipeline.method.signals.routing import Readings
-from pipeline.roles import TagUse
+from pipeline.roles import WITNESS, TagUse
 
 
 def start_baseline(
@@ -41,7 +42,7 @@ def start_baseline(
     if not len(readings.time):
         span = "" if since is None else f" in the {spoken(window)} from {minute(since)}"
         return replace(nothing, reason=NO_READINGS + span)
-    is_own = np.array([use.role != "witness" for use in uses])
+    is_own = np.array([use.role != WITNESS for use in uses])
     own_uses, own = list(compress(uses, is_own)), readings.take(is_own[readings.channel])
     own = own._replace(channel=(np.cumsum(is_own) - 1).astype(np.int32)[own.channel])
     try:
@@ -73,13 +74,12 @@ def _succeeding(
     """Hear the earlier model's witnesses anew. If it is too soon for that, go on reading them."""
     layout = replace(fitted.model.layout, outer=earlier.layout.outer)
     fitted = replace(fitted, model=replace(fitted.model, layout=layout))
-    heard = readings.take(np.array([use.role == "witness" for use in uses])[readings.channel])
+    heard = readings.take(np.array([use.role == WITNESS for use in uses])[readings.channel])
     tags = pa.DictionaryArray.from_arrays(heard.channel, [use.tag for use in uses])
     table = pa.table({"time": heard.time, "tag": tags.cast(pa.string()), "value": heard.value})
-    own = [use for use in uses if use.role != "witness"]
-    [model] = as_fleet(with_witnesses([fitted], [table], own))
-    if not model.layout.slots("witness"):
-        kept = (tag for tag in earlier.layout.tags if tag.role == "witness")
+    [model] = as_fleet(with_witnesses([fitted], HourlySums([table]), uses))
+    if not model.layout.slots(WITNESS):
+        kept = (tag for tag in earlier.layout.tags if tag.role == WITNESS)
         model = replace(model, layout=replace(layout, tags=(*layout.tags, *kept)))
     return like(model, earlier)
 

@@ -28,7 +28,7 @@ def with_visits(model: ValveModel, run: Rerun, usable: Array) -> tuple[ValveMode
         visit = _visit(view, z[known], target[known]) if known.any() else None
         views.append(replace(view, visits=(*view.visits, visit)) if visit else view)
         learned += view.inputs if visit else ()
-    slots = model.layout.slot("witness") + np.unique(learned).astype(int)
+    slots = model.layout.own_tags + np.unique(learned).astype(int)
     return replace(model, panel=replace(panel, views=tuple(views))), slots
 
 
