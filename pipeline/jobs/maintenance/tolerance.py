@@ -31,6 +31,7 @@ MARGIN = 0.5  # of its bound, at which a tolerated deviation is left
 # Where a relation states no limit, it is this many bounds: about what those that do state come to.
 UNSTATED_LIMIT = 3.5
 CYCLE_MARGIN = 1.2  # one turn of a cycle differs from the next by about this much
+CYCLE_SWING = 2.0  # times the stem's band, by which a command swings at most
 SWING_LIMIT = 0.08  # of the limit on an offset; stiction at its own limit leaves half as much again
 EPISODE = "Its model stays, as an episode says nothing of how the valve usually behaves"
 TOO_LARGE = (
@@ -112,7 +113,8 @@ def _widened(signal: Signal, limit: float, event: Event | None) -> Tolerated | N
     wider, bound = setting.tolerated, min(setting.limits[statistic] for statistic in SWINGS)
     if not math.isfinite(finest):
         return wider
-    swing = spread - setting.bounds.usual_swing
+    tested = wider.swing + float(np.median(signal.hours.score)) * bound
+    swing = min(spread - setting.bounds.usual_swing, tested)
     if event and event.quantity == "friction" and math.isfinite(bound) and swing > wider.swing:
         most = max(SWING_LIMIT * limit - bound, 0.0)
         if swing > most + bound:
@@ -136,7 +138,7 @@ def _past_cycle(before: Tolerated, event: Event) -> Tolerated | None:
     most = QUANTITIES["friction"].limit / CYCLE_MARGIN
     if event.quantity != "friction" or not event.value or event.value > most:
         return None
-    return replace(before, swing=max(min(CYCLE_MARGIN * event.value, most), before.swing))
+    return replace(before, swing=max(min(CYCLE_SWING * event.value, most), before.swing))
 
 
 def _changes(signal: Signal, wider: Tolerated) -> list[str]:

@@ -44,7 +44,7 @@ def examine(run: Rerun, incumbent: Incumbent) -> Wear:
     finding = wear.finding or wear_of(incumbent.champion, stored, now, alone=False).finding
     if run.blamed and run.failures:
         last = next(event for event in reversed(run.failures) if event.event != "cleared")
-        finding = f"its readings show a fault from {minute(as_time(last.since))}: {last.message}"
+        finding = f"it is faulty from {minute(as_time(last.since))}: {last.message}"
     return wear._replace(finding=finding)
 
 

@@ -61,7 +61,7 @@ def wear_of(model: ValveModel, rows: Iterable[ConditionRow], now: int, alone: bo
 
 
 def in_words(quantity: str, change: float) -> str:
-    unit = "% of its flow" if quantity == "capacity" else QUANTITIES[quantity].unit
+    unit = "%" if quantity == "capacity" else QUANTITIES[quantity].unit
     side = "above" if change > 0 else "below"
     return f"its {quantity} is {abs(change):.1f}{unit} {side} its baseline"
 
@@ -91,8 +91,9 @@ def usual_settings(model: ValveModel) -> list[Setting]:
 def finest_offset(model: ValveModel, settings: Sequence[Setting], place: int) -> float:
     """Give the least offset of a relation that alarms if it lasts, in its target's units."""
     own = (one for one in model.measures if one.relation == place and one.quantity in OFFSETS)
-    slow = (bound_of(x, settings) / abs(per_unit(x.quantity, settings[place]) or 1e-9) for x in own)
-    return min([settings[place].least_offset, *slow])
+    setting = settings[place]
+    slow = [bound_of(one, settings) / abs(per_unit(one.quantity, setting) or 1e-9) for one in own]
+    return slow[0] if slow and setting.policy.indirect else min([setting.least_offset, *slow])
 
 
 def _change(measure: Measure, settings: Sequence[Setting], value: float) -> float:

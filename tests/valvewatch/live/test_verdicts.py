@@ -22,6 +22,13 @@ PLANTS = {
     "no pressures": {"all_tags": True, "drop": "inlet_pressure,outlet_pressure"},
     "four tags": {"four_tags": True, "period": 30},
     "one header": {"all_tags": True, "valves": 3},
+    "a group with no pressures": {
+        "all_tags": True,
+        "drop": "inlet_pressure,outlet_pressure",
+        "valves": 4,
+        "loops": "flow",
+        "period": 300,
+    },
 }
 
 
@@ -309,6 +316,27 @@ def test_verdicts_cannot_walk_the_band_past_the_limit(site_with, tags, fault, si
     assert "failure" in [one.kind for one in site.run(hours, f"{fault} size={sizes[-1]}")]
 
 
+@pytest.mark.parametrize(("hours", "after"), [(2, 0), (2, 12), (12, 12)])
+def test_an_episode_is_not_tolerated_as_an_offset(site, hours, after):
+    notices = site.model.notices
+    assert site.run(hours, "position-sensor size=3.5")
+    if after:
+        site.run(after)
+    assert "episode" in site.close("false-alarm").outcome
+    assert (site.model.version, site.model.notices) == (1, notices)
+    assert site.run(2, "position-sensor size=3.5")
+
+
+def test_a_sound_repair_does_not_fail_while_its_header_is_low(site_with):
+    site = site_with("a group with no pressures")
+    assert site.run(72, "clogging size=30")
+    site.close()
+    assert "failure" not in [one.kind for one in site.run(96, "header size=40")]
+    assert site.repair.check in ("checking", "confirmed")
+    site.run(72)
+    assert (site.repair.check, site.model.version) == ("confirmed", 1)
+
+
 def test_a_slight_cycle_of_a_loop_is_tolerated(site_with):
     site = site_with("four tags")
     assert site.run(24, "stiction size=2")[-1].causes[0] == "stiction"
@@ -327,8 +355,8 @@ def test_a_corrected_verdict_takes_back_its_tolerance(site):
 
 
 def test_a_process_alarm_ends_with_a_repair(site_with):
-    site = site_with("no pressures")
-    assert [one.kind for one in site.run(4, "clogging size=30")] == ["process"]
+    site = site_with("all tags")
+    assert [one.kind for one in site.run(4, "header size=60")] == ["process"]
     site.close()
     assert site.run(8) == []
     (alarm,) = valvewatch.list_alarms(site.store, closed=True)

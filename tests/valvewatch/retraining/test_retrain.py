@@ -1,3 +1,4 @@
+import re
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
@@ -79,6 +80,7 @@ def test_a_learned_range_is_not_learned_again_with_wear_in_it(store, faster, lat
 def test_an_alarm_survives_retraining(store, worn):
     before = failures(worn, store)
     wearing, healthy = valvewatch.retrain(worn, store)
+    assert "alarm" not in wearing.reason, "no monitor has raised one"
     assert (wearing.decision, wearing.inspect) == ("kept", True) and "inspect" in wearing.reason
     assert (healthy.decision, healthy.inspect) == ("kept", False)
     assert failures(worn, store) == before != []
@@ -230,7 +232,7 @@ def test_a_second_fit_does_not_learn_a_fault(store, logs, caplog):
 
     valvewatch.rollback("FV-101", store, version=2)
     decision = valvewatch.retrain(logs(1, faults="FV-101,erosion,2025-01-15,size=10"), store)[0]
-    assert decision.inspect and "by its baseline" in decision.reason
+    assert decision.inspect and re.search(r"capacity is (9|10)\.\d% above its", decision.reason)
 
 
 @pytest.mark.parametrize("seen_by", ["retrain", "monitor"])
@@ -254,7 +256,7 @@ def test_a_baseline_is_lengthened_only_with_readings_that_agree_with_it(store, l
     valvewatch.retrain(logs(), store, **overhaul)
     wearing = logs(1, faults="FV-101,erosion,2025-01-22,grow=2d")
     before = failures(wearing, store)
-    with pytest.raises(InputError, match="in alarm"):
+    with pytest.raises(InputError, match="faulty from 2025-01-22"):
         valvewatch.retrain([logs(), wearing], store, **overhaul)
     assert failures(wearing, store) == before != []
     assert decided(valvewatch.retrain([logs(), logs(1)], store, **overhaul)) == ["promoted"]
