@@ -1,6 +1,7 @@
 """Keeps each valve's daily condition, for as long as the valve is kept."""
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import Any
@@ -10,6 +11,7 @@ import sqlalchemy as sql
 from pipeline.clock import DAY, as_datetime, as_time
 from pipeline.method.condition.record import ConditionRow
 from pipeline.store.database import chunks, metadata, upsert
+from pipeline.store.verdicts import Verdict, load_verdicts, verdicts
 
 DAYS = ("time", "limit_at", "limit_earliest", "limit_latest")  # stored as days since 1970
 
@@ -50,6 +52,15 @@ def latest_condition(
     return [row for own in _of(valves) for row in _rows(connection, key.in_(last.where(own)))]
 
 
+def load_repairs(connection: sql.Connection, *wanted: Any) -> dict[str, list[Verdict]]:
+    """Give each valve's repairs, which mark its record, in the order in which they were done."""
+    found = defaultdict(list)
+    repairs = load_verdicts(connection, verdicts.c.verdict == "repaired", *wanted).values()
+    for repair in sorted(repairs, key=lambda repair: repair.at):
+        found[repair.valve or ""].append(repair)
+    return dict(found)
+
+
 def _of(valves: Collection[str] | None) -> list[sql.ColumnElement[bool]]:
     if valves is None:
         return [sql.true()]
@@ -70,4 +81,5 @@ def _stored(row: ConditionRow) -> dict[str, Any]:
 def _loaded(row: dict[str, Any]) -> ConditionRow:
     times = {name: as_datetime(row[name] * DAY) for name in DAYS if row[name] is not None}
     limit = math.inf if row["limit"] is None else row["limit"]
-    return ConditionRow(**row | times | {"limit": limit})
+    row.update(times, limit=limit)
+    return ConditionRow(**row)
