@@ -52,8 +52,9 @@ class Checkpoints:
             counts = first[valves + 1] - first[valves]
             saved[name] = state.take(_ranges(first[valves], counts), axis=0)
             saved[f"{name}.counts"] = counts
-        cells, saved["waiting.counts"] = self._waiting(valves)
-        saved["waiting"] = self._engine.grid.waiting[cells]
+        grid = self._engine.grid
+        counts = self._undecided(valves, grid.reached(valves)) * grid.valves["tags"][valves]
+        saved |= {"waiting": grid.waiting[self._waiting(valves, counts)], "waiting.counts": counts}
         held = self._reorder.held(valves)
         counts = np.bincount(self._reorder.valve_of[held.channel], None, len(self._valves))[valves]
         slots = held.channel - np.repeat(self._engine.grid.first_tag[valves], counts)
@@ -108,14 +109,14 @@ class Checkpoints:
         yield "hours", self._summaries.state, engine.first_relation
         yield "latest", self._latest, valves
 
-    def _waiting(self, valves: Array) -> tuple[Array, Array]:
+    def _waiting(self, valves: Array, counts: Array) -> Array:
         """Find the cells of the undecided samples, which fill little of most rings."""
         grid = self._engine.grid
         ring, clock = grid.valves.take(valves), grid.valve_state.take(valves)
-        counts = self._undecided(valves, grid.reached(valves)) * ring["tags"]
         size = np.repeat(ring["depth"] * ring["tags"], counts)
         within = _ranges(clock["head"] * ring["tags"], counts) % size
-        return np.repeat(ring["ring"], counts) + within, counts
+        cells: Array = np.repeat(ring["ring"], counts) + within
+        return cells
 
     def _undecided(self, valves: Array, until: Array) -> Array:
         grid = self._engine.grid
@@ -126,12 +127,13 @@ class Checkpoints:
 
     def _restore_waiting(self, saved: Checkpoint, new: Array, old: Array, kept: Array) -> None:
         grid = self._engine.grid
-        clocks = grid.valve_state
+        clocks, ring, counts = grid.valve_state, grid.valves[new], saved["waiting.counts"][old]
         clocks["head"][new] = 0
-        kept = kept & (self._undecided(new, clocks["clock"][new]) <= grid.valves["depth"][new] // 2)
+        kept = kept & (self._undecided(new, clocks["clock"][new]) <= ring["depth"] // 2)
+        kept &= counts <= ring["depth"] * ring["tags"]
         lost = new[~kept]
         clocks["due"][lost] = clocks["clock"][lost] + grid.valves["period"][lost]
-        cells, _ = self._waiting(new[kept])
+        cells = self._waiting(new[kept], counts[kept])
         grid.waiting[cells] = saved["waiting"][_rows(saved, "waiting", old[kept])]
 
     def _restore_held(self, saved: Checkpoint, new: Array, old: Array) -> None:

@@ -18,6 +18,7 @@ from pipeline.method.signals.layout import Tag
 from pipeline.pages.characteristic import at_usual_conditions, baseline_curve, driver_of
 from pipeline.pages.episodes import Episode
 from pipeline.pages.thinning import Rows, loop_slots
+from pipeline.pages.witnessed import witnessed
 
 REASONS = ("out_of_range", "warming_up", "bad_data", "off")
 NOW = 0.15  # the last share of the period, and a day at most, stands for the present
@@ -55,6 +56,7 @@ def evidence(
         "history": [as_datetime(model.start), as_datetime(model.end)],
         "falseAlarms": model.false_alarms,
         "period": model.layout.period / 1000,
+        "witnesses": witnessed(model),
         "now": now / 1000,
         "views": [
             {"label": v.label, "time": v.time, "start": v.start / 1000, "end": v.end / 1000}

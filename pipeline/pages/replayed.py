@@ -16,6 +16,7 @@ from pipeline.pages.evidence import View, evidence
 from pipeline.pages.page import compressed, page
 from pipeline.pages.ranking import Entry, peak_scores, ranked
 from pipeline.pages.thinning import Rows, Thinned
+from pipeline.pages.witnessed import witnessed
 from pipeline.store.overview import headings
 from pipeline.store.register import Details, load_details
 from pipeline.store.surveys import load_findings
@@ -41,6 +42,7 @@ def parts_of(
     for kept in thinned:
         model, episodes = kept.model, own.get(kept.model.valve, [])
         shown = evidence(model, first[model.valve], kept.whole, _views(kept, episodes), episodes)
+        shown["witnesses"] = witnessed(model, kept.openings)
         # A feed that failed and came back needs nobody's attention.
         listed = [one for one in episodes if not one.cleared or one.latest.kind != "data"]
         scores = np.fmax.reduce([rows["score"] for rows in kept.whole])

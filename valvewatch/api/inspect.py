@@ -1,7 +1,7 @@
 """Says what is in a history and what could be learned from it, with no store."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 
@@ -15,13 +15,16 @@ from connectors.files import Files, ReadOptions
 from pipeline.errors import InputError
 from pipeline.jobs.inspection.grades import TagGrade
 from pipeline.jobs.inspection.naming import ProposedTags, propose
+from pipeline.jobs.inspection.running import with_running
 from pipeline.jobs.inspection.valve import InspectedValve, inspect_fleet
 from pipeline.jobs.training.fleet import histories
-from pipeline.method.signals.routing import Column, cells_of, refuse_twins
+from pipeline.jobs.training.plant import HourlySums
+from pipeline.method.signals.routing import Column, ValueTable, cells_of, refuse_twins
 from pipeline.roles import TagUse, role_named
 from valvewatch.api import inputs
 from valvewatch.api.inputs import Location, Paths, TableFile
 
+Observer = Callable[[ValueTable], None] | None
 GROUPS_PROPOSED = "The groups come from the names: do the valves of each share a supply or a unit?"
 
 
@@ -53,7 +56,10 @@ def inspect(
     if tags is not None and write_tags:
         raise InputError("--write-tags proposes a tags file; leave out either it or --tags")
     source = Files(files, reading)
-    proposal = proposed(source, tags, reading)
+    hourly, ignored = HourlySums(), inputs.ignored_tags(tags, reading or ReadOptions())
+    proposal = proposed(source, tags, reading, hourly.add)
+    if proposal.unassigned:
+        proposal = with_running(proposal, hourly.whole())
     uses = [replace(use, unit=use.unit or source.units.get(use.tag)) for use in proposal.uses]
     # To be graded, a tag of no valve stands alone, under a name that no valve can have.
     alone = [
@@ -65,7 +71,7 @@ def inspect(
     each = histories(inputs.Shown(source, "Sorting"), uses + alone)
     total = len({use.valve for use in uses + alone})
     shown = tqdm(each, "Inspecting", total, unit=" valves", disable=None, leave=False)
-    found = inspect_fleet(shown)
+    found = inspect_fleet(shown, hourly, ignored)
     return Inspection(
         valves=found[len(alone) :],
         unassigned=[replace(lone.tags[0], role=None) for lone in found[: len(alone)]],
@@ -80,11 +86,11 @@ def inspect(
     )
 
 
-def proposed(source: Files, tags: TableFile | None, reading: ReadOptions | None) -> ProposedTags:
+def proposed(source: Files, tags: TableFile | None, reading: ReadOptions | None, observe: Observer = None) -> ProposedTags:
     """Take the roles from the tags file or, without one, from the tags' names."""
     if tags is not None:
-        return ProposedTags(inputs.tag_uses(source, tags, reading or ReadOptions()))
-    columns = _columns(inputs.Shown(source, "Reading"))
+        return ProposedTags(inputs.tag_uses(source, tags, reading or ReadOptions(), observe))
+    columns = _columns(inputs.Shown(source, "Reading"), observe)
     refuse_twins((name for valve, name in columns if valve is None), "tags")
     proposal = propose(columns)
     if not proposal.uses and not proposal.unassigned:
@@ -97,7 +103,7 @@ def _doubted_roles(proposal: ProposedTags) -> list[str]:
     asked = defaultdict(list)
     for use, doubt in proposal.doubts.items():
         asked[f"as {use.role}: {doubt}"].append(use.tag)
-    return [f"{', '.join(tags)} {question}" for question, tags in asked.items()]
+    return [f"{', '.join(dict.fromkeys(tags))} {question}" for question, tags in asked.items()]
 
 
 def _shared_commands(valves: Sequence[InspectedValve]) -> list[str]:
@@ -118,11 +124,13 @@ def _shared_commands(valves: Sequence[InspectedValve]) -> list[str]:
     ]
 
 
-def _columns(tables: Iterable[pa.Table]) -> list[Column]:
+def _columns(tables: Iterable[pa.Table], observe: Observer) -> list[Column]:
     """List the columns that hold any reading: a tag with only bad ones is worth knowing of."""
     found: dict[Column, None] = {}
     for cells in map(cells_of, filter(len, tables)):
         found |= dict.fromkeys(cells._replace(values=np.zeros(1)).columns())
+        if observe:
+            observe(cells)
     return list(found)
 
 

@@ -146,7 +146,7 @@ def _listed(
 ) -> list[TagUse]:
     if tags is not None:
         return inputs.tag_uses(readings, tags, options)
-    stored = (use for valve in known.values() for use in valve.tags)
+    stored = (use for valve in known.values() for use in valve.own_tags)
     if any(use.tag not in ROLES for use in stored):
         return []
     # Readings by valve are their own tags file.

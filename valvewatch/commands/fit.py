@@ -50,6 +50,7 @@ def command(output_format: str, **arguments: Any) -> None:
     if any(valve.findings for valve in valves):
         click.echo("\nA model takes what the survey found for normal. `survey` gives the evidence.")
     print_sharpness(valves)
+    _print_witnesses(valves)
     suspect = [
         {"valve": valve.valve, **asdict(period)}
         for valve in valves
@@ -59,6 +60,15 @@ def command(output_format: str, **arguments: Any) -> None:
     if suspect:
         click.echo("\nLeft out, and worth a look:")
         print_rows(suspect, "table")
+
+
+def _print_witnesses(valves: list["valvewatch.ValveInfo"]) -> None:
+    if rows := [{"valve": v.valve, "witnesses": v.predicted} for v in valves if v.predicted]:
+        click.echo()
+        print_rows(rows, "table")
+    if wins := Counter(view.family for valve in valves for view in valve.views):
+        counts = ", ".join(f"{family} {count:,}" for family, count in wins.most_common())
+        click.echo(f"\nPredictions from witnesses, by the family that won: {counts}.")
 
 
 def _left_out(valve: "valvewatch.ValveInfo") -> list[str]:

@@ -64,7 +64,7 @@ def _to_decide(found: "Inspection") -> Iterator[str]:
     if poor := [tag.tag for tag in tags if tag.grade == "poor"]:
         yield f"Poor tags count as absent. Export them again, or do without: {_some(poor)}"
     if alone := [tag.tag for tag in found.unassigned]:
-        yield f"Tags whose names suggest no valve. Give them one, or leave them: {_some(alone)}"
+        yield f"Tags whose names suggest no valve. Give them one, or leave them as witnesses: {_some(alone)}"
 
 
 def _some(names: Sequence[str]) -> str:
@@ -113,6 +113,9 @@ def _print_tables(found: "Inspection", every_tag: bool) -> None:
     if good := len(tags) - len(listed):
         click.echo(f"\nGood tags, which --all lists: {good:,} of {len(tags):,}.")
     _print_faults(found)
+    if rows := [{"valve": v.valve, "witnesses": v.predicted} for v in found.valves if v.predicted]:
+        click.echo()
+        print_rows(rows, "table")
 
 
 def _print_faults(found: "Inspection") -> None:

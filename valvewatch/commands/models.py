@@ -1,10 +1,14 @@
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 import click
 
 import valvewatch
 from valvewatch import options
 from valvewatch.output import print_rows, relation_names
+
+if TYPE_CHECKING:
+    from pipeline.jobs.catalogue.witnesses import ViewInfo
 
 VERSION = click.IntRange(1, 10**9)
 WEAKLY_WATCHED = (
@@ -164,6 +168,12 @@ def _version_row(info: "valvewatch.ValveInfo") -> dict[str, object]:
     }
 
 
+def _view_row(view: "ViewInfo") -> dict[str, object]:
+    pairs = zip(view.tags, view.delays, strict=True)
+    tags = [tag + f" ({delay} h before)" * (delay > 0) for tag, delay in pairs]
+    return {"from": tags, "family": view.family, "cross-validated error": f"{view.error:.1f}%"}
+
+
 def _show(info: "valvewatch.ValveInfo") -> None:
     facts = {
         name: value for name, value in vars(info).items() if value and not isinstance(value, tuple)
@@ -190,6 +200,9 @@ def _show(info: "valvewatch.ValveInfo") -> None:
             click.echo(f"\nResiduals: centre {relation.centre:.3g}, width {relation.width:.3g}")
         click.echo()
         print_rows(({"statistic": s, "bound": b} for s, b in relation.bounds.items()), "table")
+    if info.views:
+        click.echo("\nPredictions from witnesses, the best first\n")
+        print_rows(map(_view_row, info.views), "table")
     if info.trials:
         click.echo("\nNew ranges, on held-out data\n")
         trials = (

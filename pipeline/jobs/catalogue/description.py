@@ -9,6 +9,7 @@ import sqlalchemy as sql
 
 from pipeline.clock import SECOND, as_datetime
 from pipeline.engine.model import ValveModel, Watch
+from pipeline.jobs.catalogue.witnesses import ViewInfo, prediction_of, views_of
 from pipeline.jobs.retraining.drift import LOOK_BACK, VALVE_MOVED, drift_of
 from pipeline.method.relations import kind_of
 from pipeline.method.tests.base import NAMES
@@ -70,6 +71,8 @@ class ValveInfo:
     settings: dict[str, str] = field(default_factory=dict)  # when the version was made
     trials: tuple[Trial, ...] = ()  # that it won as a challenger
     notices: str | None = None  # the smallest faults that it would notice
+    predicted: str | None = None  # from which other tags of the plant, or that none explains it
+    views: tuple[ViewInfo, ...] = ()
     weakly_watched: bool = False  # a fault past its limit could hide
     group: str | None = None
     step: str | None = None  # that its history showed, and which side of it was learned
@@ -122,6 +125,8 @@ def describe(
         settings=version.settings,
         trials=version.trials,
         notices=sensitivity.text,
+        predicted=prediction_of(model),
+        views=views_of(model),
         weakly_watched=sensitivity.weak,
         group=model.layout.group,
         step=_step(model),

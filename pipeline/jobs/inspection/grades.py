@@ -41,7 +41,11 @@ def grade(use: TagUse, readings: Array, history: History | None, slot: int) -> T
         missing = 1 - np.count_nonzero(np.isfinite(values)) / samples - frozen
     if missing >= NOTABLE:
         problems["missing"] = f"{missing:.0%} of the time" if len(good) else "no good reading"
-    if use.role not in STEPPED:
+    # A pump's state is 1 for months on end, and that is no fault.
+    is_state = use.role == "signal" and np.isin(good, (0, 1)).all() and good.any()
+    if is_state:
+        frozen = 0.0
+    elif use.role not in STEPPED:
         if len(good) >= FEWEST_READINGS and good.min() == good.max():
             frozen, problems["frozen"] = 1.0, f"always {good[0]:g}"
         elif frozen >= NOTABLE:

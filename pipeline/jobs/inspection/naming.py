@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pipeline.jobs.inspection.grouping import groups_of
 from pipeline.method.signals.routing import Column
-from pipeline.roles import REPEATABLE, ROLES, SOLE_VALVE, TagUse, implied_uses, role_named
+from pipeline.roles import GIVEN_ROLES, REPEATABLE, ROLES, SOLE_VALVE, TagUse, implied_uses, role_named
 
 # A controller's parameters, best first where it has several for one role.
 _PARAMETERS = {
@@ -21,7 +21,7 @@ _PARAMETERS = {
     "mode": "mode mode_blk md",
 }
 _ROLE_OF = {word: role for role, words in _PARAMETERS.items() for word in words.split()}
-_ROLE_OF |= {role: role for role in ROLES} | {"mv": "mv"}
+_ROLE_OF |= {role: role for role in GIVEN_ROLES} | {"mv": "mv"}
 _RANK = {word: rank for rank, word in enumerate(dict.fromkeys([*ROLES, *_ROLE_OF]))}
 _APART = r"[\s./\\:_-]"
 _PARAMETER = re.compile(
@@ -228,7 +228,7 @@ def _add_loop(proposal: ProposedTags, valve: str, loop: _Device, others: list[_D
     if re.fullmatch("F[^FQ]*C", loop.letters) and "pv" in roles:
         roles.setdefault("flow", roles["pv"])
     driven = "command" in roles or ("position" in roles and len(roles) > 1)
-    converted = any(f"{loop.name}.{role}" in loop.tags.values() for role in ROLES)
+    converted = any(f"{loop.name}.{role}" in loop.tags.values() for role in GIVEN_ROLES)
     if driven or converted:
         _add(proposal, valve, roles)
 

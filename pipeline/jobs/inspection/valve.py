@@ -1,6 +1,6 @@
 """Inspects one valve from its readings."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -11,19 +11,25 @@ from pipeline.clock import SECOND, as_datetime
 from pipeline.compiled import Array
 from pipeline.engine.model import ValveModel
 from pipeline.errors import InputError
+from pipeline.jobs.catalogue.witnesses import prediction_of
 from pipeline.jobs.inspection.grades import TagGrade, grade
 from pipeline.jobs.inspection.remarks import OUTER_LOOP, action_of, remarks_on
 from pipeline.jobs.inspection.visibility import visibility
 from pipeline.jobs.survey.jobs import stiction_of
-from pipeline.jobs.training.fleetwide import Fitted, as_fleet, marks_of
+from pipeline.jobs.training.fleetwide import Fitted, marks_of, with_cascades
 from pipeline.jobs.training.history import History
 from pipeline.jobs.training.layouts import learn_layout
-from pipeline.jobs.training.valve import MOST_TAGS
+from pipeline.jobs.training.plant import HourlySums
+from pipeline.jobs.training.valve import MOST_TAGS, hours_at_work
+from pipeline.jobs.training.witnesses import with_witnesses
+from pipeline.method.causes.rules import CAUSES
 from pipeline.method.relations import plans_for
 from pipeline.method.signals.layout import ABSENT
 from pipeline.method.signals.routing import Readings
 from pipeline.roles import SWITCHES, TagUse, of_valve
 from pipeline.status import HEALTHY
+
+WEAR = ("erosion", "clogging")  # that witnesses reveal
 
 
 @dataclass(frozen=True)
@@ -44,20 +50,50 @@ class InspectedValve:
     remarks: list[str]  # on how this kind of loop is watched
     note: str  # why it could not be fitted
     tags: list[TagGrade]
+    predicted: str | None = None  # from which other tags of the plant
 
 
-def inspect_fleet(valves: Iterable[tuple[Sequence[TagUse], Readings]]) -> list[InspectedValve]:
-    """Inspect each valve's sorted readings, whose channels number its uses."""
-    found, marked = [], []
+def inspect_fleet(
+    valves: Iterable[tuple[Sequence[TagUse], Readings]],
+    plant: HourlySums | None = None,
+    ignored: Collection[str] = (),
+) -> list[InspectedValve]:
+    """Inspect each valve's sorted readings, whose channels number its uses.
+
+    A valve with no flow is tried against the rest of the `plant`, as in a fit.
+    """
+    found, marked, every_use = [], [], list[TagUse]()
     for uses, readings in valves:
         valve, history = _inspect(uses, readings)
         found.append(valve)
+        every_use += uses
         if history and history.layout.slot("command", "setpoint") != ABSENT:
-            unfitted = ValveModel(history.layout, (), 0, 0, 0)
+            unfitted = ValveModel(history.layout, (), int(history.time[0]), int(history.time[-1]), 0)
             command, setpoint = (marks_of(history, role) for role in ("command", "setpoint"))
-            marked.append(Fitted(unfitted, command=command, setpoint=setpoint))
-    outer = {model.valve for model in as_fleet(marked) if model.layout.outer}
-    return [_as_outer(valve) if valve.valve in outer else valve for valve in found]
+            fit = Fitted(unfitted, command=command, setpoint=setpoint)
+            if history.layout.slot("flow") == ABSENT != history.layout.slot("command"):
+                working = (history.status == HEALTHY) & history.working
+                fit = replace(fit, hours=hours_at_work(history, working))
+            marked.append(fit)
+    marked = with_cascades(marked)
+    marked = with_witnesses(marked, plant, every_use, ignored) if plant else marked
+    models = {fit.valve: fit.model for fit in marked}
+    return [_in_fleet(valve, models.get(valve.valve)) for valve in found]
+
+
+def _in_fleet(valve: InspectedValve, model: ValveModel | None) -> InspectedValve:
+    if model and model.layout.outer:
+        return _as_outer(valve)
+    if not (model and model.panel):
+        return valve
+    return replace(
+        valve,
+        reveals=[cause for cause in CAUSES if cause in (*valve.reveals, *WEAR)],
+        hints=[cause for cause in valve.hints if cause not in WEAR],
+        cannot_reveal=[cause for cause in valve.cannot_reveal if cause not in WEAR],
+        needs={cause: roles for cause, roles in valve.needs.items() if cause not in WEAR},
+        predicted=prediction_of(model),
+    )
 
 
 def _as_outer(valve: InspectedValve) -> InspectedValve:

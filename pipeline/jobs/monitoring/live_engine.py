@@ -106,9 +106,12 @@ class LiveEngine:
         return new
 
     def progress(self, valve: int) -> list[int]:
-        """Give the time of the last reading that was scored of each of a valve's tags, or 0."""
-        first, end = self._engine.grid.first_tag[valve : valve + 2]
-        return list(map(int, self._reorder.tag_state["last"][first:end]))
+        """Give the time of the last reading that was scored of each of a valve's tags, or 0.
+
+        A witness gives 0, since it is wanted from wherever its valve is.
+        """
+        tags = slice(*self._engine.grid.first_tag[valve : valve + 2])
+        return list(map(int, self._reorder.tag_state["last"][tags] * self._reorder.is_own[tags]))
 
     def expect_lags(self) -> None:
         self._reorder.expect_lags()
@@ -232,7 +235,7 @@ class LiveEngine:
             scored.dropped[reason, self._name_of(channel)] += count
         if not len(ordered.time):
             return scored
-        scored.counts = self._named(self._duty.add(ordered))
+        scored.counts = self._named(self._duty.add(ordered.take(self.are_own(ordered))))
         parts = (ordered.take(slice(n, n + PART)) for n in range(0, len(ordered.time), PART))
         for step in (step for part in parts for step in self._engine.process(part)):
             self._latest["status"][step.samples.valve] = step.status

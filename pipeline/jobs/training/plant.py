@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pipeline.clock import HOUR
+from pipeline.clock import DAY, HOUR
 from pipeline.compiled import Array, kernel
 from pipeline.method.signals.grid import COMPRESSED_GAP
 from pipeline.method.signals.routing import Column, ValueTable, cells_of
@@ -46,6 +46,12 @@ class HourlySums:
             _add(sums, columns, np.flatnonzero(days == day), cells.kind, hours, cells.values)
         for day in sorted(self._days)[:-MOST_DAYS]:
             del self._days[day]
+
+    def whole(self) -> Plant:
+        """Cover the days about the middle one, which no wrongly dated reading moves far."""
+        days = np.array(sorted(self._days))
+        days = days[np.abs(days - days[len(days) // 2]) < MOST_DAYS]
+        return self.plant(days[0] * DAY, (days[-1] + 1) * DAY - 1)
 
     def plant(self, first: int, last: int) -> Plant:
         """Cover the hours between two times."""

@@ -32,7 +32,7 @@ from pipeline.method.signals.routing import Readings
 from pipeline.method.tests.settings import Setting
 from pipeline.method.witnesses.hours import WHOLE
 from pipeline.ranks import quantile
-from pipeline.roles import TagUse, of_valve
+from pipeline.roles import WITNESS, TagUse, of_valve
 
 MOST_TAGS = 200
 MOST_LISTED = 50  # periods left out for each reason; the longest are listed
@@ -54,6 +54,7 @@ def fit_valve(
     first, last = readings.time[[0, -1]].tolist() if len(readings.time) else (0, 0)
     readings = readings.take(~within(readings.time, excluded))
     good = np.bincount(readings.channel[np.isfinite(readings.value)], minlength=len(uses)) > 0
+    good &= [use.role != WITNESS for use in uses]  # they are chosen anew, by the whole fleet's fit
     # A measurement that never varied is a dead tag, and the valve is better off without it.
     dead = [
         slot
@@ -122,10 +123,10 @@ def fit_valve(
         fit = replace(fit, flows=flow.days["capacity"].value.dropna())
     if (flow and not flow.policy.indirect) or history.layout.slot("position", "command") == ABSENT:
         return fit
-    return replace(fit, hours=_hours(history, usable & ~odd & (bool(flow) | history.working), flow))
+    return replace(fit, hours=hours_at_work(history, usable & ~odd & (bool(flow) | history.working), flow))
 
 
-def _hours(history: History, working: Array, flow: _Learned | None) -> pd.DataFrame:
+def hours_at_work(history: History, working: Array, flow: _Learned | None = None) -> pd.DataFrame:
     """Give the means of the hours in which the loop was at work, as the engine takes them."""
     values, hour = history.values, history.time // HOUR
     measured = values[:, flow.watch.relation.target] if flow else 0.0

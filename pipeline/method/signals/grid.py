@@ -111,10 +111,10 @@ class Grid:
 
     def reached(self, valves: Array) -> Array:
         """Give the time up to which each valve's undecided samples hold values."""
-        state, newest = self.valve_state[valves], self.tag_state["time"]
+        state = self.valve_state[valves]
+        newest = np.maximum.reduceat(self.tag_state["time"], self.first_tag[:-1])[valves]
         furthest = state["clock"] + self.valves["silence"][valves] * (1 + state["skipped"])
-        lent = [newest[self.first_tag[n] : self.first_tag[n + 1]].max() for n in valves.tolist()]
-        reached: Array = np.clip(np.array(lent, np.int64), state["clock"], furthest)
+        reached: Array = np.clip(newest, state["clock"], furthest)
         return reached
 
     def align(self, readings: Readings) -> Iterator[Samples]:

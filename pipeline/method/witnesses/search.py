@@ -132,7 +132,7 @@ def _best_family(x: Array, y: Array, folds: Folds) -> tuple[View, Array]:
     best: tuple[View, Array] | None = None
     for name, family in FAMILIES.items():
         with warnings.catch_warnings(action="ignore"):  # of convergence; the error is the judge
-            tried = [family(blank, z[train], y[train]).predict(z[test])[0] for train, test in folds]
+            tried = [family(blank, z[train], y[train]).expected(z[test]) for train, test in folds]
             error = float(np.mean(np.abs(y - np.concatenate(tried))))
             if not best or error < (FAMILY_GAIN if name == "gp" else 1) * best[0].error:
                 best = replace(family(blank, z, y), family=name, error=error), np.concatenate(tried)
@@ -159,7 +159,7 @@ def _gp(blank: View, z: Array, y: Array) -> View:
     """An exact process about the linear trend, with the settings of greatest likelihood."""
     linear = _lasso(blank, z, y)
     rows = np.unique(np.linspace(0, len(y) - 1, GP_HOURS).astype(int))
-    points, left = z[rows], (y - linear.predict(z)[0])[rows]
+    points, left = z[rows], (y - linear.expected(z))[rows]
     fits = []
     for length in (1.0, 2.0):
         length *= math.sqrt(z.shape[1])

@@ -42,10 +42,16 @@ class View:
         z: Array = (x - self.mean) / self.scale
         return z
 
+    def expected(self, z: Array) -> Array:
+        value: Array = self.level + z @ self.weights
+        if len(self.points):
+            value += covariance(z, self.points, self.length) @ self.pulls
+        return value
+
     def predict(self, z: Array) -> tuple[Array, Array]:
         """Give the prediction, and how far a sound valve could be from it for want of history."""
         inside = np.clip(z, self.low, self.high)
-        value = self.level + z @ self.weights
+        value = self.expected(z)
         doubt = PAST_THE_RANGE * np.abs(z - inside) @ np.abs(self.weights)
         if not len(self.points):
             return value, doubt
@@ -56,7 +62,7 @@ class View:
         root = scipy.linalg.cholesky(own, lower=True, check_finite=False)
         known = scipy.linalg.solve_triangular(root, near.T, lower=True, check_finite=False)
         unknown = self.variance * np.maximum(1 - np.sum(known**2, axis=0), 0.0)
-        return value + near @ self.pulls, doubt + np.sqrt(unknown)
+        return value, doubt + np.sqrt(unknown)
 
 
 def covariance(one: Array, other: Array, length: float) -> Array:
@@ -65,6 +71,4 @@ def covariance(one: Array, other: Array, length: float) -> Array:
 
 
 def delayed(series: Array, hours: int) -> Array:
-    return np.concatenate(
-        [np.full((hours, *series.shape[1:]), np.nan), series[: len(series) - hours]]
-    )
+    return np.concatenate([np.full((hours, *series.shape[1:]), np.nan), series])[: len(series)]

@@ -149,6 +149,7 @@ async function drawEvidence(valve, chosen, pager) {
   const fitted = valve.relations.filter(({ validation: { errors, chosen } }) => errors[chosen]);
   fill(
     below,
+    witnesses(valve.witnesses, canvas),
     curves.length && [
       element("div.bar", element("h2", "Baseline against now")),
       element("div.grid", curves),
