@@ -102,6 +102,18 @@ def test_retraining_does_not_blame_a_valve_for_what_its_group_shares(tmp_path):
     assert {one.valve for one in valvewatch.retrain(rows, store) if one.inspect} == clogged
 
 
+def test_lacking_its_neighbours_is_no_reason_to_inspect_a_valve_or_to_refuse_a_fit(tmp_path):
+    fleet = upset_fleet()
+    store, rows = shutil.copytree(fleet.store, tmp_path / "store"), fleet.readings
+    rows = rows[rows["time"] < "2025-01-09T20:00Z"]
+    valve = next(model.valve for model in fleet.models if model.layout.group)
+    decisions = valvewatch.retrain(rows[rows["valve"] == valve], store)
+    assert [one.valve for one in decisions if "the plant has moved" in one.reason] == [valve]
+    assert not any(one.inspect for one in decisions)
+    assert not any(one.advice for one in valvewatch.list_models(store))
+    assert [one.version for one in valvewatch.fit(rows[rows["valve"] == valve], store)] == [2]
+
+
 def test_a_process_alarm_is_no_reason_to_inspect_a_valve(tmp_path, monkeypatch):
     fleet = upset_fleet()
     store, rows = shutil.copytree(fleet.store, tmp_path / "store"), fleet.readings

@@ -56,7 +56,8 @@ def challenge(
         result.trials.append(Trial(signal, float(low), float(high), *scores))
         result.learned.append(f"{signal} {low:.4g} to {high:.4g}")
     result.model, slots = with_visits(result.model, champion, usable)
-    result.learned += (f"new values of {champion.model.layout.tags[slot].name}" for slot in slots)
+    if names := ", ".join(champion.model.layout.tags[slot].name for slot in slots):
+        result.learned.append(f"new values of {names}")
     return result
 
 

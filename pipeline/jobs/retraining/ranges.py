@@ -12,8 +12,9 @@ from pipeline.compiled import Array
 from pipeline.engine.model import ValveModel
 from pipeline.jobs.retraining.rerun import Rerun
 from pipeline.jobs.retraining.wear import finest_offset, usual_settings
+from pipeline.method.condition.quantities import QUANTITIES
 from pipeline.method.models.relation import HEAD, OPENING, Axis, Extension, Relation
-from pipeline.method.models.trend import seen_range
+from pipeline.method.models.trend import seen_range, slope_at
 from pipeline.method.signals.layout import ABSENT
 from pipeline.method.tests.base import JUMP
 
@@ -75,7 +76,8 @@ def fit_extension(plain: Rerun, found: NewRange) -> Extension:
     """`plain` is the run of the model without its extensions."""
     from sklearn.linear_model import Ridge
 
-    known = _known(plain.model.watches[found.relation].relation)
+    relation = plain.model.watches[found.relation].relation
+    known, rows = _known(relation), plain.rows[found.learn, found.relation]
     inputs = _inputs(plain, found.relation, found.learn)
     low, high = seen_range(inputs)
     for number, (slot, (least, most)) in enumerate(known.items()):
@@ -84,6 +86,11 @@ def fit_extension(plain: Rerun, found: NewRange) -> Extension:
             low[number], high[number] = min(low[number], least), max(high[number], most)
     middle = (low + high) / 2
     reach = np.maximum((high - low) / 2, np.ptp(list(known.values()), axis=1) / 4 + 1e-9)
+    if relation.typical and OPENING in known:
+        # A controller answers wear with another opening, which must not pass for a new range.
+        at = list(known).index(OPENING)
+        flow = np.median(rows["measured"] / rows["head"]) * QUANTITIES["capacity"].limit / 100
+        reach[at] += abs(flow / (slope_at(relation.trend, middle[at]) or math.inf))
     x = np.clip((inputs - middle) / reach, -1, 1)
     left = left_by(plain, found.relation, found.learn)
     fit = Ridge(alpha=2e-3 * len(x)).fit(np.hstack([x, x**2]), left)
@@ -93,7 +100,7 @@ def fit_extension(plain: Rerun, found: NewRange) -> Extension:
 
     # The plant's slow swings bias a short visit, and the margin must cover that.
     blocks = len(np.unique(plain.time[found.learn] // block_of(plain.model)))
-    scale = np.median(plain.rows[found.learn, found.relation]["scale"])
+    scale = np.median(rows["scale"])
     margin = found.lasting * scale * min(math.sqrt(SETTLED / blocks), 1.0)
     return Extension(tuple(Axis(*axis) for axis in axes), float(fit.intercept_), float(margin))
 

@@ -50,7 +50,9 @@ def rerun(model: ValveModel, uses: Sequence[TagUse], readings: Readings) -> Reru
     most = min(len(own.time), np.ptp(own.time) // layout.period) if len(own.time) else 0
     share = min(MOST_SAMPLES / max(most, 1), 1.0)
 
-    summaries, hours, events, condition, parts, witnessed = Summaries(engine), [], [], [], [], []
+    summaries, hours, parts, witnessed = Summaries(engine), [], [], []
+    events: list[Event] = []
+    condition: list[ConditionRow] = []
     for day in np.unique(own.time // DAY).tolist():
         start, end = np.searchsorted(own.time, [day * DAY, (day + 1) * DAY])
         for step in engine.process(own.take(slice(start, end))):
@@ -59,7 +61,7 @@ def rerun(model: ValveModel, uses: Sequence[TagUse], readings: Readings) -> Reru
             condition += step.condition
             time = step.samples.time
             if (kept := time // layout.period * GOLDEN % 1 < share).any():
-                wide = step.samples.values, step.predictions.rows, step.verdicts
+                wide = map(np.asarray, (step.samples.values, step.predictions.rows, step.verdicts))
                 columns = time, step.status, step.failing, *(x.reshape(len(time), -1) for x in wide)
                 parts.append([column[kept] for column in columns])
         if layout.slots("witness"):

@@ -8,10 +8,12 @@ from pipeline.clock import HOUR
 from pipeline.compiled import Array
 from pipeline.engine.model import ValveModel
 from pipeline.jobs.retraining.rerun import Rerun
+from pipeline.method.condition.record import LEAST_WITNESSED
 from pipeline.method.witnesses.view import View, Visit
 
 FEWEST_HOURS = 48  # so that it has been through the plant's day, and is tested on a part of another
 UNFAMILIAR = 2.0  # times its error: the doubt that is worth learning
+STEADY = 0.5  # of the least change that alarms: how far off the held-out hours may be
 
 
 def with_visits(model: ValveModel, run: Rerun, usable: Array) -> tuple[ValveModel, Array]:
@@ -21,14 +23,14 @@ def with_visits(model: ValveModel, run: Rerun, usable: Array) -> tuple[ValveMode
     hour = np.concatenate([day.hour[-24:] for day in run.witnessed])
     target = np.concatenate([panel.target(day)[-24:] for day in run.witnessed])
     target[np.isin(hour, run.time[~usable] // HOUR) | ~np.isin(hour, run.time // HOUR)] = np.nan
-    views, learned = [], []
+    views, learned = [], set[int]()
     for view in panel.views:
         z = np.concatenate([view.inputs_of(day.witnesses)[-24:] for day in run.witnessed])
         known = np.isfinite(z.sum(axis=1) + target)
         visit = _visit(view, z[known], target[known]) if known.any() else None
         views.append(replace(view, visits=(*view.visits, visit)) if visit else view)
-        learned += view.inputs if visit else ()
-    slots = model.layout.own_tags + np.unique(learned).astype(int)
+        learned.update(view.inputs if visit else ())
+    slots = model.layout.own_tags + np.array(sorted(learned), int)
     return replace(model, panel=replace(panel, views=tuple(views))), slots
 
 
@@ -36,11 +38,13 @@ def _visit(view: View, z: Array, target: Array) -> Visit | None:
     """Find the share of its doubt that came true. Past the whole of it, the valve has changed."""
     value, doubt = view.predict(z)
     new = doubt > UNFAMILIAR * view.error
+    for visit in view.visits:
+        new &= ~visit.holds(z)
     if new.sum() < FEWEST_HOURS:
         return None
     left, room = (target - value)[new], doubt[new] - view.error
     split = len(left) * 3 // 4
     share = float(np.median(left[:split] / room[:split]))
-    missed = abs(np.median((left - share * room)[split:]))
-    steady = abs(share) <= 1 and missed < UNFAMILIAR * view.error
-    return Visit(z[new].min(axis=0), z[new].max(axis=0), share) if steady else None
+    missed = float(abs(np.median((left - share * room)[split:])))
+    steady = abs(share) <= 1 and missed < STEADY * LEAST_WITNESSED / 100 * np.median(target[new])
+    return Visit(z[new].min(axis=0), z[new].max(axis=0), share, missed) if steady else None

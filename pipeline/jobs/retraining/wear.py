@@ -1,7 +1,7 @@
 """What the condition record says of a valve: that it has moved, that it is sound, or neither."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -40,23 +40,26 @@ class Wear(NamedTuple):
     flow: Flow  # as yet no part of the finding, if the rows were made with no neighbours
 
 
-def wear_of(model: ValveModel, rows: Iterable[ConditionRow], now: int, alone: bool) -> Wear:
-    """Go by each quantity's last row."""
-    last = {row.quantity: row for row in rows if as_time(row.time) > now - FRESH}
+def wear_of(model: ValveModel, rows: Sequence[ConditionRow], now: int, alone: bool) -> Wear:
+    """Hold against the valve only what each quantity's last two days agree on."""
+    fresh = [row for row in rows if as_time(row.time) > now - FRESH]
     settings, found, sound, flow = usual_settings(model), None, True, Flow(model.layout)
     for measure in model.measures:
         bound, indirect = bound_of(measure, settings), is_indirect(measure, settings)
         if shared := alone and indirect and measure.relation != ABSENT:
             flow = flow._replace(bound=bound)
-        if not (row := last.get(measure.quantity)):
+        if not (last := [row for row in fresh if row.quantity == measure.quantity][-2:]):
             sound &= measure.quantity not in ("capacity", "offset")  # a seat may never be tried
             continue
-        change, low, high = (_change(measure, settings, x) for x in (row.value, row.low, row.high))
-        sound &= max(-low, high) < bound
+        value = min((row.value - measure.healthy for row in last), key=abs)
+        ends = (
+            _change(measure, settings, x - measure.healthy) for x in (last[-1].low, last[-1].high)
+        )
+        change, sound = _change(measure, settings, value), sound and max(map(abs, ends)) < bound
         if shared:
             flow = flow._replace(change=change)
         elif abs(change) > bound * (1.0 if indirect else NEUTRAL):
-            found = found or in_words(measure.quantity, row.value - measure.healthy)
+            found = found or in_words(measure.quantity, value)
     return Wear(found, sound and not found, flow)
 
 
@@ -69,7 +72,10 @@ def in_words(quantity: str, change: float) -> str:
 def own_changes(flows: Sequence[Flow]) -> list[float]:
     """Hear each valve's neighbours. One that has no readings might have shared any change."""
     own, group = np.array([flow.change for flow in flows]), groups(flows)
-    changes, unheard = own.copy(), np.isnan(own) & np.array([flow.bound > 0 for flow in flows], bool)
+    changes, unheard = (
+        own.copy(),
+        np.isnan(own) & np.array([flow.bound > 0 for flow in flows], bool),
+    )
     for cohort in members(cohorts(flows)) if flows else ():
         for place in np.flatnonzero(np.isfinite(changes[cohort])):
             heard = np.where(unheard[cohort], changes[cohort[place]], changes[cohort])
@@ -96,9 +102,8 @@ def finest_offset(model: ValveModel, settings: Sequence[Setting], place: int) ->
     return slow[0] if slow and setting.policy.indirect else min([setting.least_offset, *slow])
 
 
-def _change(measure: Measure, settings: Sequence[Setting], value: float) -> float:
-    """Leave out what was there at the baseline, and what engineers have found harmless."""
-    change = value - measure.healthy
+def _change(measure: Measure, settings: Sequence[Setting], change: float) -> float:
+    """Leave out what engineers have found harmless."""
     if measure.relation != ABSENT:
         setting = settings[measure.relation]
         if measure.quantity in OFFSETS:

@@ -17,10 +17,10 @@ class Visit:
     low: Array
     high: Array
     share: float  # of the doubt past the view's error, from -1 to 1
+    margin: float  # of that doubt, what remains
 
     def holds(self, z: Array) -> Array:
-        inside: Array = ((self.low <= z) & (z <= self.high)).all(axis=1)
-        return inside
+        return np.asarray(((self.low <= z) & (z <= self.high)).all(axis=1))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -68,7 +68,8 @@ class View:
         room = np.maximum(doubt - self.error, 0.0)
         for visit in self.visits:  # the oldest has the say, so that no range is learned twice
             taken = room * visit.holds(z)
-            value, doubt, room = value + visit.share * taken, doubt - taken, room - taken
+            value, room = value + visit.share * taken, room - taken
+            doubt = doubt - taken + np.minimum(visit.margin, (1 - abs(visit.share)) * taken)
         return value, doubt
 
     def _by_history(self, z: Array) -> tuple[Array, Array]:

@@ -36,7 +36,11 @@ def test_a_sliding_refit_learns_the_wear(watches):
     assert refitted is None or refitted + lapse > first + timedelta(days=3)
 
 
-def test_a_healthy_valve_is_judged_again_after_one_retraining(watches):
-    assert max(watches[FIRST].judged["LV-102"][4:]) < 0.99
-    assert min(watches[RETRAINED].judged["LV-102"][4:]) > 0.99
-    assert not watches[RETRAINED].alarms["LV-102"]
+def test_at_a_rate_that_blinds_the_first_models_only_retrained_ones_see_a_fault(tmp_path):
+    onset, end = START + 3 * WEEK, START + 4 * WEEK
+    scenario = {"faults": f"FV-101,erosion,{onset:%F},size=10", "rates": f"{START + WEEK:%F},60"}
+    first, retrained = run(tmp_path, 4, (FIRST, RETRAINED), **scenario, **PLANT).values()
+    for valve in ("FV-101", "LV-102"):
+        assert max(first.judged[valve][2:]) < 0.1 and min(retrained.judged[valve][2:]) > 0.95
+    assert not first.alarms and list(retrained.alarms) == ["FV-101"]
+    assert retrained.alarmed("FV-101", onset, end)[0] <= onset + timedelta(days=1)

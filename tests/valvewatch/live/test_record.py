@@ -1,0 +1,59 @@
+"""The record is kept against the baseline, whatever becomes of the model in use."""
+
+from datetime import datetime, timedelta
+
+import pytest
+
+import valvewatch
+
+PLANT = {"valves": 1, "period": "5min", "nuisances": "setpoints,daily", "all_tags": True}
+WEAR = "FV-101,erosion,2025-01-15,size=30,grow=100d"
+
+
+def days(first, count, faults=WEAR):
+    start = datetime(2025, 1, 15) + timedelta(days=first)
+    return valvewatch.simulate(start=start, days=count, faults=faults, **PLANT).table()
+
+
+@pytest.fixture
+def store(tmp_path):
+    valvewatch.fit(days(-14, 14), tmp_path / "store", model="trend")
+    return tmp_path / "store"
+
+
+def watch(readings, store):
+    """Give the capacity that the monitor has recorded by the end of these readings."""
+    readings.to_pandas().to_parquet(path := store.with_name("export.parquet"))
+    list(valvewatch.monitor(path, store, once=True))
+    return next(row for row in valvewatch.condition(store=store) if row.quantity == "capacity")
+
+
+def test_a_second_fit_erases_neither_wear_nor_its_forecast(store):
+    slow = "FV-101,erosion,2025-01-15,size=15,grow=150d"
+    before = watch(days(0, 26, slow), store)
+    assert valvewatch.fit(days(19, 7, slow), store, model="trend")[0].version == 2
+    after = watch(days(26, 2, slow), store)
+    assert after.value == pytest.approx(2.7, abs=0.5)
+    assert abs(after.limit_at - before.limit_at) < timedelta(days=20)
+    assert watch(days(28, 25, slow), store).value == pytest.approx(5.2, abs=0.6)
+    assert [alarm.kind for alarm in valvewatch.list_alarms(store)] == ["failure"]
+
+
+def test_a_failed_repair_erases_no_forecast_and_a_new_baseline_does(store):
+    before = watch(days(0, 22), store)
+    valvewatch.close_alarm("FV-101", "repaired", store, by="Ann", at="2025-02-05T23:00")
+    after = watch(days(22, 3), store)
+    assert valvewatch.fleet_status(store).repairs["FV-101"].check == "failed"
+    assert abs(after.limit_at - before.limit_at) < timedelta(days=5)
+
+    trim = "FV-101,erosion,2025-01-15,size=7"
+    valvewatch.retrain(days(18, 7, trim), store, rebaseline="FV-101", since="2025-02-02")
+    fresh = watch(days(25, 2, trim), store)
+    assert abs(fresh.value) < 1 and fresh.limit_at is None
+
+
+def test_the_advice_to_inspect_comes_from_the_record_before_any_alarm(store):
+    watch(days(0, 5), store)
+    assert valvewatch.show_model("FV-101", store).advice is None
+    assert 3 < watch(days(5, 7), store).value < 4 and not valvewatch.list_alarms(store)
+    assert "inspect" in valvewatch.show_model("FV-101", store).advice
