@@ -84,8 +84,9 @@ def upset_fleet():
     frame = valvewatch.simulate(start="2025-01-08", days=4, **options).table().to_pandas()
     frame["valve"] = frame["valve"].astype(str)
     hours = (frame["time"] - frame["time"].min()) / pd.Timedelta("1h")
-    frame.loc[frame["valve"].isin(group) & hours.between(5, 45), "flow"] *= 0.7
-    frame.loc[~frame["valve"].isin(group) & hours.between(10, 12), "flow"] *= 0.5
+    # The loops lose their setpoints too: an upset that they rode out would be no news.
+    frame.loc[frame["valve"].isin(group) & hours.between(5, 45), ["flow", "pv"]] *= 0.7
+    frame.loc[~frame["valve"].isin(group) & hours.between(10, 12), ["flow", "pv"]] *= 0.5
     frame.loc[frame["valve"].isin([group[1], "LV-102"]) & (hours > 60), "flow"] *= 0.7
     events = valvewatch.replay(frame, folder).events
     raised = [(one.valve, one.kind) for one in events if one.event == "raised"]
