@@ -38,7 +38,8 @@ def test_fit_and_models_say_how_sharp_each_valve_is_and_what_stepped(tmp_path):
     rows = valvewatch.simulate(days=10, faults="FV-101,erosion,4d,size=30", **plant).table()
     rows = rows.to_pandas()
     rows.loc[rows.valve == "LV-102", ["position", "flow"]] = None
-    rows.to_parquet(path)
+    too_short_for_witnesses = (rows.valve != "LV-102") | (rows.time > "2025-01-08T00:00Z")
+    rows[too_short_for_witnesses].to_parquet(path)
     for command in (["fit", str(path), "--model", "trend"], ["models", "list"], ["models", "show"]):
         printed = CliRunner().invoke(main, [*command, *store]).stdout
         assert re.search(r"% of travel, [\d.]+% less flow", printed)

@@ -122,7 +122,7 @@ def _widened(signal: Signal, limit: float, event: Event | None) -> Tolerated | N
         wider = replace(wider, swing=max(wider.swing, min(swing, most)))
     if event and event.value and event.quantity in OFFSETS:
         sized = event.value / (per_unit(event.quantity, setting) or math.inf)
-        offset = max(offset, sized, key=abs)
+        offset = sized if setting.policy.indirect else max(offset, sized, key=abs)
     # A controller answers a fault by leaving the learned range, where doubt hides a part of it.
     most = max(limit * (setting.relation.trend.response[0] or 1.0) - CLEARLY * finest, 0.0)
     side = "above" if offset > 0 else "below"

@@ -327,8 +327,9 @@ def test_an_episode_is_not_tolerated_as_an_offset(site, hours, after):
     assert site.run(2, "position-sensor size=3.5")
 
 
-def test_a_sound_repair_does_not_fail_while_its_header_is_low(site_with):
-    site = site_with("a group with no pressures")
+@pytest.mark.parametrize("tags", ["all tags", "a group with no pressures"])
+def test_a_sound_repair_does_not_fail_while_its_header_is_low(site_with, tags):
+    site = site_with(tags)
     assert site.run(72, "clogging size=30")
     site.close()
     assert "failure" not in [one.kind for one in site.run(96, "header size=40")]
@@ -356,7 +357,7 @@ def test_a_corrected_verdict_takes_back_its_tolerance(site):
 
 def test_a_process_alarm_ends_with_a_repair(site_with):
     site = site_with("all tags")
-    assert [one.kind for one in site.run(4, "header size=60")] == ["process"]
+    assert [one.kind for one in site.run(4, "header size=90")] == ["process"]
     site.close()
     assert site.run(8) == []
     (alarm,) = valvewatch.list_alarms(site.store, closed=True)
@@ -367,7 +368,7 @@ def test_a_process_alarm_ends_with_a_repair(site_with):
 def test_a_shared_alarm_is_handled_like_another(site_with):
     site = site_with("one header")
     site.run(1)
-    shared, *_ = (one for one in site.run(2, "header size=60") if one.valves)
+    shared, *_ = (one for one in site.run(2, "header size=90") if one.valves)
     (alarm,) = [one for one in valvewatch.list_alarms(site.store, valve="LV-102") if one.valves]
     assert (alarm.alarm, alarm.kind, len(alarm.valves)) == (shared.alarm, "process", 3)
     assert valvewatch.shelve(alarm.alarm, "1d", site.store)[0].state == "shelved"
