@@ -55,5 +55,5 @@ def test_a_failed_repair_erases_no_forecast_and_a_new_baseline_does(store):
 def test_the_advice_to_inspect_comes_from_the_record_before_any_alarm(store):
     watch(days(0, 5), store)
     assert valvewatch.show_model("FV-101", store).advice is None
-    assert 3 < watch(days(5, 7), store).value < 4 and not valvewatch.list_alarms(store)
+    assert 3 < watch(days(5, 8), store).value < 4 and not valvewatch.list_alarms(store)
     assert "inspect" in valvewatch.show_model("FV-101", store).advice
