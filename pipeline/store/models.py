@@ -12,7 +12,7 @@ import sqlalchemy as sql
 from pipeline.clock import as_datetime
 from pipeline.engine.model import ValveModel
 from pipeline.errors import FormatError, InputError, no_such_valve
-from pipeline.roles import TagUse
+from pipeline.roles import WITNESS, TagUse
 from pipeline.store import model_format
 from pipeline.store.database import metadata, upsert
 from pipeline.store.summaries import summaries
@@ -46,6 +46,7 @@ models = sql.Table(
     sql.Column("settings", sql.JSON, nullable=False),
     sql.Column("trials", sql.JSON, nullable=False),
     sql.Column("stiction", sql.Text),  # in the history that it was fitted on; null if not surveyed
+    sql.Column("alarm", sql.Text),  # whose verdict made it
 )
 
 
@@ -59,6 +60,11 @@ class Valve:
     note: str | None = None
     finding: str | None = None
     summaries_from: int = 0
+
+    @property
+    def own_tags(self) -> tuple[TagUse, ...]:
+        """Those that the user gave it."""
+        return tuple(use for use in self.tags if use.role != WITNESS)
 
     @property
     def former_names(self) -> tuple[str, ...]:
@@ -76,6 +82,7 @@ class Version:
     settings: dict[str, str]
     trials: tuple[Trial, ...]
     stiction: str | None
+    alarm: str | None
 
 
 def list_valves(connection: sql.Connection, only: str | None = None) -> dict[str, Valve]:
@@ -108,9 +115,11 @@ def add_version(
     *,
     in_use: bool = True,
     is_baseline: bool = False,
+    challenger: bool = False,
     settings: Mapping[str, str] | None = None,
     trials: Sequence[Trial] = (),
     stiction: str | None = None,
+    alarm: str | None = None,
 ) -> Valve:
     """Store a model, and prune the old ones. A valve's first model is also its baseline."""
     number = max(version_numbers(connection, valve.valve), default=0) + 1
@@ -126,11 +135,12 @@ def add_version(
         "model": model_format.encode(model),
         "is_baseline": is_baseline,
         "replaced": valve.version,
-        "learned_until": model.end if trials else None,
+        "learned_until": model.end if challenger else None,
         "settings": {"false_alarms": valve.false_alarms, "model": model.family or "automatic"}
         | dict(settings or {}),
         "trials": [asdict(trial) for trial in trials],
         "stiction": stiction,
+        "alarm": alarm,
     }
     connection.execute(models.insert(), row)
     spare = models.delete().where(
@@ -145,6 +155,16 @@ def add_version(
         valve = replace(valve, baseline=number, finding=None, summaries_from=fresh)
     if in_use:
         valve = replace(valve, version=number, note=None)
+    return save_with_witnesses(connection, valve)
+
+
+def save_with_witnesses(connection: sql.Connection, valve: Valve) -> Valve:
+    """Save a valve whose tags end in the witnesses of its model in use and of its baseline."""
+    numbers = models.c.version.in_({valve.version or 0, valve.baseline or 0})
+    rows = connection.execute(sql.select(models).where(models.c.valve == valve.valve, numbers))
+    uses = (use for row in rows for use in _decoded(row).layout.uses() if use.role == WITNESS)
+    witnesses = sorted({use.tag: use for use in uses}.values(), key=lambda use: use.tag)
+    valve = replace(valve, tags=(*valve.own_tags, *witnesses))
     save_valves(connection, [valve])
     return valve
 
@@ -187,6 +207,7 @@ def load_versions(connection: sql.Connection, *conditions: Any) -> list[Version]
             row.settings,
             msgspec.convert(row.trials, tuple[Trial, ...]),
             row.stiction,
+            row.alarm,
         )
         for row in connection.execute(query)
     ]

@@ -15,6 +15,7 @@ from pipeline.engine.alarms.events import Event
 from pipeline.engine.checkpoint import Checkpoint, Checkpoints
 from pipeline.engine.duty import Duty, Gauge
 from pipeline.engine.engine import Engine
+from pipeline.engine.lacking import Lacking
 from pipeline.engine.model import ValveModel
 from pipeline.engine.scores import Scores
 from pipeline.engine.summaries import Summaries
@@ -71,6 +72,7 @@ class LiveEngine:
         )
         self._scores = Scores(self._engine) if scores else None
         self._taken = np.zeros(len(models), np.int64)  # readings, when `newly_heard` last looked
+        self.lacking = Lacking(self._engine)
 
     def route(self, tables: Iterable[pa.Table]) -> tuple[Readings, Counter[str]]:
         """Give the readings of its valves, and count the other rows by valve or tag."""
@@ -85,6 +87,11 @@ class LiveEngine:
     def valves_of(self, readings: Readings) -> Array:
         valves: Array = self._reorder.valve_of[readings.channel]
         return valves
+
+    def are_own(self, readings: Readings) -> Array:
+        """Mark the readings that are not those of a witness."""
+        own: Array = self._reorder.is_own[readings.channel]
+        return own
 
     def readings_of(self, valve: int, readings: Readings) -> Readings:
         """Give one valve's part, with its tags numbered from 0."""
@@ -101,9 +108,12 @@ class LiveEngine:
         return new
 
     def progress(self, valve: int) -> list[int]:
-        """Give the time of the last reading that was scored of each of a valve's tags, or 0."""
-        first, end = self._engine.grid.first_tag[valve : valve + 2]
-        return list(map(int, self._reorder.tag_state["last"][first:end]))
+        """Give the time of the last reading that was scored of each of a valve's tags, or 0.
+
+        A witness gives 0, since it is wanted from wherever its valve is.
+        """
+        tags = slice(*self._engine.grid.first_tag[valve : valve + 2])
+        return list(map(int, self._reorder.tag_state["last"][tags] * self._reorder.is_own[tags]))
 
     def expect_lags(self) -> None:
         self._reorder.expect_lags()
@@ -227,7 +237,7 @@ class LiveEngine:
             scored.dropped[reason, self._name_of(channel)] += count
         if not len(ordered.time):
             return scored
-        scored.counts = self._named(self._duty.add(ordered))
+        scored.counts = self._named(self._duty.add(ordered.take(self.are_own(ordered))))
         parts = (ordered.take(slice(n, n + PART)) for n in range(0, len(ordered.time), PART))
         for step in (step for part in parts for step in self._engine.process(part)):
             self._latest["status"][step.samples.valve] = step.status
@@ -238,6 +248,7 @@ class LiveEngine:
                 scored.summaries.append(closed)
             if self._scores:
                 scored.scores.append(self._scores.table(step))
+        self.lacking.look()
         scored.events.sort(key=lambda event: event.time)
         return scored
 
