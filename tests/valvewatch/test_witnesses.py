@@ -42,7 +42,10 @@ def later(*faults):
 def tags_of(readings, *more):
     names = [name for name in readings if name[1:3] == "V-"]
     rows = [(*name.split("."), name) for name in names]
-    return pd.DataFrame([*rows, *more], columns=["valve", "role", "tag"])
+    tags = pd.DataFrame([*rows, *more], columns=["valve", "role", "tag"])
+    # Four tags cannot show that this valve acts in reverse.
+    reverse = tags["tag"] == "TV-103.command"
+    return tags.assign(shut_at=np.where(reverse, 100, np.nan), open_at=np.where(reverse, 0, np.nan))
 
 
 def fit(folder, readings, *more):
@@ -238,7 +241,7 @@ def test_a_monitor_that_restarts_keeps_the_rows_of_one_that_does_not(fitted):
 def test_witnesses_that_come_early_or_late_cost_no_reading(fitted, lag):
     readings = later(WORN).melt("time", var_name="tag")
     is_witness = ~readings["tag"].str.contains("V-1")
-    comes = readings["time"] + is_witness * pd.Timedelta(lag)
+    comes = readings["time"] + is_witness.astype(int) * pd.Timedelta(lag)
 
     results, _ = monitored(fitted, [readings.iloc[np.argsort(comes.to_numpy(), kind="stable")]])
 

@@ -115,7 +115,9 @@ def tag_uses(
             "\n".join([f"the readings have none of the tags in {tags}", *problems[:5]])
         )
     names = {f"{valve}.{name}" if valve else name for valve, name in columns}
-    for problem in problems + check_tags((row for row in listed if row["role"] == IGNORE), names):
+    folded = set(map(str.casefold, names))
+    unmet = (row for row in listed if row["role"] == IGNORE and row["tag"].casefold() not in folded)
+    for problem in problems + check_tags(unmet, names):
         log.warning("%s", problem)
     return [replace(use, unit=use.unit or files.units.get(use.tag)) for use in uses]
 

@@ -30,6 +30,7 @@ WIDE = 3.0  # times its lowest flow, over which a history shows what opening eac
 # What a position or a copy of the command reads at 0 and 100%: percent, a fraction, mA, V and psi.
 SIGNALS = np.array([(0, 100), (0, 1), (4, 20), (0, 10), (2, 10), (1, 5), (3, 15)])
 A_COPY = 0.03  # of the travel, or of the opening's spread at any other scale
+LASTING = 0.2  # the correlation of one hour with the next, past which a residual is more than noise
 
 
 def with_witnesses(
@@ -129,13 +130,19 @@ def _trial(hours: Array, actual: Array, predicted: Array) -> Trial:
 
 
 def _is_copy(tag: Array, own: Array, signals: Array | tuple[()] = SIGNALS) -> bool:
-    """Say whether a tag only repeats one of the valve's own, perhaps on another scale."""
+    """Say whether a tag only repeats one of the valve's own, perhaps on another scale.
+
+    A load may fit as closely, but what it leaves is the plant's other doings, which last for hours.
+    """
     known = np.isfinite(tag + own)
     slope, zero = np.polyfit(own[known], tag[known], 1)
     left = np.std(tag[known] - slope * own[known]) / abs(slope) / np.std(own[known])
     ends = sorted([zero, zero + slope])
     signal = any(np.abs(one - ends).max() < 2 * A_COPY * np.ptp(one) for one in signals)
-    return bool(left < (10 if signal else 0.1) * A_COPY)
+    curve = np.polynomial.Polynomial.fit(tag[known], own[known], min(3, len(set(tag[known])) - 1))
+    rest = (own[known] - curve(tag[known])) / np.std(own[known])
+    is_noise = rest[1:] @ rest[:-1] < LASTING * rest @ rest
+    return bool(min(left, np.std(rest)) < (10 if signal or is_noise else 0.1) * A_COPY)
 
 
 def _with_needs(panel: Panel, hours: Means) -> Panel:

@@ -14,7 +14,7 @@ from pipeline.method.witnesses.view import View, covariance, delayed
 VIEWS, MOST_INPUTS = 3, 5
 DELAYS = (0, 1, 3)  # hours
 SHORTLIST, ROUNDS = 25, 3  # tags, in each of so many
-CHANCE = 0.01  # that any one of a plant's unrelated tags leads a valve's shortlist
+CHANCE = 0.01  # that any one of a plant's unrelated tags is shortlisted in a round
 FOLDS, GAP = 4, 6  # blocks of time, and the hours left out on each side of one
 # The most of the error that may be left by one more input, and by the richer family; and of the
 # valve's own spread by its best view.
@@ -45,7 +45,7 @@ def shortlist(target: Array, tags: Array, steps: list[Array], allowed: Array) ->
     A tag may show only once a stronger one is allowed for, so what each leaves is tried in turn.
     """
     tried = 12 * max(allowed.sum(), 1)  # two signs, two delays and three steps of each
-    sure, likely = scipy.stats.norm.isf([CHANCE / tried, 1 / tried])
+    sure = scipy.stats.norm.isf(CHANCE / tried)
     listed: list[int] = []
     for _ in range(ROUNDS):
         sureness = np.zeros(len(allowed))
@@ -54,8 +54,8 @@ def shortlist(target: Array, tags: Array, steps: list[Array], allowed: Array) ->
                 shared = own[delay:].astype(others.dtype) @ others[: len(others) - delay]
                 sureness = np.maximum(sureness, np.abs(shared) * math.sqrt(np.count_nonzero(own)))
         best = np.argsort(-sureness * allowed)[:SHORTLIST]
-        best = best[(sureness[best] > likely) & allowed[best]]
-        if not len(best) or not (listed or sureness[best[0]] > sure):
+        best = best[(sureness[best] > sure) & allowed[best]]
+        if not len(best):
             break
         listed += best.tolist()
         changes = np.diff([target, tags[:, best[0]]])
