@@ -185,7 +185,8 @@ def test_a_flow_without_its_witnesses_is_held_to_its_whole_wander(tmp_path):
     plant = PLANT | {"four_tags": False, "all_tags": True, "loops": "flow", "valves": 1}
     run = valvewatch.simulate(days=42, drop="inlet_pressure,outlet_pressure", **plant)
     readings = run.table().to_pandas()
-    header = 1 + 0.15 * np.sin(np.arange(len(readings)) / 250)
+    rows = np.arange(len(readings))
+    header = 1 + 0.12 * np.sin(rows / 250) + 0.04 * np.sin(rows / 11)
     readings["FV-101.flow"] *= header
     readings["HEADER"] = header + np.random.default_rng(0).normal(0, 0.002, len(header))
     readings = readings[["time", "FV-101.position", "FV-101.flow", "HEADER"]]

@@ -101,7 +101,7 @@ class _Search:
             panel,
             views=views,
             usual=table.mean().to_numpy(),
-            precision=np.linalg.pinv(together),
+            covariance=together,
             restless=tuple(not stands_still(plant.means[:, listed[place]]) for place in used),
         )
         days = _days(panel, hours, [unseen for _, unseen in found], fit.flows)

@@ -20,6 +20,7 @@ BORNE_OUT = (
 )
 MOST = 2.0  # of a logarithm; no valve passes more times what it did
 ODD = 3.0  # times the usual disagreement
+TOLD = 0.5  # of a witness's spread, that the others must leave at most
 STILL_HOURS, ROUNDING = 12, 1e-6
 
 
@@ -44,7 +45,7 @@ class Panel:
     needed: tuple[Array, Array] | None = None
     gain: float = 0.0
     usual: Array = field(default_factory=lambda: np.empty(0))  # of each witness
-    precision: Array = field(default_factory=lambda: np.empty(0))  # of them together
+    covariance: Array = field(default_factory=lambda: np.empty(0))  # of them together
     restless: tuple[bool, ...] = ()  # of each: if it stands still, it is frozen
     wander: float = 0.0  # of a flow, in percent, that the witnesses leave with no neighbour's help
     trial: Trial | None = None
@@ -59,24 +60,33 @@ class Panel:
 
     def hear(self, hours: Means, own: Reading) -> tuple[list[Reading], int | None]:
         """Give the readings of the last 24 hours that must agree; and any witness that is odd."""
-        target, days = self.target(hours)[-24:], []
+        target = self.target(hours)[-24:]
         worked = np.isfinite(target)
         if worked.sum() < FEWEST_HOURS:
             return [], None
         dead = np.isfinite(hours.witnesses[-24:][worked]).sum(axis=0) < FEWEST_HOURS
         dead |= stands_still(hours.witnesses[-24:]) & self.restless
         witnesses = np.where(dead, np.nan, hours.witnesses)
+        days, odd = self._days(target, witnesses, own), None
+        if len(days) > 1 and not self.of_flow:
+            errors, spreads = self._errors(witnesses[-24:][worked], ~dead)
+            odd = _odd_one(days, errors / spreads)
+            # With it mended, its view can bear the others out; of two, one would only echo the other.
+            if odd is not None and len(days) > 2:
+                witnesses[:, odd] -= errors[odd]
+                days = self._days(target, witnesses, own)
+        if odd is None and dead.any() and not dead.all():
+            odd = int(np.argmax(dead))
+        return self.together([day for _, day in days]), odd
+
+    def _days(self, target: Array, witnesses: Array, own: Reading) -> list[tuple[View, Reading]]:
+        days = []
         for view in self.views:
             z = view.inputs_of(witnesses)[-24:]
             known = np.isfinite(z.sum(axis=1) + target)
             if known.sum() >= FEWEST_HOURS:
                 days.append((view, self.day(target[known], *view.predict(z[known]), own)))
-        odd = None if self.of_flow else self._odd_one(days, witnesses[-24:][worked], ~dead)
-        if len(others := [one for one in days if odd not in one[0].inputs]) > 1:
-            days = others
-        if odd is None and dead.any() and not dead.all():
-            odd = int(np.argmax(dead))
-        return self.together([day for _, day in days]), odd
+        return days
 
     def day(self, target: Array, predicted: Array, doubt: Array, own: Reading) -> Reading:
         if self.of_flow:  # the flow's own day, less what the view explains of it
@@ -111,32 +121,32 @@ class Panel:
         more = min(max(self.gain * float(np.median(spare)), low), high, MOST)
         return Reading(100 * math.expm1(more), weight=own.weight)
 
-    def _odd_one(
-        self, days: list[tuple[View, Reading]], witnesses: Array, alive: Array
-    ) -> int | None:
-        """If the views disagree, find the witness that the others contradict and that explains it."""
-        if len(days) < 2:
-            return None
-        days = sorted(days, key=lambda one: one[1].value)
-        gaps = np.diff([day.value for _, day in days])
-        # Of three, the one that is far from two that agree. Of two, it could be either.
-        ends = [(days[0], -1), (days[-1], 1)]
-        suspects = ends if len(days) == 2 else [ends[int(gaps[-1] > gaps[0])]]
-        usual = 100 * max(view.error / view.level for view, _ in days)
+    def _errors(self, witnesses: Array, alive: Array) -> tuple[Array, Array]:
+        """Give how far each witness is from what the others say of it, and how far it usually is."""
+        errors, spreads = np.zeros(len(alive)), np.ones(len(alive))
         known = witnesses[np.isfinite(witnesses[:, alive].sum(axis=1))][:, alive]
-        if gaps.max() < ODD * max(gaps.min() * (len(days) > 2), usual) or not len(known):
-            return None
-        precision = np.linalg.pinv(np.linalg.pinv(self.precision)[np.ix_(alive, alive)])
-        surprise = np.zeros(len(alive))  # in spreads about what the others say that it should read
-        surprise[alive] = precision @ (known.mean(axis=0) - self.usual[alive])
-        surprise[alive] /= np.sqrt(np.maximum(precision.diagonal(), 1e-300))
-        found = [
-            (way * np.sign(weight) * surprise[witness], witness)
-            for (view, _), way in suspects
-            for witness, weight in zip(view.inputs, view.weights, strict=True)
-        ]
-        most, witness = max(found, default=(0.0, 0))
-        return witness if most > ODD else None
+        if len(known):
+            precision = np.linalg.inv(self.covariance[np.ix_(alive, alive)])
+            errors[alive] = precision @ (known.mean(axis=0) - self.usual[alive])
+            errors[alive] /= precision.diagonal()
+            spreads[alive] = precision.diagonal() ** -0.5
+        # One that the others say little of is not contradicted by them, but only out of its range.
+        return errors * (spreads < TOLD * np.sqrt(self.covariance.diagonal())), spreads
+
+
+def _odd_one(days: list[tuple[View, Reading]], surprise: Array) -> int | None:
+    """If the views disagree, find the witness that the others contradict, and that explains it."""
+    days = sorted(days, key=lambda one: one[1].value)
+    usual = 100 * max(view.error / view.level for view, _ in days)
+    if days[-1][1].value - days[0][1].value < ODD * usual:
+        return None
+    found = [
+        (way * np.sign(weight) * surprise[witness], witness)
+        for (view, _), way in ((days[0], -1), (days[-1], 1))
+        for witness, weight in zip(view.inputs, view.weights, strict=True)
+    ]
+    most, witness = max(found, default=(0.0, 0))
+    return witness if most > ODD else None
 
 
 def stands_still(hours: Array) -> Array:
