@@ -127,7 +127,9 @@ def test_a_wrong_witness_is_named_when_there_are_only_two_views(fitted):
 
     steps = list(engine.feed(as_table(readings)))
 
-    assert [row.odd_witness for step in steps for row in step.condition if row.odd_witness][-1] == tag
+    assert [row.odd_witness for step in steps for row in step.condition if row.odd_witness][
+        -1
+    ] == tag
     assert not [event for step in steps for event in step.events]
 
 
@@ -291,7 +293,9 @@ def test_the_store_lists_them_and_a_retag_reaches_every_valve(store):
     listed = [tag for one in valvewatch.list_valves(store) for tag in one.tags["witness"]]
     assert "NEW" in listed and tag not in listed
     assert judged(store, later(WORN).rename(columns={tag: "NEW"}))[0]
-    assert not any(row.odd_witness for row in judged(store, later().rename(columns={tag: "NEW"}))[1])
+    assert not any(
+        row.odd_witness for row in judged(store, later().rename(columns={tag: "NEW"}))[1]
+    )
 
 
 def test_a_witness_may_be_a_column_of_a_valve_that_is_renamed_or_removed(tmp_path):

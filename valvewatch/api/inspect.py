@@ -86,7 +86,9 @@ def inspect(
     )
 
 
-def proposed(source: Files, tags: TableFile | None, reading: ReadOptions | None, observe: Observer = None) -> ProposedTags:
+def proposed(
+    source: Files, tags: TableFile | None, reading: ReadOptions | None, observe: Observer = None
+) -> ProposedTags:
     """Take the roles from the tags file or, without one, from the tags' names."""
     if tags is not None:
         return ProposedTags(inputs.tag_uses(source, tags, reading or ReadOptions(), observe))

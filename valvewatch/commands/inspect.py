@@ -64,7 +64,7 @@ def _to_decide(found: "Inspection") -> Iterator[str]:
     if poor := [tag.tag for tag in tags if tag.grade == "poor"]:
         yield f"Poor tags count as absent. Export them again, or do without: {_some(poor)}"
     if alone := [tag.tag for tag in found.unassigned]:
-        yield f"Tags whose names suggest no valve. Give them one, or leave them as witnesses: {_some(alone)}"
+        yield f"Tags whose names suggest no valve. Give them one, or leave them: {_some(alone)}"
 
 
 def _some(names: Sequence[str]) -> str:

@@ -64,7 +64,9 @@ def roll_back(connection: sql.Connection, valve: Valve, number: int | None) -> V
         )
     if restored.number < valve.baseline:
         log.warning("%s keeps version %d as its baseline.", valve.valve, valve.baseline)
-    return models.save_with_witnesses(connection, replace(valve, version=restored.number, note=None))
+    return models.save_with_witnesses(
+        connection, replace(valve, version=restored.number, note=None)
+    )
 
 
 def set_rate(connection: sql.Connection, names: Sequence[str], false_alarms: str) -> list[Valve]:

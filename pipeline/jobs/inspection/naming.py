@@ -8,7 +8,15 @@ from typing import NamedTuple
 
 from pipeline.jobs.inspection.grouping import groups_of
 from pipeline.method.signals.routing import Column
-from pipeline.roles import GIVEN_ROLES, REPEATABLE, ROLES, SOLE_VALVE, TagUse, implied_uses, role_named
+from pipeline.roles import (
+    GIVEN_ROLES,
+    REPEATABLE,
+    ROLES,
+    SOLE_VALVE,
+    TagUse,
+    implied_uses,
+    role_named,
+)
 
 # A controller's parameters, best first where it has several for one role.
 _PARAMETERS = {

@@ -68,7 +68,9 @@ def inspect_fleet(
         found.append(valve)
         every_use += uses
         if history and history.layout.slot("command", "setpoint") != ABSENT:
-            unfitted = ValveModel(history.layout, (), int(history.time[0]), int(history.time[-1]), 0)
+            unfitted = ValveModel(
+                history.layout, (), int(history.time[0]), int(history.time[-1]), 0
+            )
             command, setpoint = (marks_of(history, role) for role in ("command", "setpoint"))
             fit = Fitted(unfitted, command=command, setpoint=setpoint)
             if history.layout.slot("flow") == ABSENT != history.layout.slot("command"):

@@ -39,7 +39,9 @@ def rename(connection: sql.Connection, signed: Signature, valve: Valve, name: st
     _set_names(connection, replace(valve, valve=new), new, former)
 
     def also_by_new_name(name: str, aliases: tuple[str, ...]) -> Names:
-        columns = (one for one in (name, *aliases) if one.casefold().startswith(f"{old}.".casefold()))
+        columns = (
+            one for one in (name, *aliases) if one.casefold().startswith(f"{old}.".casefold())
+        )
         return name, tuple(dict.fromkeys([*aliases, *(new + one[len(old) :] for one in columns)]))
 
     _rename_witnesses(connection, also_by_new_name)
@@ -74,9 +76,9 @@ def retag(
     whole = f"{valve.valve}.{new}" if role_named(new) else new
     _rename_witnesses(
         connection,
-        lambda name, aliases: (name, aliases)
-        if was.isdisjoint(map(str.casefold, (name, *aliases)))
-        else (whole, ()),
+        lambda name, aliases: (
+            (name, aliases) if was.isdisjoint(map(str.casefold, (name, *aliases))) else (whole, ())
+        ),
     )
     if use.role in REPEATABLE:
         valve_records.move_signal(connection, valve.valve, use.tag, new)

@@ -42,7 +42,9 @@ class HourlySums:
         for day in np.unique(days)[-MOST_DAYS:].tolist():
             sums = self._days.get(day, np.zeros((0, 24, 2)))
             if len(sums) < len(numbers):
-                sums = self._days[day] = np.pad(sums, [(0, len(numbers) - len(sums)), (0, 0), (0, 0)])
+                sums = self._days[day] = np.pad(
+                    sums, [(0, len(numbers) - len(sums)), (0, 0), (0, 0)]
+                )
             _add(sums, columns, np.flatnonzero(days == day), cells.kind, hours, cells.values)
         for day in sorted(self._days)[:-MOST_DAYS]:
             del self._days[day]

@@ -122,7 +122,9 @@ def fit_valve(
         fit = replace(fit, flows=flow.days["capacity"].value.dropna())
     if (flow and not flow.policy.indirect) or history.layout.slot("position", "command") == ABSENT:
         return fit
-    return replace(fit, hours=hours_at_work(history, usable & ~odd & (bool(flow) | history.working), flow))
+    return replace(
+        fit, hours=hours_at_work(history, usable & ~odd & (bool(flow) | history.working), flow)
+    )
 
 
 def hours_at_work(history: History, working: Array, flow: _Learned | None = None) -> pd.DataFrame:

@@ -106,8 +106,16 @@ class _Search:
         )
         days = _days(panel, hours, [unseen for _, unseen in found], fit.flows)
         if found and of_flow:
-            left = [agreed([Reading(fit.flows.get(day, math.nan)), Reading(heard)]) for day, heard in days.items()]
-            panel = replace(panel, wander=np.nan_to_num(wander_of(np.array([as_log(one.value) for one in left]))).item())
+            left = [
+                agreed([Reading(fit.flows.get(day, math.nan)), Reading(heard)])
+                for day, heard in days.items()
+            ]
+            panel = replace(
+                panel,
+                wander=np.nan_to_num(
+                    wander_of(np.array([as_log(one.value) for one in left]))
+                ).item(),
+            )
         elif found:
             panel = replace(panel, trial=_trial(plant.hours, target, found[0][1]))
         tags = [_witness(self._names[listed[place]], model.layout) for place in used]
@@ -126,7 +134,9 @@ def _witness(name: str, layout: Layout) -> Tag:
 def _trial(hours: Array, actual: Array, predicted: Array) -> Trial:
     end = np.flatnonzero(np.isfinite(actual))[-1] + 1
     shown = slice(max(end - TRIAL_HOURS, 0), end)
-    return Trial(int(hours[shown][0]), *(one[shown].astype(np.float32) for one in (actual, predicted)))
+    return Trial(
+        int(hours[shown][0]), *(one[shown].astype(np.float32) for one in (actual, predicted))
+    )
 
 
 def _is_copy(tag: Array, own: Array, signals: Array | tuple[()] = SIGNALS) -> bool:

@@ -17,7 +17,9 @@ def test_the_page_draws_the_predicted_opening_against_the_actual(tmp_path, visit
 
     expect(page.locator(".witnesses")).to_contain_text("Its opening is predicted from U1-")
     expect(page.locator(".witnesses h3")).to_contain_text(["In these readings", "In its history"])
-    page.wait_for_function(f"() => ({LINES})().filter((one) => one.length == 2 && one[1]).length > 1")
+    page.wait_for_function(
+        f"() => ({LINES})().filter((one) => one.length == 2 && one[1]).length > 1"
+    )
     means = [one for one in page.evaluate(LINES) if len(one) == 2 and all(one)]
     (actual, predicted), (then, predicted_then) = means[:2]
     assert actual > predicted + 3
