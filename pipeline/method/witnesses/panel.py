@@ -71,7 +71,7 @@ class Panel:
         if len(days) > 1 and not self.of_flow:
             errors, spreads = self._errors(witnesses[-24:][worked], ~dead)
             odd = _odd_one(days, errors / spreads)
-            # With it mended, its view can bear the others out; of two, one would only echo the other.
+            # Mended, its view can bear the others out. Of two, one would only echo the other.
             if odd is not None and len(days) > 2:
                 witnesses[:, odd] -= errors[odd]
                 days = self._days(target, witnesses, own)
@@ -122,7 +122,7 @@ class Panel:
         return Reading(100 * math.expm1(more), weight=own.weight)
 
     def _errors(self, witnesses: Array, alive: Array) -> tuple[Array, Array]:
-        """Give how far each witness is from what the others say of it, and how far it usually is."""
+        """Give how far each witness is from what the others say of it, today and usually."""
         errors, spreads = np.zeros(len(alive)), np.ones(len(alive))
         known = witnesses[np.isfinite(witnesses[:, alive].sum(axis=1))][:, alive]
         if len(known):
