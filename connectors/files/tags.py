@@ -77,9 +77,9 @@ def read_tags(
                     break
         barred = {row["tag"].casefold(): row for row in rows.values() if row["role"] == IGNORE}
         mistakes += [
-            f"line {row['line']}: {row['tag']} is ignored on line {other['line']}."
+            f"line {row['line']}: {row['tag']} is ignored on line {bar['line']}."
             for row in rows.values()
-            if row["role"] != IGNORE and (other := barred.get(row["tag"].casefold()))
+            if row["role"] != IGNORE and (bar := barred.get(row["tag"].casefold()))
         ][: MISTAKES - len(mistakes)]
         if mistakes or not rows:
             raise ReadError("\n".join(mistakes) or "There is no tag below the header.")

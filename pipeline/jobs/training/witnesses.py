@@ -67,9 +67,8 @@ class _Search:
     def for_valve(self, fit: Fitted) -> Fitted:
         model, plant = fit.model, self._plant
         own = fit.hours.reindex(plant.hours)
-        hours = Means(
-            plant.hours, *(own[name].to_numpy() for name in Means._fields[1:4]), plant.means
-        )
+        opening, measured, expected = own[["opening", "measured", "expected"]].to_numpy().T
+        hours = Means(plant.hours, opening, measured, expected, plant.means)
         of_flow = any(setting.policy.indirect for setting in model.watched())
         panel = Panel((), *model.layout.ends(model.layout.slot("position", "command")), of_flow)
         target, allowed, roles = panel.target(hours), self._allowed.copy(), self._own[model.valve]
@@ -124,7 +123,8 @@ class _Search:
         )
         if not of_flow:
             model = replace(model, measures=(Measure("capacity", ABSENT), *model.measures))
-        return replace(fit, model=model, **{"flows" if panel.needed else "heard": days})
+        fit = replace(fit, model=model)
+        return replace(fit, flows=days) if panel.needed else replace(fit, heard=days)
 
 
 def _witness(name: str, layout: Layout) -> Tag:

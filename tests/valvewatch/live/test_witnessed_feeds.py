@@ -1,6 +1,5 @@
 """Sources are asked for the witnesses, though no tags file names them."""
 
-import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -52,12 +51,14 @@ def test_on_kafka_they_come_under_a_valves_key_and_claim_no_other_valve(store, r
     rows = readings().to_dict("records")
 
     def message(row, valve):
-        own = {n: v for n, v in row.items() if n.startswith(valve) or not n.startswith(tuple(VALVES))}
-        return valve, json.dumps(own).encode(), VALVES.index(valve)
+        own = {
+            n: v for n, v in row.items() if n.startswith(valve) or not n.startswith(tuple(VALVES))
+        }
+        return valve, own, VALVES.index(valve)
 
-    url = kafka.url + "/witnessed"
-    kafka.produce("witnessed", [message(row, "PV-102") for row in rows[:50]])
-    kafka.produce("witnessed", [message(row, "LV-101") for row in rows])
-    monitor = running(store, url)
+    topic = kafka.new_topic()
+    kafka.publish(topic, [message(row, "PV-102") for row in rows[:50]])
+    kafka.publish(topic, [message(row, "LV-101") for row in rows])
+    monitor = running(store, kafka.source(topic))
 
     wait_until(lambda: raised(monitor.events) == ["LV-101"], 60)
