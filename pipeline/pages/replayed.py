@@ -53,10 +53,10 @@ def parts_of(
     for kept in thinned:
         model, episodes = kept.model, own.get(kept.model.valve, [])
         shown = evidence(model, first[model.valve], kept.whole, _views(kept, episodes), episodes)
-        shown["witnesses"] = witnessed(model, kept.openings)
         end = max((row.time + timedelta(days=1) for row in days[model.valve]), default=None)
         mended = [one.at for one in repairs.get(model.valve, ()) if end and one.at <= end]
         shown["condition"] = condition_of(days[model.valve], mended)
+        shown["witnesses"] = witnessed(model, kept.openings)
         # A feed that failed and came back needs nobody's attention.
         listed = [one for one in episodes if not one.cleared or one.latest.kind != "data"]
         scores = np.fmax.reduce([rows["score"] for rows in kept.whole])
