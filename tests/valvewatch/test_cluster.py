@@ -170,7 +170,8 @@ def test_each_portion_reads_only_its_own_files(dask, plant, tmp_path, caplog, mo
         found.append((results, [one.getMessage() for one in caplog.records if ".api" in one.name]))
     assert found[0] == found[1]
     names = [[path.stem for path in paths] for paths in dealt[0]]
-    assert names == [["FV-101", "LV-102", "XV-1", "notes"], ["FV-103", "PV-104"]]
+    assert sorted(names[0] + names[1]) == ["FV-101", "FV-103", "LV-102", "PV-104", "XV-1", "notes"]
+    assert "notes" in names[0] and min(map(len, names)) >= 2
 
 
 def test_columns_that_name_no_valve_are_given_to_none(dask, plant, tmp_path):

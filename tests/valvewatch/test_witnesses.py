@@ -215,18 +215,18 @@ def start(store):
 
 
 def monitored(store, batches, restarts=False):
-    """Give the results, and the valves' last days."""
-    session = start(store)
+    """Give the results, and the condition rows."""
+    session, rows = start(store), []
     for batch in batches:
         session.feed(session.route([as_table(batch)]), 60 * YEAR)
         if restarts:
+            rows += session.unsaved.condition
             earlier, session = session, start(store)
             for saved in earlier.take_snapshot().shards["all"].checkpoints:
                 session.resume(saved, VALVES, 60 * YEAR)
             session.report_for(earlier)
     session.finish()
-    (saved,) = session.take_snapshot().shards["all"].checkpoints
-    return session.take_results(), saved["tracks"]["values"]
+    return session.take_results(), rows + session.unsaved.condition
 
 
 def test_a_monitor_that_restarts_keeps_the_rows_of_one_that_does_not(fitted):
@@ -237,7 +237,7 @@ def test_a_monitor_that_restarts_keeps_the_rows_of_one_that_does_not(fitted):
 
     assert parts.events == whole.events
     assert [e for e in whole.events if e.event == "raised"] == judged(fitted, readings)[0] != []
-    np.testing.assert_array_equal(again, days)
+    assert again == days != []
 
 
 @pytest.mark.parametrize("lag", ["-6h", "40min"])
