@@ -42,7 +42,10 @@ def later(*faults):
 def tags_of(readings, *more):
     names = [name for name in readings if name[1:3] == "V-"]
     rows = [(*name.split("."), name) for name in names]
-    return pd.DataFrame([*rows, *more], columns=["valve", "role", "tag"])
+    tags = pd.DataFrame([*rows, *more], columns=["valve", "role", "tag"])
+    # Four tags cannot show that this valve acts in reverse.
+    reverse = tags["tag"] == "TV-103.command"
+    return tags.assign(shut_at=np.where(reverse, 100, np.nan), open_at=np.where(reverse, 0, np.nan))
 
 
 def fit(folder, readings, *more):
@@ -124,7 +127,9 @@ def test_a_wrong_witness_is_named_when_there_are_only_two_views(fitted):
 
     steps = list(engine.feed(as_table(readings)))
 
-    assert [row.odd_witness for step in steps for row in step.condition if row.odd_witness][-1] == tag
+    assert [row.odd_witness for step in steps for row in step.condition if row.odd_witness][
+        -1
+    ] == tag
     assert not [event for step in steps for event in step.events]
 
 
@@ -182,7 +187,8 @@ def test_a_flow_without_its_witnesses_is_held_to_its_whole_wander(tmp_path):
     plant = PLANT | {"four_tags": False, "all_tags": True, "loops": "flow", "valves": 1}
     run = valvewatch.simulate(days=42, drop="inlet_pressure,outlet_pressure", **plant)
     readings = run.table().to_pandas()
-    header = 1 + 0.15 * np.sin(np.arange(len(readings)) / 250)
+    rows = np.arange(len(readings))
+    header = 1 + 0.12 * np.sin(rows / 250) + 0.04 * np.sin(rows / 11)
     readings["FV-101.flow"] *= header
     readings["HEADER"] = header + np.random.default_rng(0).normal(0, 0.002, len(header))
     readings = readings[["time", "FV-101.position", "FV-101.flow", "HEADER"]]
@@ -209,18 +215,18 @@ def start(store):
 
 
 def monitored(store, batches, restarts=False):
-    """Give the results, and the valves' last days."""
-    session = start(store)
+    """Give the results, and the condition rows."""
+    session, rows = start(store), []
     for batch in batches:
         session.feed(session.route([as_table(batch)]), 60 * YEAR)
         if restarts:
+            rows += session.unsaved.condition
             earlier, session = session, start(store)
             for saved in earlier.take_snapshot().shards["all"].checkpoints:
                 session.resume(saved, VALVES, 60 * YEAR)
             session.report_for(earlier)
     session.finish()
-    (saved,) = session.take_snapshot().shards["all"].checkpoints
-    return session.take_results(), saved["tracks"]["values"]
+    return session.take_results(), rows + session.unsaved.condition
 
 
 def test_a_monitor_that_restarts_keeps_the_rows_of_one_that_does_not(fitted):
@@ -231,14 +237,14 @@ def test_a_monitor_that_restarts_keeps_the_rows_of_one_that_does_not(fitted):
 
     assert parts.events == whole.events
     assert [e for e in whole.events if e.event == "raised"] == judged(fitted, readings)[0] != []
-    np.testing.assert_array_equal(again, days)
+    assert again == days != []
 
 
 @pytest.mark.parametrize("lag", ["-6h", "40min"])
 def test_witnesses_that_come_early_or_late_cost_no_reading(fitted, lag):
     readings = later(WORN).melt("time", var_name="tag")
     is_witness = ~readings["tag"].str.contains("V-1")
-    comes = readings["time"] + is_witness * pd.Timedelta(lag)
+    comes = readings["time"] + is_witness.astype(int) * pd.Timedelta(lag)
 
     results, _ = monitored(fitted, [readings.iloc[np.argsort(comes.to_numpy(), kind="stable")]])
 
@@ -287,7 +293,9 @@ def test_the_store_lists_them_and_a_retag_reaches_every_valve(store):
     listed = [tag for one in valvewatch.list_valves(store) for tag in one.tags["witness"]]
     assert "NEW" in listed and tag not in listed
     assert judged(store, later(WORN).rename(columns={tag: "NEW"}))[0]
-    assert not any(row.odd_witness for row in judged(store, later().rename(columns={tag: "NEW"}))[1])
+    assert not any(
+        row.odd_witness for row in judged(store, later().rename(columns={tag: "NEW"}))[1]
+    )
 
 
 def test_a_witness_may_be_a_column_of_a_valve_that_is_renamed_or_removed(tmp_path):

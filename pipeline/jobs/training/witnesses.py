@@ -30,6 +30,7 @@ WIDE = 3.0  # times its lowest flow, over which a history shows what opening eac
 # What a position or a copy of the command reads at 0 and 100%: percent, a fraction, mA, V and psi.
 SIGNALS = np.array([(0, 100), (0, 1), (4, 20), (0, 10), (2, 10), (1, 5), (3, 15)])
 A_COPY = 0.03  # of the travel, or of the opening's spread at any other scale
+LASTING = 0.2  # the correlation of one hour with the next, past which a residual is more than noise
 
 
 def with_witnesses(
@@ -66,9 +67,8 @@ class _Search:
     def for_valve(self, fit: Fitted) -> Fitted:
         model, plant = fit.model, self._plant
         own = fit.hours.reindex(plant.hours)
-        hours = Means(
-            plant.hours, *(own[name].to_numpy() for name in Means._fields[1:4]), plant.means
-        )
+        opening, measured, expected = own[["opening", "measured", "expected"]].to_numpy().T
+        hours = Means(plant.hours, opening, measured, expected, plant.means)
         of_flow = any(setting.policy.indirect for setting in model.watched())
         panel = Panel((), *model.layout.ends(model.layout.slot("position", "command")), of_flow)
         target, allowed, roles = panel.target(hours), self._allowed.copy(), self._own[model.valve]
@@ -100,13 +100,21 @@ class _Search:
             panel,
             views=views,
             usual=table.mean().to_numpy(),
-            precision=np.linalg.pinv(together),
+            covariance=together,
             restless=tuple(not stands_still(plant.means[:, listed[place]]) for place in used),
         )
         days = _days(panel, hours, [unseen for _, unseen in found], fit.flows)
         if found and of_flow:
-            left = [agreed([Reading(fit.flows.get(day, math.nan)), Reading(heard)]) for day, heard in days.items()]
-            panel = replace(panel, wander=np.nan_to_num(wander_of(np.array([as_log(one.value) for one in left]))).item())
+            left = [
+                agreed([Reading(fit.flows.get(day, math.nan)), Reading(heard)])
+                for day, heard in days.items()
+            ]
+            panel = replace(
+                panel,
+                wander=np.nan_to_num(
+                    wander_of(np.array([as_log(one.value) for one in left]))
+                ).item(),
+            )
         elif found:
             panel = replace(panel, trial=_trial(plant.hours, target, found[0][1]))
         tags = [_witness(self._names[listed[place]], model.layout) for place in used]
@@ -115,7 +123,8 @@ class _Search:
         )
         if not of_flow:
             model = replace(model, measures=(Measure("capacity", ABSENT), *model.measures))
-        return replace(fit, model=model, **{"flows" if panel.needed else "heard": days})
+        fit = replace(fit, model=model)
+        return replace(fit, flows=days) if panel.needed else replace(fit, heard=days)
 
 
 def _witness(name: str, layout: Layout) -> Tag:
@@ -125,17 +134,25 @@ def _witness(name: str, layout: Layout) -> Tag:
 def _trial(hours: Array, actual: Array, predicted: Array) -> Trial:
     end = np.flatnonzero(np.isfinite(actual))[-1] + 1
     shown = slice(max(end - TRIAL_HOURS, 0), end)
-    return Trial(int(hours[shown][0]), *(one[shown].astype(np.float32) for one in (actual, predicted)))
+    return Trial(
+        int(hours[shown][0]), *(one[shown].astype(np.float32) for one in (actual, predicted))
+    )
 
 
 def _is_copy(tag: Array, own: Array, signals: Array | tuple[()] = SIGNALS) -> bool:
-    """Say whether a tag only repeats one of the valve's own, perhaps on another scale."""
+    """Say whether a tag only repeats one of the valve's own, perhaps on another scale.
+
+    A load may fit as closely, but what it leaves is the plant's other doings, which last for hours.
+    """
     known = np.isfinite(tag + own)
     slope, zero = np.polyfit(own[known], tag[known], 1)
     left = np.std(tag[known] - slope * own[known]) / abs(slope) / np.std(own[known])
     ends = sorted([zero, zero + slope])
     signal = any(np.abs(one - ends).max() < 2 * A_COPY * np.ptp(one) for one in signals)
-    return bool(left < (10 if signal else 0.1) * A_COPY)
+    curve = np.polynomial.Polynomial.fit(tag[known], own[known], min(3, len(set(tag[known])) - 1))
+    rest = (own[known] - curve(tag[known])) / np.std(own[known])
+    is_noise = rest[1:] @ rest[:-1] < LASTING * rest @ rest
+    return bool(min(left, np.std(rest)) < (10 if signal or is_noise else 0.1) * A_COPY)
 
 
 def _with_needs(panel: Panel, hours: Means) -> Panel:

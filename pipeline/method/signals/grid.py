@@ -254,7 +254,7 @@ def _lend(
     time: int,
     value: float,
 ) -> None:
-    """Take a witness's reading, and leave its last in the samples that may yet be made before it."""
+    """Take a witness's reading, and leave its last in the samples that come before that."""
     if state["started"]:
         period, at, row = valve["period"] * (1 + state["skipped"]), state["due"], state["head"]
         end = min(time - 1, state["clock"] + valve["silence"] * (1 + state["skipped"]))
