@@ -18,7 +18,7 @@ import numpy as np
 
 from pipeline.clock import DAY, HOUR, MINUTE, SECOND
 from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records
-from pipeline.method.signals.layout import Layout
+from pipeline.method.signals.layout import STEPPED, Layout
 from pipeline.method.signals.queues import (
     NODE,
     NONE,
@@ -38,8 +38,9 @@ USUAL_LAG = 15 * MINUTE  # by which a historian may store one tag later than the
 LONGEST_LAG = DAY + 2 * HOUR  # as between daily exports, a file for each tag
 CONFIRMATIONS = 3  # times close together that confirm a leap
 SPARSE_CONFIRMATIONS = 16  # or times at any distance
-PROBATION = 10 * MINUTE  # for which readings must go on after a leap that is longer than this,
-FUTURE_PROBATION = HOUR  # and after one that overtakes the wall clock
+PROBATION = 10 * MINUTE  # for which readings must go on after a leap that is longer than this
+MOST_DOUBTED = 1_000_000  # readings held, beyond which a clock ahead of ours has only an hour's
+HOLES = 4  # the longest of each tag's last day are remembered, as a historian may yet fill them
 SKEW = 5 * MINUTE  # by which a right clock may be ahead of ours
 MOST_LENT = 20_000  # readings of its witnesses that wait for one valve
 DROPS = ("late", "repeated", "dated in the future")
@@ -48,9 +49,16 @@ FOREVER = 2**62
 
 VALVE = fields(first_tag=int, tags=int, period=int, allowance=int, leap=int)  # its own tags
 VALVE_STATE = fields(newest=int, released=int, step=int)  # step: between the last two released
-TAG_STATE = fields(last=int, unbroken=int)  # none was missed from `unbroken` to `last`
+TAG_STATE = fields(
+    last=int,
+    unbroken=int,  # none was missed from then to `last`
+    hole_after=(int, HOLES),  # nothing has come between these times
+    hole_before=(int, HOLES),
+)
 PACE = fields(
     steady=bool,  # it has a reading at each interval, changed or not
+    stepped=bool,  # like a mode, it may have none for weeks
+    max_gap=int,  # a longer pause is a hole
     usual=int,  # the lag that it is allowed without having shown any
     lag=int,  # the one that it has shown, with a margin,
     expires=int,  # and the valve's time at which that is forgotten
@@ -89,9 +97,10 @@ class Reorder:
         self.queues = np.zeros(len(layouts), QUEUE)  # a list of nodes for each valve, by time
         self._lent = np.zeros(len(layouts), QUEUE)  # the same, of its witnesses
         self._paces = np.zeros(len(self.valve_of), PACE)
-        self._paces["steady"] = [
-            not (tag.hold or tag.compressed) for layout in layouts for tag in layout.tags
-        ]
+        tags = [tag for layout in layouts for tag in layout.tags]
+        self._paces["steady"] = [not (tag.hold or tag.compressed) for tag in tags]
+        self._paces["stepped"] = [tag.role in STEPPED for tag in tags]
+        self._paces["max_gap"] = [tag.max_gap for tag in tags]
         self._arrays = _Arrays(
             self.valves, self.valve_state, self.tag_state, self._paces, self.queues, self._lent
         )
@@ -156,6 +165,12 @@ class Reorder:
         for channel in np.flatnonzero(waited & behind & self.is_own):
             _note_lag(paces[channel], state["newest"][channel])
             self.queues["lags"][self.valve_of[channel]] = True
+
+    def holes(self, channel: int) -> list[tuple[int, int]]:
+        """Give the times between which a tag has had no reading, within its last day."""
+        tag = self.tag_state[channel]
+        spans = zip(tag["hole_after"].tolist(), tag["hole_before"].tolist(), strict=True)
+        return sorted(span for span in spans if span[1] > max(span[0], tag["last"] - DAY))
 
     def take_dropped(self) -> list[Dropped]:
         """Count the readings dropped since the last call."""
@@ -229,7 +244,12 @@ def _push(
             if time < state["newest"] - valve["allowance"]:
                 _note_lag(pace, state["newest"])
                 queue["lags"] = True
+            elif not pace["steady"]:  # It has caught up, and may now be quiet for hours.
+                pace["lag"] = min(pace["lag"], USUAL_LAG)
         if time < state["released"] or time == tag["last"]:
+            for hole in range(HOLES):  # so that no later run counts it again
+                if tag["hole_after"][hole] < time < tag["hole_before"][hole]:
+                    tag["hole_after"][hole] = time
             _drop(pace, pool, REPEATED if tag["unbroken"] <= time <= tag["last"] else LATE)
             continue
         if state["newest"] and time > max(now, state["newest"]) + max(DAY, valve["leap"]):
@@ -238,12 +258,13 @@ def _push(
         if not insert(queue, nodes, pool, channel, time, values[index]):
             _drop(pace, pool, REPEATED)
             continue
-        queue["taken"] += 1
+        if not (leaps and 0 < state["newest"] <= now + SKEW < time):
+            queue["taken"] += 1  # or the valve would pass for watched while its clock is in doubt
 
         if leaps:
             if backfill or _is_present(time, now):
                 pool["vouched"] = max(pool["vouched"], time)
-            while _is_borne_out(valve, state, queue, nodes, now):
+            while _is_borne_out(valve, state, queue, nodes, pool, now):
                 state["newest"] = nodes[first_after(queue, nodes, state["newest"])]["time"]
                 _follow(valve, state, paces, queue, nodes, now)
         elif time > state["newest"]:
@@ -267,7 +288,7 @@ def _push(
                 overdue or first == state["released"] or _is_next_row(valve, state, queue, nodes)
             ):
                 break
-            _release(valve, state, tag_states, queue, lent[number], nodes, pool, out)
+            _release(valve, state, tag_states, paces, queue, lent[number], nodes, pool, out)
 
 
 @kernel
@@ -297,7 +318,7 @@ def _flush(
             first = nodes[queue["head"]]["time"]
             if queue["lags"] and _awaits_a_tag(valve, state, paces, first, quiet[index]):
                 break
-            _release(valve, state, tag_states, queue, lent[number], nodes, pools[0], out)
+            _release(valve, state, tag_states, paces, queue, lent[number], nodes, pools[0], out)
 
 
 @inlined
@@ -308,8 +329,8 @@ def _drop(pace: Record, pool: Record, reason: int) -> None:
 
 @inlined
 def _note_lag(pace: Record, newest: int) -> None:
-    """A tag that may be quiet gives no sign of having caught up, so it is not waited for long."""
-    shown = min(2 * (newest - pace["newest"]), LONGEST_LAG if pace["steady"] else USUAL_LAG)
+    """A mode or a setpoint gives no sign of having caught up, so it is not waited for long."""
+    shown = min(2 * (newest - pace["newest"]), USUAL_LAG if pace["stepped"] else LONGEST_LAG)
     pace["lag"] = max(shown, pace["lag"] if newest < pace["expires"] else 0)
     pace["expires"] = newest + DAY + pace["lag"]
 
@@ -343,6 +364,7 @@ def _release(
     valve: Record,
     state: Record,
     tag_states: Array,
+    paces: Array,
     queue: Record,
     lent: Record,
     nodes: Array,
@@ -359,11 +381,26 @@ def _release(
         remove(lent, nodes, pool, lent["head"])
     while queue["held"] and nodes[queue["head"]]["time"] == time:
         node = nodes[queue["head"]]
-        tag = tag_states[node["channel"]]
+        tag, pace = tag_states[node["channel"]], paces[node["channel"]]
         if 2 * (time - tag["last"]) >= 3 * valve["period"]:
             tag["unbroken"] = time
+            if tag["last"] and time - tag["last"] > pace["max_gap"]:
+                _note_hole(tag, time)
         _give(tag, pool, out, node["channel"], time, node["value"])
         remove(queue, nodes, pool, queue["head"])
+
+
+@inlined
+def _note_hole(tag: Record, time: int) -> None:
+    shortest = time - tag["last"]
+    place = -1
+    for hole in range(HOLES):
+        after, before = tag["hole_after"][hole], tag["hole_before"][hole]
+        length = before - after if before > time - DAY else 0
+        if length <= shortest:
+            place, shortest = hole, length
+    if place >= 0:
+        tag["hole_after"][place], tag["hole_before"][place] = tag["last"], time
 
 
 @inlined
@@ -387,13 +424,17 @@ def _reach(valve: Record, state: Record, now: int) -> int:
 
 
 @inlined
-def _is_borne_out(valve: Record, state: Record, queue: Record, nodes: Array, now: int) -> bool:
+def _is_borne_out(
+    valve: Record, state: Record, queue: Record, nodes: Array, pool: Record, now: int
+) -> bool:
     """Say whether the earliest leap has been followed by enough readings, for long enough."""
     node = first_after(queue, nodes, state["newest"])
     if node == NONE:
         return False
     landed, last = nodes[node]["time"], state["newest"]
-    probation = FUTURE_PROBATION if last <= now + SKEW < landed else PROBATION
+    probation = PROBATION
+    if last <= now + SKEW < landed:  # Once believed, its correction makes as long a time late.
+        probation = FOREVER if pool["held"] < MOST_DOUBTED else HOUR
     lasted = nodes[queue["tail"]]["time"] - max(landed, queue["filled"])
     if last and lasted < min(landed - last, probation):
         return False

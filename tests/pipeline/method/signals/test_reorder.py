@@ -100,14 +100,14 @@ def test_a_real_gap_is_followed():
     assert push(running(), rows(*after)) == rows(*after)
 
 
-@pytest.mark.parametrize(("minutes", "live"), [(4, False), (4, True), (45, True)])
+@pytest.mark.parametrize(("minutes", "live"), [(4, False), (4, True), (45, True), (300, True)])
 @pytest.mark.parametrize("max_gap", [50 * SECOND, HOUR])
 def test_a_clock_that_is_wrong_for_a_while_costs_only_what_it_dated(minutes, live, max_gap):
     reorder, given, glitch = buffer(max_gap=max_gap), [], range(600, 600 + 60 * minutes, 10)
-    for second in range(0, 7200, 10):
+    for second in range(0, 21_600, 10):
         now = START + second * SECOND if live else NOW
         given += push(reorder, rows(second + 72_000 * (second in glitch)), now)
-    assert given == rows(*(second for second in range(0, 7200, 10) if second not in glitch))
+    assert given == rows(*(second for second in range(0, 21_600, 10) if second not in glitch))
     assert dropped(reorder) == {"dated in the future": 2 * len(glitch)}
 
 
@@ -156,11 +156,45 @@ def test_a_tag_that_lags_is_waited_for_once_that_is_known_also_after_a_restart(m
 
 @pytest.mark.parametrize("hold", [False, True])
 def test_a_tag_that_once_lagged_and_then_falls_silent_delays_the_others_little(hold):
-    reorder = buffer(hold=hold)
+    reorder = buffer(hold=hold, role="mode" if hold else "flow")
     push(reorder, [*rows(0, 10, 20), *((0, second) for second in range(30, 3000, 10)), (1, 30)])
     given = push(reorder, [(0, second) for second in range(3000, 7000, 10)])
     assert (6990 - given[-1][1]) * SECOND == (15 * MINUTE if hold else 30 * SECOND)
     assert listed(reorder.flush(EVERY, quiet=15 * MINUTE))[-1] == (0, 6990)
+
+
+@pytest.mark.parametrize("kind", ["compressed", "hold"])
+def test_a_compressed_tag_is_waited_for_until_it_has_caught_up(kind):
+    reorder, given = buffer(**{kind: True}), []
+    for second in range(0, 30_000, 10):
+        given += push(
+            reorder, [(0, second), *[(1, second - 3600)] * (second in range(3600, 10**5, 300))]
+        )
+    assert [second for channel, second in given if channel] == list(range(3600, 26_400, 300))
+    given = push(reorder, [(1, 30_000), *((0, second) for second in range(30_000, 33_000, 10))])
+    assert (32_990 - given[-1][1]) * SECOND == 15 * MINUTE
+
+
+def test_a_clock_that_stays_ahead_counts_as_silence_and_then_loses_nothing():
+    reorder, given, ahead = running(), [], 3 * 3600
+    for second in range(110, 120 + ahead + 10, 10):
+        heard = reorder.queues["taken"][0]
+        given += push(reorder, rows(second + ahead), START + second * SECOND)
+        assert given or reorder.queues["taken"][0] == heard
+    assert given == rows(*range(110 + ahead, 130 + 2 * ahead, 10)) and not dropped(reorder)
+
+
+def test_the_longest_holes_of_the_last_day_are_known_until_they_are_filled():
+    def holes():
+        return [tuple((time - START) // SECOND for time in span) for span in reorder.holes(0)]
+
+    reorder, missed = buffer(), {1000: 300, 2000: 90, 3000: 100, 4000: 110, 5000: 120, 6000: 60}
+    gone = {second for at, span in missed.items() for second in range(at + 10, at + span)}
+    push(reorder, rows(*(second for second in range(0, 7000, 10) if second not in gone)))
+    push(reorder, [(0, 1010), (0, 1020)])
+    assert holes() == [(1020, 1300), (3000, 3100), (4000, 4110), (5000, 5120)]
+    push(reorder, rows(*range(7000, 91_000, 10)))
+    assert holes() == [(5000, 5120)]
 
 
 def test_readings_too_sparse_to_bear_each_other_out_still_move_on():
