@@ -8,7 +8,7 @@ from connectors.address import Address
 from connectors.errors import ReadError
 from connectors.files.options import NO_OPTIONS, ReadOptions
 from connectors.streams.pipe import PipeSource
-from connectors.streams.progress import Progress
+from connectors.streams.progress import Holes, Progress
 from connectors.streams.source import Batch, Ledger, Message, Source
 from connectors.streams.text import TextReader
 
@@ -29,6 +29,7 @@ def open_source(
     query: str | None = None,
     since: int | None = None,
     scored: Sequence[Mapping[str, int]] = (),
+    holes: Holes | None = None,
     every: float = EVERY,
 ) -> Source:
     """Open `-` (stdin), a broker's or a server's address, a database's URL, or a folder.
@@ -40,9 +41,9 @@ def open_source(
     FeedError; any later outage is waited out. `options` and `saved` are as for files.
     Kafka needs a `ledger`, and a database a `query`. A source that has history begins after
     `since`, in microseconds, and after each tag's time in `scored`, which has a mapping for each
-    valve. One that is polled is asked `every` so many seconds.
+    valve. One that is polled is asked `every` so many seconds, and also gives what lies in `holes`.
     """
-    progress = Progress(scored, since)
+    progress = Progress(scored, since, holes or {})
     if is_polled(source) or query is not None:
         return _polled(source, tags, options, saved, query, progress, every)
     if source == "-":

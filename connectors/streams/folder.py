@@ -47,12 +47,13 @@ class WatchedFolder(PollingSource):
     ) -> None:
         if not folder.is_dir():
             raise ReadError(f"There is no folder {folder}.")
-        super().__init__(str(folder.absolute()), tags, every)
+        super().__init__(str(folder.absolute()), tags, progress, every)
         self._options, self._saved = whole(options), saved
         self._first = (progress.since or 0) + 1
         scored = progress.scored()
         self._handed.expect({tag: max(scored.get(tag, 0) + 1, self._first) for tag in tags})
-        # A file that was written well before every valve's last reading has been read.
+        # A file that is there at the start, and was written well before every valve's last
+        # reading, has been read.
         valves = [max(valve.values()) for valve in progress.valves]
         self._stale = max(min(valves, default=0), self._first) - DAY
         self._seen: dict[Path, _Seen] = {}
@@ -114,7 +115,7 @@ class WatchedFolder(PollingSource):
             seen.waiting += 1
             if seen.waiting == 10 * PATIENCE and not seen.done:
                 log.warning("%s keeps changing, and is not read until it stops", path)
-        self._seen = found
+        self._seen, self._stale = found, 0
         return {path: seen for path, seen in found.items() if not seen.done}
 
 

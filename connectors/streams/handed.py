@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from connectors.files.zones import SECOND
 from connectors.history.historian import rows_by_name
+from connectors.streams.progress import Holes
 
 MEMORY = 1_000_000  # readings, shared out among the tags
 OVERLAP = 300 * SECOND  # before a tag's newest reading, which is always remembered
@@ -26,7 +27,9 @@ class _Series:
 class Handed:
     """Each tag has its own record, so that none is judged by another's time, or by a wrong date."""
 
-    def __init__(self) -> None:
+    def __init__(self, holes: Holes) -> None:
+        """What lies in a hole is new, though it comes before its tag's start."""
+        self._holes = holes
         self._starts: dict[str, int] = {}
         self._tags: dict[str, str] = {}  # by their names in lower case
         self._series: dict[str, _Series] = {}  # by full name: several valves may have a `signal`
@@ -38,14 +41,16 @@ class Handed:
 
     def remembered(self) -> dict[str, int]:
         """Give for each tag the time from which a new reading can be told from an old one."""
-        return self._earliest([(one.tag, one.start) for one in self._series.values()])
+        known = _earliest([(one.tag, one.start) for one in self._series.values()])
+        return {tag: known.get(tag, self._first(tag)) for tag in self._starts}
 
     def reached(self) -> dict[str, int]:
         """Give for each tag the time from which more readings are to be expected."""
         series = (one for one in self._series.values() if len(one.keys))
-        return self._earliest(
+        known = _earliest(
             [(one.tag, max(int(one.keys[-1].real) - OVERLAP, one.start)) for one in series]
         )
+        return {tag: max(known.get(tag, start), start) for tag, start in self._starts.items()}
 
     def sift(self, table: pa.Table) -> tuple[pa.Table, int]:
         """Give the new readings in order of time, and count those that are too old to tell."""
@@ -60,9 +65,9 @@ class Handed:
             if name not in self._series:
                 if not (tag := self._tags.get(name) or self._tags.get(_bare(table, own[0]))):
                     continue
-                self._series[name] = _Series(tag, self._starts[tag], np.empty(0, np.complex128))
+                self._series[name] = _Series(tag, self._first(tag), np.empty(0, np.complex128))
             series = self._series[name]
-            rows = own[times[own] >= series.start]
+            rows = own[(times[own] >= series.start) & self._are_unscored(series.tag, times[own])]
             old += len(own) - len(rows)
             new[rows] = self._add(series, keys[rows])
         rows = np.flatnonzero(new)
@@ -80,9 +85,18 @@ class Handed:
             series.keys = known[known.real >= series.start]
         return new
 
-    def _earliest(self, times: list[tuple[str, int]]) -> dict[str, int]:
-        earliest = dict(sorted(times, key=lambda pair: -pair[1]))
-        return {tag: earliest.get(tag, start) for tag, start in self._starts.items()}
+    def _first(self, tag: str) -> int:
+        return min([self._starts[tag], *(after + 1 for after, _ in self._holes.get(tag, ()))])
+
+    def _are_unscored(self, tag: str, times: npt.NDArray[np.int64]) -> npt.NDArray[np.bool_]:
+        unscored = times >= self._starts.get(tag, 0)
+        for after, before in self._holes.get(tag, ()):
+            unscored |= (after < times) & (times < before)
+        return unscored
+
+
+def _earliest(times: list[tuple[str, int]]) -> dict[str, int]:
+    return dict(sorted(times, key=lambda pair: -pair[1]))
 
 
 def _bare(table: pa.Table, row: int) -> str:

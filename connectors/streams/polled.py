@@ -28,9 +28,9 @@ NO_BURDEN = 0.5  # seconds of each look
 class PollingSource(Source):
     """Hands over each reading once, however late it is stored."""
 
-    def __init__(self, name: str, tags: Collection[str], every: float) -> None:
+    def __init__(self, name: str, tags: Collection[str], progress: Progress, every: float) -> None:
         self.name, self._tags, self._every = name, tags, every
-        self._handed = Handed()
+        self._handed = Handed(progress.open_holes())
         self._backlog: Backlog[Batch] = Backlog()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="polling", daemon=True)
@@ -99,7 +99,7 @@ class PolledHistorian(PollingSource):
     def __init__(
         self, historian: Historian, tags: Collection[str], progress: Progress, every: float
     ) -> None:
-        super().__init__(historian.name, tags, every)
+        super().__init__(historian.name, tags, progress, every)
         self._historian, historian.wait = historian, self._closing.wait
         now = time.time_ns() // 1000
         self._handed.expect(progress.starts(tags, now - OVERLAP))

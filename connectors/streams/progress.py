@@ -1,9 +1,11 @@
 """Where a source with history begins each tag: valves do not all advance together."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from connectors.files.zones import DAY
+
+Holes = Mapping[str, Sequence[tuple[int, int]]]
 
 
 @dataclass(frozen=True)
@@ -12,6 +14,15 @@ class Progress:
     """Each valve's tags, with the time of the last reading that was scored, or 0."""
     since: int | None = None
     """Nothing is wanted of this time or before."""
+    holes: Holes = field(default_factory=dict)
+    """For some tags, earlier times between which they had no reading."""
+
+    def open_holes(self) -> Holes:
+        since = self.since or 0
+        return {
+            tag: [(max(after, since), before) for after, before in own if before > since]
+            for tag, own in self.holes.items()
+        }
 
     def groups(self, tags: Collection[str]) -> list[set[str]]:
         """Give the tags of each valve, and then any others."""

@@ -36,7 +36,7 @@ from pipeline.store.shards import shard_named
 from pipeline.store.surveys import load_findings
 from valvewatch.api import inputs
 from valvewatch.api.inputs import DEFAULT_STORE, Location, Paths
-from valvewatch.live.loop import Listener, scored_tags, wanted_tags
+from valvewatch.live.loop import Listener, holes_in, scored_tags, wanted_tags
 from valvewatch.live.outputs import Outputs
 from valvewatch.live.people import People
 from valvewatch.times import Duration, duration
@@ -137,6 +137,7 @@ def monitor(
                 query=inputs.query_text(query),
                 since=start and start - 1,
                 scored=scored_tags(watching),
+                holes=holes_in(watching) if settings.lags else None,
                 every=EVERY if every is None else duration(every).total_seconds(),
             )
             stack.enter_context(feed)

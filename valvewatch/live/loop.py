@@ -41,6 +41,15 @@ def scored_tags(monitor: Monitor) -> list[dict[str, int]]:
     ]
 
 
+def holes_in(monitor: Monitor) -> dict[str, list[tuple[int, int]]]:
+    """Give the gaps that scoring has passed, which a source may have filled since."""
+    found = {}
+    for valve, one in monitor.in_use.items():
+        holes = monitor.holes(valve)
+        found |= {name: holes[slot] for name, slot in _names(one) if holes[slot]}
+    return found
+
+
 def _names(one: InUse) -> Iterator[tuple[str, int]]:
     for valve in (one.model.valve, *one.model.layout.former_names):
         for slot, tag in enumerate(one.model.layout.tags):

@@ -115,6 +115,12 @@ class LiveEngine:
         tags = slice(*self._engine.grid.first_tag[valve : valve + 2])
         return list(map(int, self._reorder.tag_state["last"][tags] * self._reorder.is_own[tags]))
 
+    def holes(self, valve: int) -> list[list[tuple[int, int]]]:
+        """Give for each of a valve's tags the times between which it has had no reading."""
+        return list(
+            map(self._reorder.holes, range(*self._engine.grid.first_tag[valve : valve + 2]))
+        )
+
     def expect_lags(self) -> None:
         self._reorder.expect_lags()
 

@@ -184,6 +184,10 @@ class Monitor:
         with self._scoring:
             return self._session.progress() if self.in_use else {}
 
+    def holes(self, valve: str) -> list[list[tuple[int, int]]]:
+        with self._scoring:
+            return self._session.holes(valve)
+
     def repaired(self) -> dict[str, Repaired]:
         with self._scoring:
             return self._session.repaired()

@@ -227,6 +227,9 @@ class Session:
         """Give for each valve the time up to which each of its tags has been scored, or 0."""
         return {name: self._engine.progress(valve) for valve, name in enumerate(self._names)}
 
+    def holes(self, valve: str) -> list[list[tuple[int, int]]]:
+        return self._engine.holes(self._number_of[valve])
+
     def repaired(self) -> dict[str, Repaired]:
         """Give those of its valves whose repairs are being followed."""
         times, stands = self._engine.sample_times(), self._engine.stands

@@ -1,9 +1,12 @@
 import gzip
+import os
 
 import pytest
 
+from connectors.files.window import as_microseconds
 from connectors.streams import Batch, open_source
 from connectors.streams.folder import PATIENCE
+from connectors.streams.source import OLD
 from tests.connectors.streams.polling import at, values
 
 
@@ -52,3 +55,12 @@ def test_lines_that_are_set_aside_are_counted_and_their_file_is_named(tmp_path, 
     batch = look()
     assert values(batch) == list(range(31)) and batch.rejects == {"no readable time": 1}
     assert "a.csv: no readable time (1)" in caplog.text
+
+
+def test_a_file_that_is_moved_in_with_its_old_date_is_counted(tmp_path):
+    scored = [{"A": as_microseconds(at(10 * 86400))}]
+    with open_source(str(tmp_path), ["A"], scored=scored) as source:
+        list(source.news())
+        (old := tmp_path / "old.csv").write_text(export(1, 2))
+        os.utime(old, (at(3).timestamp(),) * 2)
+        assert Batch.join([*source.news(), *source.news()]).rejects == {OLD: 2}

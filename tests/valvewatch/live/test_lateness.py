@@ -21,7 +21,7 @@ from tests.connectors.streams.polling import look
 from tests.edge_node import EdgeNode
 from tests.monitored import VALVES, in_order, stored_events
 from tests.servers import wait_until
-from valvewatch.live.loop import scored_tags, wanted_tags
+from valvewatch.live.loop import holes_in, scored_tags, wanted_tags
 
 QUERY = "SELECT * FROM log WHERE time >= :start AND time < :end"
 START = "2025-01-03"
@@ -85,7 +85,9 @@ class Stepped:
         self.monitor.take_all("plant", "plant")
         given = {"query": historian.query, "since": pd.Timestamp(START).value // 1000 - 1}
         tags, progress = wanted_tags(self.monitor.in_use), scored_tags(self.monitor)
-        source = open_source(historian.source, tags, scored=progress, **given)
+        source = open_source(
+            historian.source, tags, scored=progress, holes=holes_in(self.monitor), **given
+        )
         self._source = self._stack.enter_context(source)
         if historian.query:
             source._historian.busy = 1
@@ -161,6 +163,29 @@ def test_what_comes_too_late_is_counted_under_its_tag_and_costs_no_other_valve(
     lost = Counter(long["tag"]) - Counter(names[channel] for channel, _ in scored)
     assert len(scored) == scored.total() and lost and set(lost) <= set(long["tag"][own])
     assert running.dropped == {("late", tag): count for tag, count in lost.items()}
+
+
+@pytest.mark.parametrize("kind", ["by tag", "all tags", "folder"])
+@pytest.mark.parametrize("stopped", [True, False])
+def test_gaps_that_are_filled_during_or_after_a_restart_are_counted_once(
+    store, long, tmp_path, kind, stopped
+):
+    historian = Historian(kind, tmp_path)
+    gaps = (long["valve"] == "FV-101") & long["minute"].between(20, 50)
+    gaps |= (long["tag"] == "FV-101.flow") & long["minute"].between(80, 85)
+    historian.keep(long[~gaps])
+    for run in 1, 2, 3:
+        if run == 2 and stopped:
+            historian.keep(long[gaps])
+        running = Stepped(store, historian, run)
+        running.step()
+        if run == 2 and not stopped:
+            historian.keep(long[gaps])
+        running.step()
+        running.monitor.finish()
+        running.stop()
+        late = {tag: n for (why, tag), n in running.dropped.items() if why == "late"}
+        assert late == (Counter(long["tag"][gaps]) if run == 2 else {})
 
 
 def test_a_running_monitor_finds_the_failure_of_a_valve_that_is_behind_after_a_restart(
