@@ -14,11 +14,13 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from connectors.address import Address
-from connectors.errors import FeedError, ReadError
+from connectors.errors import FeedError, LoginError, ReadError
 
 log = logging.getLogger(__name__)
 
 OPTIONS = ("version", "plain_password")
+DELAYS = (1, 8)  # the first and the longest seconds before it connects again
+_WRONG_LOGIN = ("Bad user name or password", "Not authorized")
 _REASONS = {
     "Session taken over": "another client has the same client id",
     "Unspecified error": "no reason was given: the network or the broker is down, its access rules"
@@ -52,7 +54,7 @@ class Broker:
         self.client.username_pw_set(*address.login(encrypted=address.scheme == "mqtts"))
         if address.scheme == "mqtts":
             self.client.tls_set_context(address.tls())
-        self.client.reconnect_delay_set(1, 8)
+        self.client.reconnect_delay_set(*DELAYS)
         self.client.on_socket_open = _send_at_once
         self.client.on_connect = self._connected
         self.client.on_disconnect = self._disconnected
@@ -91,11 +93,14 @@ class Broker:
             old = code == "Unsupported protocol version"
             advice = "Add ?version=3.1.1 to the address" if old else f"Check {login}"
             self._refusal = f"{code}. {advice}."
+            if self.client.username and str(code) in _WRONG_LOGIN:
+                self.client.reconnect_delay_set(LoginError.seconds, LoginError.seconds)
             if self._answered.is_set():
                 log.warning("%s refused the connection: %s", self.address, self._refusal)
         else:
             log.info("Connected to %s", self.address)
-            self.lost = None
+            self.client.reconnect_delay_set(*DELAYS)
+            self.lost = self._refusal = None
             self.on_connect(flags.session_present)
         self._answered.set()
 

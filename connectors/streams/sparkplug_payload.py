@@ -1,4 +1,8 @@
-"""The parts of Sparkplug B's protobuf schema that carry readings."""
+"""The parts of Sparkplug B's protobuf schema that carry readings.
+
+No package with the whole schema installs beside ours: pysparkplug needs paho-mqtt 1, tahutils
+protobuf 4, and aiospb Python 3.12.
+"""
 
 from typing import Any
 

@@ -132,6 +132,22 @@ def test_login(mosquitto, monkeypatch, caplog):
     assert "s3cret" not in caplog.text + str(error.value)
 
 
+@VERSIONS
+def test_a_login_that_is_refused_after_an_outage_is_not_tried_again_soon(
+    mosquitto, monkeypatch, caplog, version
+):
+    monkeypatch.setattr("connectors.broker.DELAYS", (0.01, 0.01))
+    monkeypatch.setenv("VALVEWATCH_MQTT_USERNAME", "monitor")
+    monkeypatch.setenv("VALVEWATCH_MQTT_PASSWORD", "s3cret")
+    mosquitto.restart(mosquitto.login_setting("monitor", "s3cret"))
+    with watch(mosquitto, version) as source:
+        mosquitto.restart(mosquitto.login_setting("monitor", "changed"))
+        wait_until(lambda: "refused the connection" in caplog.text)
+        for _ in range(10):
+            source.poll(0.05)
+    assert caplog.text.count("refused the connection") == 1
+
+
 def test_tls_checks_both_sides(mosquitto, monkeypatch, tmp_path):
     authority = trustme.CA()
     ca, own = tmp_path / "ca.pem", tmp_path / "own.pem"
