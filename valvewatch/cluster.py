@@ -3,6 +3,7 @@
 import logging
 import os
 import pickle
+import threading
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -133,11 +134,15 @@ class Cluster:
     def _result(self, future: Any) -> Any:
         while True:
             try:
-                return future.result(timeout=PATIENCE)
+                result, account, said = future.result(timeout=PATIENCE)
+                break
             except TimeoutError:
                 if future.status == "error":
                     raise
                 self._await_worker(RESTART)
+        for logger, message in said:
+            logging.getLogger(logger).warning("%s", message)
+        return result, account
 
     def _await_worker(self, seconds: float) -> None:
         try:
@@ -186,11 +191,28 @@ def connect(address: str | None) -> Iterator[Cluster | None]:
         chatter.setLevel(level)
 
 
-def _run(sent: bytes, expected: str) -> tuple[Any, Account]:
+class _Warnings(logging.Handler):
+    """What one task warns of, which the user would not see in the worker's log."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.said: list[tuple[str, str]] = []
+        self._thread = threading.get_ident()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == self._thread:
+            self.said.append((record.name, record.getMessage()))
+
+
+def _run(sent: bytes, expected: str) -> tuple[Any, Account, list[tuple[str, str]]]:
     if (own := version("valvewatch")) != expected:
         raise ClusterError(f"a worker with valvewatch {own} has joined; install {expected} on it")
     task, files = pickle.loads(sent)
-    return task(files), files.account
+    logging.getLogger("pipeline").addHandler(heard := _Warnings())
+    try:
+        return task(files), files.account, heard.said
+    finally:
+        logging.getLogger("pipeline").removeHandler(heard)
 
 
 def _do_jobs(jobs: Mapping[str, Job[Result]], uses: Sequence[TagUse], files: Files) -> list[Result]:

@@ -125,7 +125,8 @@ def test_replay_of_an_untidy_log_gives_the_same_of_everything(dask, plant, tmp_p
     rows = rows[rows.valve.isin(names[::2]) | (rows.time < "2025-01-20")]
     backwards = rows.valve == names[0]
     strangers = rows[:5].assign(valve="XV-1")
-    untidy = pd.concat([rows[~backwards], rows[-3:], rows[backwards][::-1], strangers])
+    far = rows[:1].assign(time=rows.time[:1] + pd.Timedelta(days=20_000))
+    untidy = pd.concat([rows[~backwards], rows[-3:], rows[backwards][::-1], strangers, far])
     untidy.to_parquet(log := tmp_path / "log.parquet", index=False)
     found = []
     for address in None, dask.address:
@@ -136,6 +137,7 @@ def test_replay_of_an_untidy_log_gives_the_same_of_everything(dask, plant, tmp_p
         )
         lines = sorted(pd.read_parquet(scores).to_csv(index=False).splitlines())
         said = [one.getMessage() for one in caplog.records if "valvewatch.api" in one.name]
+        assert caplog.text.count("dated far from all the rest") == 1
         found.append((result, said, hash(tuple(lines)), hash(page.read_bytes())))
     assert found[0] == found[1] and result.condition
     assert any(event.kind == "failure" for event in result.events)
