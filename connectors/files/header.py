@@ -205,7 +205,7 @@ def _name_from_neighbours(
         for i, cell in enumerate(chosen):
             owner = owners[i] or owner
             if cell and owner and not names.is_time(cell):
-                plain = names.key(cell) in names.VALUE or names.key(cell) in ("avg", "average")
+                plain = names.key(cell) in names.VALUE + names.AVERAGE
                 chosen[i] = owner if plain else f"{owner}.{cell}"
     elif below and not _is_units(below[0], time):
         for i in used:

@@ -42,6 +42,7 @@ VALUE = _keys(
     " numericvalue realvalue intvalue integervalue longvalue booleanvalue vvalue stringvalue"
     " actualvalue presentvalue currentvalue datavalue tagvalue"
 )
+AVERAGE = _keys("average avg mean")
 QUALITY = _keys(
     "opcquality quality qualitycode dataquality qualität qualitaet qualité calidad qualitydetail"
     " güte qualitystring qualitytext qualityflag qual statuscode status confidence validity valid"

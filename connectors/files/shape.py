@@ -175,7 +175,8 @@ def _wide(
 
 def _name_lone_value(table: Columns, series: list[ValueColumn], context: Context) -> None:
     """A header such as Value, or one that other files share, does not say what was measured."""
-    lone = [one for one in series if table.keys[one.value] in names.VALUE and "(" not in one.name]
+    plain = names.VALUE + names.AVERAGE * (sum(not table.is_text(s.value) for s in series) == 1)
+    lone = [one for one in series if table.keys[one.value] in plain and "(" not in one.name]
     subject = table.header.subject or ("" if "valve" in table.keys else context.name)
     for one in lone if len(lone) == 1 else [one for one in series if one.name in context.vague]:
         if subject:

@@ -10,7 +10,7 @@ from connectors.errors import ReadError
 from connectors.files.window import as_datetime, as_microseconds
 from connectors.history.historian import Historian
 from connectors.history.pi_api import AnswerError, Item, PiWebApi, raise_errors
-from connectors.history.pi_states import number_of, numbers_of
+from connectors.states import number_of, numbers_of
 from connectors.streams.source import Batch
 from connectors.streams.unchanged import Reading, table_of
 from connectors.words import to_number

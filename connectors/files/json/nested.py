@@ -16,6 +16,7 @@ from connectors.files.json.naming import Namer, Place, is_message_id
 from connectors.files.numbers import may_be_reading
 from connectors.files.options import ReadOptions, named_fields
 from connectors.files.quality import codes_in
+from connectors.states import SeenSets, State
 from connectors.words import word_code
 
 Row = dict[str, Any]
@@ -40,7 +41,7 @@ class Finder:
         self._fields = {w: n.split(".") for w, n in named_fields(options.fields).items()}
         self._trusted = codes_in(options.good_quality)
         self._namer = Namer(known, name)
-        self.knows = self._namer.knows
+        self.knows, self.states = self._namer.knows, SeenSets()
 
     def is_table_row(self, document: Object) -> bool:
         """Say whether an object needs no search, as it could be a line of a table."""
@@ -48,6 +49,10 @@ class Finder:
 
     def rows(self, document: Any, topic: str = "") -> list[Row]:
         """A row's time is None if the document has none. A `topic` is the start of every path."""
+        self.states.number(rows := self.unnumbered(document, topic))
+        return rows
+
+    def unnumbered(self, document: Any, topic: str = "") -> list[Row]:
         levels = tuple(topic.split("/")[-16:]) if topic else ()
         found = list(self._walk(document, Place()))
         return [
@@ -184,11 +189,13 @@ def _is_container(key: str, cell: Any) -> bool:
 
 
 def state_of(value: Any) -> Any:
-    """Take a digital state by its name if that is a mode: each plant numbers them its own way."""
-    if isinstance(value, dict) and "Value" in value and isinstance(value.get("Name"), str):
+    """A digital state's name counts too, since each plant numbers them its own way."""
+    if isinstance(value, dict) and "Value" in value and isinstance(name := value.get("Name"), str):
         if value.get("IsSystem"):
             return BAD
-        return value["Value"] if word_code(value["Name"]) is None else value["Name"]
+        if isinstance(value["Value"], int):
+            return State(name, value["Value"])
+        return value["Value"] if word_code(name) is None else name
     return value
 
 

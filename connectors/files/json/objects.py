@@ -27,6 +27,7 @@ Row = tuple[int, Mapping[str, Any]]
 
 NOT_UNDERSTOOD = "no reading found; see --fields"
 LEARNING_BYTES = 1 << 15
+AHEAD = 20_000  # objects whose digital states are seen before any is numbered
 _NAN = re.compile(rb'NaN(?:(?<=[: ]"NaN)"|(?<=":NaN)|(?<=": NaN))(?=[,}])')  # quoted or bare
 _STANDS_FOR_NAN = 1.25e307  # Arrow reads no text in a column of numbers
 _TYPES = {str: pa.string(), bool: pa.bool_()}
@@ -49,8 +50,8 @@ def document_sections(text: bytes, context: Context) -> Iterator[Section]:
         while found := re.compile(r"[^\s,]").search(text, start):
             document, end = json.JSONDecoder().raw_decode(text, found.start())
             line += text.count("\n", start, found.start())
-            for one in document if isinstance(document, list) else [document]:
-                yield from _flat([(line, one)], finder, context.account)
+            parts = document if isinstance(document, list) else [document]
+            yield from _flat(((line, one) for one in parts), finder, context.account)
             start, line = end, line + text.count("\n", found.start(), end)
 
     try:
@@ -152,13 +153,16 @@ def _objects(block: bytes, first: int, account: Account) -> Iterator[Row]:
 
 
 def _flat(objects: Iterable[Row], finder: Finder, account: Account) -> Iterator[Row]:
-    for line, one in objects:
-        if isinstance(one, dict) and finder.is_table_row(one):
-            yield line, one
-        elif rows := finder.rows(one):
-            yield from ((line, row) for row in rows)
-        else:
-            account.skip(NOT_UNDERSTOOD)
+    waiting = iter(objects)
+    while some := list(itertools.islice(waiting, AHEAD)):
+        found: list[tuple[int, dict[str, Any]]] = []
+        for line, one in some:
+            plain = isinstance(one, dict) and finder.is_table_row(one)
+            if not (rows := [dict(one)] if plain else finder.unnumbered(one)):
+                account.skip(NOT_UNDERSTOOD)
+            found += ((line, row) for row in rows)
+        finder.states.number(row for _, row in found)
+        yield from found
 
 
 def _object(line: bytes) -> dict[str, Any]:

@@ -208,3 +208,30 @@ def test_a_zones_name_may_follow_its_offset(read, zone):
 @pytest.mark.parametrize("day", ["45355.375", '"45,355.375"', "45 355.375"])
 def test_a_second_time_as_a_day_number_is_no_tag(read, day):
     assert list(read(log("Date,Excel Time,Value", [day] * 20, wave(30)))) == ["export"]
+
+
+@pytest.mark.parametrize("header", ["Average", "avg", "Mean (%)"])
+def test_a_lone_average_is_named_by_its_file_also_when_that_is_read_alone(save, readings, header):
+    assert list(readings(Files(save(log(f"ts,{header}", wave(30)), "chw.csv")))) == ["chw"]
+    beside = save(log("ts,Average,FT101", wave(30), wave(60)), "both.csv")
+    assert list(readings(Files(beside))) == ["Average", "FT101"]
+
+
+@pytest.mark.parametrize("joint", ["\n", ","])
+@pytest.mark.parametrize(
+    ("names", "numbers"),
+    [
+        (["Closed", "Travel", "Open"], [0, 0.5, 1]),
+        (["Hand", "Off", "Auto"], [0, 0.5, 1]),
+        (["Idle", "Producing"], [0, 1]),
+        (["Auto", "Manual", "Held"], [1, 0, 2]),
+    ],
+)
+def test_no_two_digital_states_of_a_tag_have_one_number(save, readings, names, numbers, joint):
+    objects = [
+        json.dumps({"Tag": tag, "Timestamp": TIMES[state], "Value": {"Name": name, "Value": state}})
+        for tag, own in {"XV1": names, "XV2": ["Low", "High"]}.items()
+        for state, name in enumerate(own)
+    ]
+    text = joint.join(objects) if joint == "\n" else f"[{joint.join(objects)}]"
+    assert values(readings(Files(save(text, "states.json")))) == {"XV1": numbers, "XV2": [0, 1]}
