@@ -12,7 +12,7 @@ from connectors.files import limits
 from connectors.files.options import Context
 
 # Given more choice, a detector takes m³/h for Polish or Russian. Other code pages need --encoding.
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 FIRST_BYTES = 1 << 16  # small, because title rows make a block slow to split
 
 
@@ -57,6 +57,8 @@ def _encoding(start: bytes, context: Context) -> str:
     found = chardet.detect(start, max_bytes=limits.SHOWN_BYTES, include_encodings=ENCODINGS)
     if (encoding := found["encoding"]) is None:
         raise ReadError("This is not text, Parquet or xlsx. If it is text, give --encoding.")
+    if encoding == "ascii":  # so far; read as a code page, later UTF-8 would be spoilt unnoticed
+        return context.setting("encoding") or "utf-8"
     if not encoding.lower().startswith("utf"):
         encoding = context.setting("encoding") or encoding
         context.account.assume(f"text is {encoding} (--encoding overrules)")

@@ -202,3 +202,12 @@ def test_a_workbook_whose_days_and_months_were_swapped_is_refused(tmp_path, read
     with pytest.raises(ReadError, match="swapped day and month"):
         read(datetime(2024, 12, 4, 9))
     assert [time[:10] for time, _ in read(datetime(2024, 4, 13, 9))] == ["2024-04-13", "2024-04-14"]
+
+
+@pytest.mark.parametrize("tag", ["FT1", "FV-101.position", "Feed flow", "la vanne de sortie"])
+def test_text_that_begins_as_ascii_is_utf_8(save, readings, monkeypatch, tag):
+    monkeypatch.setattr("connectors.files.limits.SHOWN_BYTES", 500)
+    lines = [f"2024-03-04T09:{minute:02}:00Z,{tag},{minute}.5\n" for minute in range(50)]
+    files = Files(save("".join(["time,tag,value\n", *lines, "2024-03-04T10:00:00Z,Kühler,1\n"])))
+    assert list(readings(files)) == [tag, "Kühler"]
+    assert "text is" not in " ".join(files.account.lines())
