@@ -9,8 +9,8 @@ from pipeline.clock import SECOND
 from pipeline.compiled import Array
 from pipeline.jobs.survey.results import Survey
 from pipeline.jobs.survey.valve import Surveyed
-from pipeline.method.strokes import spells
 from pipeline.method.loop import LoopHistory
+from pipeline.method.strokes import spells
 from pipeline.pages.evidence import fine_step, packed
 from pipeline.pages.page import assemble, compressed
 

@@ -132,5 +132,7 @@ def test_a_four_tag_loop_that_clogs_reads_less_capacity(tmp_path):
     live = valvewatch.simulate(start="2025-01-15", days=28, faults=faults, **plant)
 
     rows = valvewatch.replay(live.table(), tmp_path).condition
-    last = {row.valve: row.value for row in rows if row.quantity == "capacity"}
-    assert last["FV-103"] == pytest.approx(-25, rel=0.3)
+    days = [row for row in rows if (row.valve, row.quantity) == ("FV-103", "capacity")]
+    # From the 18th day its flow is past any in the history, and the doubt hides further loss.
+    assert days[-1].value < days[11].value + 1 < -1
+    assert days[-1].low < -25 < days[-1].high < 0

@@ -193,7 +193,9 @@ def _inputs(
 def _in_step(design: Design, rows: Array) -> bool:
     """At a held flow, head and opening move as one, and a curved fit fails at any other flow."""
     opening, head = design.opening[rows], design.head[rows]
-    return bool(np.ptp(opening) and np.ptp(head) and np.corrcoef(opening, head)[0, 1] ** 2 > IN_STEP)
+    return bool(
+        np.ptp(opening) and np.ptp(head) and np.corrcoef(opening, head)[0, 1] ** 2 > IN_STEP
+    )
 
 
 def _apart(rows: Array, test: Array) -> Array:

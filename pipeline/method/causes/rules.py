@@ -199,6 +199,8 @@ def _by_witnesses(symptoms: Symptoms, excess: float) -> Fault:
     """Only the opening is seen, so a stem that is not where it is taken to be looks the same."""
     layout = symptoms.relations[0].setting.layout
     causes = ("erosion", "leak") if excess > 0 else ("clogging", "supply")
+    if not layout.action.opens:  # it is only taken to open as its command rises
+        causes = causes[0], "clogging" if excess > 0 else "erosion"
     causes = (causes[0], "actuator", causes[1]) if layout.slot("position") == ABSENT else causes
     return Fault(None, causes, LOW, "capacity", excess, wording.flow_text(excess))
 

@@ -8,7 +8,7 @@ from pipeline.compiled import Rows
 from pipeline.method import blocks
 from pipeline.method.blocks import Sums
 from pipeline.method.condition.quantities import Measure, per_unit
-from pipeline.method.condition.record import Track
+from pipeline.method.condition.track import Track
 from pipeline.method.judge.relation import CommandState, RelationState
 from pipeline.method.models.predictor import Prediction
 from pipeline.method.relations import kind_of
@@ -79,7 +79,9 @@ class Seen:
     @property
     def friction(self) -> tuple[float, float]:
         """The percent of travel that is lost at a reversal, and jumped."""
-        return self.travel * float(self.state.stem.lost), self.travel * float(self.state.stem.jumped)
+        return self.travel * float(self.state.stem.lost), self.travel * float(
+            self.state.stem.jumped
+        )
 
     def breach(self) -> Breach:
         state, limits = self.state, self.setting.limits

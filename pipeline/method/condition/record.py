@@ -4,13 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.clock import DAY, as_datetime
-from pipeline.compiled import Array, Rows, Struct, offsets
-from pipeline.method.condition.course import Z90, Course, course_of, days_to
+from pipeline.compiled import Array, Rows, offsets
 from pipeline.method.condition.day import take_day
 from pipeline.method.condition.neighbours import has_neighbours, unshared
 from pipeline.method.condition.quantities import (
@@ -21,19 +20,16 @@ from pipeline.method.condition.quantities import (
     limit_of,
     per_unit,
 )
+from pipeline.method.condition.track import Track, extend, weigh
 from pipeline.method.judge.valve import Judge
 from pipeline.method.signals.layout import ABSENT
-from pipeline.method.tests import rate, wear
-from pipeline.method.tests.latch import RELEASE
+from pipeline.method.tests import rate
 from pipeline.method.tests.settings import Setting
 from pipeline.method.witnesses.panel import Panel, agreed
 
-KEPT = 90  # days
 WANDERS = 3.0  # times its wander, which a sound valve's figure does not stay past for days
 LEAST_INDIRECT = 8.0  # % of the flow: 17% of the pressure drop, which a steady header keeps within
-UNMETERED_DAY = 0.34  # with no flow to go by, it takes three days: longer than a weekend
 LEAST_WITNESSED = 6.0  # % of the opening: two instruments that are each good to 3%
-DOUBT_SHARE = 0.3  # of the doubt, which is a bound, that is a usual error
 
 
 @dataclass(frozen=True)
@@ -57,19 +53,6 @@ class Watched(NamedTuple):
     settings: list[Setting]
     measures: Sequence[Measure]
     panel: Panel | None = None
-
-
-class Track(Struct):
-    """One quantity of one valve."""
-
-    day: int  # the number of the last that it holds
-    values: Annotated[Array, np.float32, KEPT]
-    noise: Annotated[Array, np.float32, KEPT]
-    evidence: float  # of wear, with its sign
-    worn: bool
-    level: float  # today's course
-    onset: int  # a time, or 0
-    dates: Annotated[Array, int, 3]  # of its limit, or 0
 
 
 class Record:
@@ -155,72 +138,24 @@ class Record:
     def _add(self, valve: int, number: int, reading: Reading, day: int) -> ConditionRow:
         settings, measures, _ = self._valves[valve]
         measure, track = measures[number], self.tracks[self.first[valve] + number]
-        quantity, layout = QUANTITIES[measure.quantity], settings[0].layout
         setting = settings[measure.relation] if measure.relation != ABSENT else None
-        bound, limit = bound_of(measure, settings), limit_of(measure.quantity, setting)
+        blamed = setting and self._judge.of_valve(valve)[measure.relation].latch.blamed
+        reading = reading._replace(value=reading.value + measure.worn)
+        weigh(track, measure, setting, reading, bound_of(measure, settings), bool(blamed))
 
-        if track.worn or (setting and self._judge.of_valve(valve)[measure.relation].latch.blamed):
-            bound *= RELEASE / wear.NEUTRAL  # what is hovering about its bound is one fault
-
-        def in_bounds(one: Reading) -> float:
-            tolerated = [0.0, 0.0]
-            if setting and measure.quantity in ("capacity", "offset", "leak"):
-                unit = per_unit(measure.quantity, setting)
-                tolerated = [unit * setting.tolerated.below, unit * setting.tolerated.above]
-            elif setting and setting.tolerated.swing:
-                return 0.0
-            change = one.value + measure.worn - measure.healthy
-            doubted = not track.worn  # doubt does not accuse, but nor does it clear
-            sides = one.below * doubted + tolerated[0], one.above * doubted + tolerated[1]
-            change = Reading(change, *sides).beyond_doubt
-            change = as_log(change) if measure.quantity == "capacity" else change
-            return change / bound if quantity.signed else max(change, 0.0) / bound
-
-        # Where the model could not have seen the wear, not seeing it proves little.
-        doubt = reading.above if track.evidence > 0 else reading.below
-        weight = reading.weight / (1 + track.worn * (doubt / bound) ** 2)
-        weight *= 1.0 if setting else UNMETERED_DAY
-        track.evidence = _signed(track.evidence, in_bounds(reading), weight)
-        track.worn = abs(track.evidence) >= wear.ENOUGH or (track.worn and track.evidence != 0)
-
-        wander = max(
-            measure.wander,
-            quantity.finest,
-            LEAST_INDIRECT / WANDERS * is_indirect(measure, settings),
-        )
-        low, high = (
-            math.hypot(wander, DOUBT_SHARE * side) for side in (reading.above, reading.below)
-        )
-        values, noise, gone = track.values, track.noise, min(day - track.day, KEPT)
-        values[: KEPT - gone], noise[: KEPT - gone] = values[gone:], noise[gone:]
-        values[KEPT - gone :], track.day = np.nan, day
-        values[-1], noise[-1] = (
-            reading.value + measure.worn,
-            (low + high) / 2 / math.sqrt(max(reading.weight, 0.25)),
-        )
-        course = course_of(values, noise)
-        if track.worn and abs(course.level) < abs(values[-1]) / 2:  # one day has been enough
-            course = Course(float(values[-1]), 0.0, 0.0, 0)
-        # Until it is found worn, what the doubt could explain is not held against it.
-        level = course.level if track.worn else reading._replace(value=course.level).beyond_doubt
-        left = (
-            days_to(limit, course, wander, quantity.signed)
-            if abs(level) > abs(course.level) / 2
-            else ()
-        )
-        dates = [round(day + 0.5 + days) * DAY for days in left]
-        track.level, track.dates = level, dates or 0
-        track.onset = (day - course.onset) * DAY if course.onset >= 0 else 0
-
-        earliest, at, latest = tuple(map(as_datetime, dates)) or (None, None, None)
-        lowest = min(course.level - Z90 * low, level - Z90 * wander)
-        highest = max(course.level + Z90 * high, level + Z90 * wander)
-        figures = np.maximum([level, lowest, highest], -100.0 * quantity.signed).round(3).tolist()
+        quantity, limit = QUANTITIES[measure.quantity], limit_of(measure.quantity, setting)
+        least = LEAST_INDIRECT / WANDERS if is_indirect(measure, settings) else quantity.finest
+        figures = extend(track, reading, day, max(measure.wander, least), limit, quantity.signed)
+        value, low, high = (round(max(one, -100.0 * quantity.signed), 3) for one in figures)
+        earliest, at, latest = (as_datetime(one) if one else None for one in track.dates.tolist())
+        name = settings[0].layout.valve
         return ConditionRow(
             as_datetime(day * DAY),
-            layout.valve,
+            name,
             quantity.name,
-            *figures,
+            value,
+            low,
+            high,
             at,
             earliest,
             latest,
@@ -250,11 +185,3 @@ def bound_of(measure: Measure, settings: Sequence[Setting]) -> float:
             least, seat.least_offset * per_unit("leak", seat) / rate.eagerness(seat.interval)
         )
     return max(WANDERS * measure.wander, least * rate.eagerness(settings[0].interval))
-
-
-def _signed(evidence: float, bounds: float, weight: float) -> float:
-    """Evidence of a change one way is none of a change the other way."""
-    way = math.copysign(1.0, evidence or bounds)
-    if found := wear.wear(abs(evidence), way * bounds, weight):
-        return way * found
-    return -way * wear.wear(0.0, -way * bounds, weight)

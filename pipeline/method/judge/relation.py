@@ -258,7 +258,7 @@ def _close_blocks(tests: Tests, state: RelationState, time: int) -> None:
             allowed = 0.0 if tests.command != ABSENT else tests.tolerated[2]
             wider = residual.swing(block) - tests.usual_swing - allowed
             rougher = residual.roughness(block) - tests.usual_roughness - allowed
-            gain = min(block[SAMPLES] / SWING_SAMPLES, 1.0)
+            gain = min(block[SAMPLES] / SWING_SAMPLES, 0.5)  # one block may hold one upset
             values[SWING + level] += gain * (max(wider, 0.0) - values[SWING + level])
             values[ROUGHNESS + level] += gain * (max(rougher, 0.0) - values[ROUGHNESS + level])
         if level + 1 < LEVELS:
@@ -306,7 +306,10 @@ def update_latch(
         start_afresh(state)
         return
     # Where the model could not have seen the fault, not seeing it proves little.
-    proof = 1 / (1 + (min(row.below, row.above) / row.scale / tests.finest) ** 2)
+    unseen = max(
+        min(row.below, row.above) / row.scale, abs(state.recent.residuals[0]) * latched.blamed
+    )
+    proof = 1 / (1 + (unseen / tests.finest) ** 2)
     if not latched.broken:
         proof = 1.0
     elif state.unmoved or (

@@ -229,8 +229,9 @@ def _take(
 def _refute(
     tests: Tests, state: RelationState, other: Tests, beside: RelationState, time: int
 ) -> None:
-    """What flows through a shut valve flows through an open one too, where it would now show."""
-    if beside.time >= time - 2 * tests.period and not beside.latch.broken:
+    """A valve that has not shut again for a day is sound, if it would show that flow when open."""
+    sound = beside.time >= time - 2 * tests.period and not beside.latch.broken
+    if sound and time > state.time + DAY:
         if other.finest < state.recent.residuals[0]:
             latch.advance(state.latch, 0.0, 1.0, 0, tests.long_wait, time, tests.period)
         if not state.latch.broken:

@@ -30,7 +30,7 @@ def judge_clip(cycle: Cycling, setting: Setting) -> None:
     untraced = 2 * cycle.usual_leg < FEWEST_A_CYCLE * layout.period
     sticks = found.stiction == "yes" or (untraced and UNTRACED[0] <= layout.period <= UNTRACED[1])
     sticks &= LEAST_STICK < cycle.swing < WIDEST_STICK
-    weight = 1 + (found.points >= PLAIN or untraced) if sticks else -1
+    weight = (CONVINCING if found.points >= PLAIN or untraced else 1) if sticks else -1
     cycle.sticks = min(max(cycle.sticks + weight, -CONVINCING), 2 * CONVINCING)
     cycle.band = min(found.size or np.inf, cycle.swing)
     cycle.clipped = cycle.stride = cycle.clip_turns = 0

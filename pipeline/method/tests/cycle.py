@@ -14,7 +14,7 @@ MOST_TURNS = 40
 LONGEST_LEG = 3 * HOUR  # anything slower is the day's load
 OVERDUE = 4  # usual legs, after which the cycle is taken to have stopped
 ALIKE = 1.5  # times one of the last two swings, within which a turn repeats it
-CONVINCING = 2  # verdicts that it sticks, or one plain one
+CONVINCING = 3  # verdicts that it sticks, or one plain one
 CLIP = 256  # points of command, pv and setpoint
 CLIP_TURNS = 9  # that the verdict needs
 

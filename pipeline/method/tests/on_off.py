@@ -51,7 +51,7 @@ class StrokeTime(Test):
 def arrival(strokes: Strokes, way: int, short: bool, slow: float, step: int) -> float:
     """`way` is the end that it is sent to, and `slow` the bound on a stroke's seconds."""
     if way != strokes.way:
-        if not strokes.arrived and strokes.away > slow * SECOND:
+        if strokes.away > slow * SECOND + PARTIAL_STROKE * strokes.arrived:
             strokes.last[(strokes.way + 1) // 2, :] = strokes.away / SECOND
         # A stroke whose start was not seen cannot be timed.
         strokes.arrived, strokes.way, strokes.away = strokes.way == 0, way, 0

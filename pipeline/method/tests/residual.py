@@ -96,7 +96,8 @@ def swing(block: Array) -> float:
     shared = block[blocks.PRODUCT] / count - residual * expected
     gain = min(max(shared / moved, -GAIN_DOUBT), GAIN_DOUBT)
     left = block[blocks.SQUARES] / count - residual**2 - 2 * gain * shared + gain**2 * moved
-    excused = MOTION_DOUBT * (block[blocks.TRANSIENT] + _doubt(block)) / count
+    moving = min(block[blocks.TRANSIENT], block[blocks.PACE])
+    excused = MOTION_DOUBT * (moving + _doubt(block)) / count
     return float(max(math.sqrt(max(left, 0.0)) - excused, 0.0))
 
 

@@ -24,7 +24,7 @@ def stream():
 
 
 def in_order(events):
-    return sorted(events, key=lambda event: (event.valve, event.alarm, event.seq))
+    return sorted(events, key=lambda event: (event.valve or "", event.alarm, event.seq))
 
 
 @pytest.mark.parametrize("seed", range(6))

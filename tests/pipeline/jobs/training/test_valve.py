@@ -3,7 +3,7 @@ import pytest
 
 from pipeline.clock import SECOND, as_time
 from pipeline.errors import InputError
-from pipeline.jobs.training.selection import CHOICES, simplest
+from pipeline.jobs.training.selection import simplest
 from tests.fleets import LATER, alarms_of, fitted, loop
 
 
@@ -19,7 +19,7 @@ def test_the_trend_alone_is_kept_where_nothing_is_left():
     validation = flow_watch(fitted(loop(), family=None)).validation
 
     assert validation.chosen == "trend"
-    assert set(validation.errors) == set(CHOICES) - {"pca", "gp", "mlp"}, "the costly ones drop out"
+    assert set(validation.errors) == {"trend", "ridge"}, "the costly one drops out"
     assert validation.final_error == pytest.approx(0.43, abs=0.05)
 
 

@@ -97,18 +97,20 @@ def test_an_upset_that_a_group_or_the_fleet_shares_is_one_process_alarm(names, g
     events = events_of(models(grouped=grouped), site(**upset(names)))
 
     assert story(events) == ["process raised", "process cleared"]
+    assert max((event.valves for event in events), key=len) == tuple(names)
     assert {(event.valve, event.alarm) for event in events} == {(None, events[0].alarm)}
-    assert events[-1].valves == tuple(names)
     assert hour(events[-1]) > ONSET + 60
 
 
-def test_a_valve_that_is_upset_later_joins_the_alarm_in_an_update():
+def test_a_valve_that_is_upset_later_joins_the_alarm_and_each_leaves_as_it_recovers():
     events = events_of(models(grouped="ABC"), site(**upset("AB"), **upset("C", ONSET + 5)))
 
     assert [(event.event, event.valves, event.seq) for event in events] == [
         ("raised", ("A", "B"), 0),
         ("updated", ("A", "B", "C"), 1),
-        ("cleared", ("A", "B", "C"), 2),
+        ("updated", ("B", "C"), 2),
+        ("updated", ("C",), 3),
+        ("cleared", ("C",), 4),
     ]
 
 
@@ -127,13 +129,12 @@ def test_wear_that_most_neighbours_do_not_share_is_a_failure_of_each(names, grou
     assert all(hour(event) < ONSET + 48 for event in failures)
 
 
-def test_a_whole_group_that_wears_at_once_is_found_since_it_never_comes_back():
+def test_a_change_that_a_whole_group_shares_is_the_plants_however_long_it_lasts():
     times = coming(16 * 24, PERIOD)
 
     events = events_of(models("AB", "AB"), site(times, "AB", **worn("AB", times=times)))
 
-    assert sorted(event.valve for event in raised(events, "failure")) == ["A", "B"]
-    assert story(events).count("process raised") == story(events).count("process cleared") == 1
+    assert story(events) == ["process raised", "process cleared"]
 
 
 def test_wear_is_found_in_the_midst_of_a_shared_upset():

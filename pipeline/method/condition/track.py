@@ -1,0 +1,99 @@
+"""One quantity of one valve over its last days: whether it is worn, and where it is going."""
+
+import math
+from typing import Annotated
+
+import numpy as np
+
+from pipeline.clock import DAY
+from pipeline.compiled import Array, Struct
+from pipeline.method.condition.course import Z90, Course, course_of, days_to
+from pipeline.method.condition.quantities import QUANTITIES, Measure, Reading, as_log, per_unit
+from pipeline.method.tests import wear
+from pipeline.method.tests.latch import RELEASE
+from pipeline.method.tests.settings import Setting
+
+KEPT = 90  # days
+UNMETERED_DAY = 0.34  # with no flow to go by, it takes three days: longer than a weekend
+DOUBT_SHARE = 0.3  # of the doubt, which is a bound, that is a usual error
+
+
+class Track(Struct):
+    """One quantity of one valve."""
+
+    day: int  # the number of the last that it holds
+    values: Annotated[Array, np.float32, KEPT]
+    noise: Annotated[Array, np.float32, KEPT]
+    evidence: float  # of wear, with its sign
+    worn: bool
+    level: float  # today's course
+    onset: int  # a time, or 0
+    dates: Annotated[Array, int, 3]  # of its limit, or 0
+
+
+def weigh(
+    track: Track,
+    measure: Measure,
+    setting: Setting | None,
+    reading: Reading,
+    bound: float,
+    blamed: bool,
+) -> None:
+    """Add a day to the evidence of wear. `blamed` says that its relation is in alarm already."""
+    if track.worn or blamed:
+        bound *= RELEASE / wear.NEUTRAL  # what is hovering about its bound is one fault
+    # Doubt does not accuse, but nor does it clear.
+    below, above = (0.0, 0.0) if track.worn else (reading.below, reading.above)
+    if setting and measure.quantity in ("capacity", "offset", "leak"):
+        unit = per_unit(measure.quantity, setting)
+        below, above = (
+            below + unit * setting.tolerated.below,
+            above + unit * setting.tolerated.above,
+        )
+    elif setting and setting.tolerated.swing:
+        above = math.inf
+    change = Reading(reading.value - measure.healthy, below, above).beyond_doubt
+    change = as_log(change) if measure.quantity == "capacity" else change
+    change = change if QUANTITIES[measure.quantity].signed else max(change, 0.0)
+
+    # Where the model could not have seen the wear, not seeing it proves little.
+    doubt = reading.above if track.evidence > 0 else reading.below
+    weight = reading.weight / (1 + bool(track.worn) * (doubt / bound) ** 2)
+    weight *= 1.0 if setting else UNMETERED_DAY
+    track.evidence = evidence = _signed(float(track.evidence), change / bound, weight)
+    track.worn = abs(evidence) >= wear.ENOUGH or (track.worn and evidence != 0)
+
+
+def extend(
+    track: Track, reading: Reading, day: int, wander: float, limit: float, signed: bool
+) -> tuple[float, float, float]:
+    """Add a day to the course, and give its level with a 90% interval."""
+    # Until it is found worn, a change that the doubt could explain is not held against it.
+    before = float(track.level)
+    change = Reading(reading.value - before, reading.below, reading.above).beyond_doubt
+    value = reading.value if track.worn else before + change
+    low = math.hypot(wander, DOUBT_SHARE * reading.above)
+    high = math.hypot(wander, DOUBT_SHARE * reading.below)
+
+    values, noise, gone = track.values, track.noise, min(day - track.day, KEPT)
+    values[: KEPT - gone], noise[: KEPT - gone] = values[gone:], noise[gone:]
+    values[KEPT - gone :], track.day = np.nan, day
+    values[-1], noise[-1] = value, (low + high) / 2 / math.sqrt(max(reading.weight, 0.25))
+    course = course_of(values, noise)
+    if track.worn and abs(course.level) < abs(value) / 2:  # one day has been enough
+        course = Course(value, 0.0, 0.0, 0)
+
+    left = days_to(limit, course, wander, signed)
+    track.level, track.dates[:] = course.level, [round(day + 0.5 + n) * DAY for n in left] or 0
+    track.onset = (day - course.onset) * DAY if course.onset >= 0 else 0
+    level, undoubted = course.level, course.level + reading.value - value
+    lowest = min(undoubted - Z90 * low, level - Z90 * wander)
+    return level, lowest, max(undoubted + Z90 * high, level + Z90 * wander)
+
+
+def _signed(evidence: float, bounds: float, weight: float) -> float:
+    """Evidence of a change one way is none of a change the other way."""
+    way = math.copysign(1.0, evidence or bounds)
+    if found := wear.wear(abs(evidence), way * bounds, weight):
+        return way * found
+    return -way * wear.wear(0.0, -way * bounds, weight)
