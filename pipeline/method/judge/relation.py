@@ -29,6 +29,7 @@ FULL_BLOCK = 20  # samples, or half of its own, with which a block is tested
 SWING_SAMPLES = 50  # that give a swing within a tenth; a block with fewer is pooled with the last
 FORGETTING = 0.75  # of what a diagnosis goes by, in each hour
 SLOWER_IN_ALARM = 10  # a tag that wanders is followed so, as its fault may prove to be a new level
+STROKING = MINUTE  # the longest that a control valve takes over a move
 ASTRAY = 3.0  # usual errors, past which the pv is off its setpoint
 TREMOR = 3.5  # usual steps of the residual, which is four standard deviations of its noise
 
@@ -53,6 +54,7 @@ class Tests(Struct):
     blind: float  # the doubt at which it is out of range
     finest: float  # its tightest bound on an offset
     tremor: float  # 0 unless it shows the stem
+    arrives: float  # the share of a period by which a sound stem has made its move
     zero: float  # of the command, and the percent of travel in each unit of that
     percent: float
     stroke: float  # of an on/off valve, in its target's units; else 0
@@ -120,6 +122,7 @@ def tests_of(settings: list[Setting], number: int) -> dict[str, Any]:
         "blind": max(2 * limits[JUMP], BLIND * relation.typical),
         "finest": setting.least_offset,
         "tremor": tremor * policy.shows_stem,
+        "arrives": max(1 - STROKING / layout.period, 0.0) * policy.shows_stem,
         "zero": low,
         "percent": 100 / (high - low),
         "stroke": abs(relation.trend.slope) * (high - low) * (base.ARRIVAL in patience),
@@ -256,8 +259,11 @@ def _close_blocks(tests: Tests, state: RelationState, time: int) -> None:
                 blocks.fade(sums[LATELY], 0.0)  # what went before says nothing of this fault
                 blocks.merge(block, sums[LATELY])
             allowed = 0.0 if tests.command != ABSENT else tests.tolerated[2]
-            wider = residual.swing(block) - tests.usual_swing - allowed
-            rougher = residual.roughness(block) - tests.usual_roughness - allowed
+            # A sticking stem sets its command racing, which must not then clear it.
+            racing = min(block[blocks.TRANSIENT] / (block[blocks.PACE] + 1e-300), 1.0)
+            lenience = 1 - racing * (1.0 if state.latch.blamed else tests.arrives)
+            wider = residual.swing(block, lenience) - tests.usual_swing - allowed
+            rougher = residual.roughness(block, lenience) - tests.usual_roughness - allowed
             gain = min(block[SAMPLES] / SWING_SAMPLES, 0.5)  # one block may hold one upset
             values[SWING + level] += gain * (max(wider, 0.0) - values[SWING + level])
             values[ROUGHNESS + level] += gain * (max(rougher, 0.0) - values[ROUGHNESS + level])

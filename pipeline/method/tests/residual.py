@@ -89,14 +89,15 @@ class Swing(BlockTest):
 
 
 @inlined
-def swing(block: Array) -> float:
+def swing(block: Array, lenience: float = 1.0) -> float:
+    """`lenience` is the share of the usual excuse for moves that is allowed."""
     count = block[SAMPLES]
     residual, expected = block[blocks.RESIDUAL] / count, block[blocks.EXPECTED] / count
     moved = max(block[blocks.EXPECTED_SQUARES] / count - expected**2, 1e-300)
     shared = block[blocks.PRODUCT] / count - residual * expected
-    gain = min(max(shared / moved, -GAIN_DOUBT), GAIN_DOUBT)
+    gain = min(max(shared / moved, -GAIN_DOUBT * lenience), GAIN_DOUBT * lenience)
     left = block[blocks.SQUARES] / count - residual**2 - 2 * gain * shared + gain**2 * moved
-    moving = min(block[blocks.TRANSIENT], block[blocks.PACE])
+    moving = lenience * min(block[blocks.TRANSIENT], block[blocks.PACE])
     excused = MOTION_DOUBT * (moving + _doubt(block)) / count
     return float(max(math.sqrt(max(left, 0.0)) - excused, 0.0))
 
@@ -113,8 +114,8 @@ class Roughness(BlockTest):
 
 
 @inlined
-def roughness(block: Array) -> float:
-    excused = GAIN_DOUBT * block[blocks.PACE] + MOTION_DOUBT * _doubt(block)
+def roughness(block: Array, lenience: float = 1.0) -> float:
+    excused = lenience * GAIN_DOUBT * block[blocks.PACE] + MOTION_DOUBT * _doubt(block)
     return float(max(block[blocks.ROUGH] - excused, 0.0) / block[SAMPLES])
 
 
