@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from operator import itemgetter
@@ -26,7 +26,6 @@ import numpy.typing as npt
 from numba.extending import register_jitable
 
 Array = npt.NDArray[Any]
-Record = Any  # one element of a structured array
 Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 _INLINED: dict[str, Any] = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
@@ -46,6 +45,10 @@ class Rows(Protocol[Row]):
     def __getitem__(self, index: slice | Array) -> "Rows[Row]": ...
     def __setitem__(self, index: int | str | slice | Array, value: Row | object) -> None: ...
     def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Row]: ...
+    def __array__(self) -> Array: ...
+    def take(self, indices: Array) -> "Rows[Row]": ...
+    def copy(self) -> "Rows[Row]": ...
 
 
 class Struct:
@@ -63,16 +66,20 @@ class Struct:
     plain: ClassVar[np.dtype[Any]]
     dtype: ClassVar[np.dtype[Any]]  # whose elements have the fields as attributes
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, compiled_only: bool = False) -> None:
+        """Plain Python cannot read a field with the name of a record's own attribute."""
+
         def field(hint: Any) -> Any:
             if get_origin(hint) is not Annotated:
                 return hint.plain if isinstance(hint, type) and issubclass(hint, Struct) else hint
             _, item, *shape = get_args(hint)
             return (field(item), tuple(shape)) if shape else item
 
-        if taken := [name for name in cls.__annotations__ if hasattr(np.record, name)]:
+        taken = [name for name in cls.__annotations__ if hasattr(np.record, name)]
+        if taken and not compiled_only:
             raise TypeError(f"numpy's records have an attribute {taken[0]}")
-        cls.plain = fields(**{name: field(hint) for name, hint in cls.__annotations__.items()})
+        fields = [(name, field(hint)) for name, hint in cls.__annotations__.items()]
+        cls.plain = np.dtype(fields, align=True)
         cls.dtype = np.dtype((np.record, cls.plain))
 
     @classmethod
@@ -85,7 +92,15 @@ class Struct:
 
     @classmethod
     def rows(cls, rows: Iterable[Mapping[str, Any]]) -> Rows[Self]:
-        return cast(Rows[Self], records(cls.dtype, rows))
+        return cls.tuples(map(itemgetter(*cls.__annotations__), rows))
+
+    @classmethod
+    def tuples(cls, rows: Iterable[tuple[Any, ...]]) -> Rows[Self]:
+        return cast(Rows[Self], np.fromiter(rows, cls.dtype))
+
+    @classmethod
+    def join(cls, parts: Sequence[Rows[Self]]) -> Rows[Self]:
+        return cast(Rows[Self], np.concatenate(parts, dtype=cls.dtype))
 
 
 Small = Annotated[int, np.int8]
@@ -135,19 +150,9 @@ def vectorised(function: Function) -> Function:
     return cast(Function, register_jitable(fastmath={"reassoc", "contract"}, **_INLINED)(function))
 
 
-def records(dtype: np.dtype[Any], rows: Iterable[Mapping[str, Any]]) -> Array:
-    """Pack rows into a structured array, the form in which compiled code takes its settings."""
-    return np.fromiter(map(itemgetter(*dtype.names or ()), rows), dtype)
-
-
 def attributes(settings: Any) -> dict[str, Any]:
     """`vars` for a dataclass with slots, which spare a large fleet a dictionary for each."""
     return {name: getattr(settings, name) for name in settings.__dataclass_fields__}
-
-
-def fields(**types: Any) -> np.dtype[Any]:
-    """Describe a record by keyword: `fields(count=int, means=(float, 3))`."""
-    return np.dtype(list(types.items()), align=True)
 
 
 def offsets(sizes: Iterable[int]) -> Array:

@@ -11,7 +11,6 @@ import numpy.typing as npt
 from numba.extending import register_jitable
 
 Array = npt.NDArray[Any]
-Record = Any  # one element of a structured array
 Function = TypeVar("Function", bound=Callable[..., Any])
 _SOURCE = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 

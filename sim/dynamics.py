@@ -8,22 +8,16 @@ import math
 
 import numpy as np
 
-from sim.compiled import Array, Record, compilable, compiled
+from sim.compiled import Array, compilable, compiled
 from sim.flow import characteristic, installed_flow
 from sim.kinds import ALONE, CASCADE, FLOW, LEVEL, ON_OFF, PRESSURE, RELIEF, SPLIT, TEMPERATURE
+from sim.records import Conditions, Rows, State, Valve, Wear, dtype_of
 
 LONGEST_STEP = 1.0  # seconds; also the controller's scan time
-LONGEST_DEAD_TIME = 300  # seconds
 SWITCH_BAND = 0.03  # of travel: how near its stop the stem makes a limit switch
 # A regulator holds a relief valve's vessel at this share of the setpoint, and passes this many
 # normal flows for each setpoint's worth of error.
 REGULATED, MAKE_UP = 0.88, 2.0
-_NUMBERS = (
-    *("setpoint", "automatic", "command", "integral", "handed_over", "operator_step"),
-    *("gain", "reset", "diaphragm", "linkage", "stem", "plug", "trim", "kv"),
-    *("pump", "head", "back", "flow", "metered", "temperature", "inventory", "wall", "clock"),
-)
-STATE = np.dtype([*((name, float) for name in _NUMBERS), ("pipe", float, LONGEST_DEAD_TIME + 2)])
 
 
 @compilable
@@ -35,7 +29,7 @@ def stick_slip(stem: float, demand: float, breakaway: float, jump: float) -> flo
 
 
 @compilable
-def _prepare(valve: Record, state: Record, now: Record, wear: Record, tick: float) -> None:
+def _prepare(valve: Valve, state: State, now: Conditions, wear: Wear, tick: float) -> None:
     """Work out what stays the same for a tick."""
     state["setpoint"], state["automatic"] = now["setpoint"], now["automatic"]
     state["temperature"] += (now["temperature"] - state["temperature"]) * tick / 900
@@ -53,13 +47,12 @@ def _prepare(valve: Record, state: Record, now: Record, wear: Record, tick: floa
 
 
 @compilable
-def _pv(valve: Record, state: Record) -> float:
-    value: float = state["metered"] if valve["loop"] == FLOW else state["inventory"]
-    return value
+def _pv(valve: Valve, state: State) -> float:
+    return state["metered"] if valve["loop"] == FLOW else state["inventory"]
 
 
 @compilable
-def _control(valve: Record, state: Record, now: Record, step: float) -> None:
+def _control(valve: Valve, state: State, now: Conditions, step: float) -> None:
     push = state["gain"] * (state["setpoint"] - _pv(valve, state) - now["pv_noise"])
     if now["interlock"]:
         return
@@ -81,7 +74,7 @@ def _control(valve: Record, state: Record, now: Record, step: float) -> None:
 
 
 @compilable
-def _cascade(outer: Record, inner: Record, valve: Record, now: Record, step: float) -> None:
+def _cascade(outer: State, inner: State, valve: Valve, now: Conditions, step: float) -> None:
     """Run an inner loop on the outer one's output, which tracks the flow while it is in manual."""
     if not now["automatic"]:
         tracked = min(inner["metered"] / valve["setpoint_range"], 1.0)
@@ -92,7 +85,7 @@ def _cascade(outer: Record, inner: Record, valve: Record, now: Record, step: flo
 
 
 @compilable
-def _actuate(valve: Record, state: Record, now: Record, wear: Record, step: float) -> None:
+def _actuate(valve: Valve, state: State, now: Conditions, wear: Wear, step: float) -> None:
     command = (state["command"] - valve["range_start"]) / valve["range_span"]
     if now["interlock"]:  # a solenoid vents the actuator, whatever the controller says
         command = valve["reverse"]
@@ -117,7 +110,7 @@ def _actuate(valve: Record, state: Record, now: Record, wear: Record, step: floa
 
 @compilable
 def _pass(
-    valve: Record, state: Record, now: Record, wear: Record, held: float, step: float
+    valve: Valve, state: State, now: Conditions, wear: Wear, held: float, step: float
 ) -> float:
     """Move a valve, and return its share of normal flow. `held` is its process's inventory."""
     _actuate(valve, state, now, wear, step)
@@ -139,7 +132,7 @@ def _pass(
         head = valve["head"] * held
     state["head"], state["back"] = head, back
     state["flow"] = installed_flow(valve, state["kv"], head, back, state["temperature"])
-    share: float = state["flow"] / valve["normal_flow"]
+    share = state["flow"] / valve["normal_flow"]
     metered = share * (1 + wear["flow-sensor"])
     state["metered"] += (metered - state["metered"]) * step / (valve["damping"] + step)
     return share
@@ -147,7 +140,7 @@ def _pass(
 
 @compilable
 def _respond(
-    valve: Record, state: Record, now: Record, supplied: float, heat: float, step: float
+    valve: Valve, state: State, now: Conditions, supplied: float, heat: float, step: float
 ) -> None:
     """Let the process answer the flow `supplied`, which brings `heat`: flow times its °C."""
     if valve["loop"] == LEVEL:
@@ -174,7 +167,7 @@ def _respond(
 
 
 @compilable
-def _report(valve: Record, state: Record, now: Record, wear: Record, signals: Array) -> None:
+def _report(valve: Valve, state: State, now: Conditions, wear: Wear, signals: Array) -> None:
     """Fill in the signals in plant units, in the order of `instruments.ROLES`."""
     flow = state["flow"]
     signals[0] = 100 * (state["stem"] + wear["position-sensor"])
@@ -193,7 +186,14 @@ def _report(valve: Record, state: Record, now: Record, wear: Record, signals: Ar
 
 
 @compilable
-def _step(valves: Array, states: Array, now: Array, wear: Array, first: int, step: float) -> None:
+def _step(
+    valves: Rows[Valve],
+    states: Rows[State],
+    now: Rows[Conditions],
+    wear: Rows[Wear],
+    first: int,
+    step: float,
+) -> None:
     """Take one step of a loop. The first of a pair holds their controller and their process."""
     lead, process = valves[first], states[first]
     last = first + (lead["link"] != ALONE)
@@ -212,7 +212,12 @@ def _step(valves: Array, states: Array, now: Array, wear: Array, first: int, ste
 
 @compiled
 def advance(
-    valves: Array, states: Array, conditions: Array, wear: Array, tick: float, signals: Array
+    valves: Rows[Valve],
+    states: Rows[State],
+    conditions: Array,
+    wear: Array,
+    tick: float,
+    signals: Array,
 ) -> None:
     """Run every loop through ticks of `tick` seconds, filling `signals[tick, valve, role]`."""
     steps = math.ceil(tick / LONGEST_STEP)
@@ -231,7 +236,7 @@ def advance(
 
 def at_rest(valves: Array) -> Array:
     """The states of loops at their normal operating point."""
-    states = np.zeros(len(valves), STATE)
+    states = np.zeros(len(valves), dtype_of(State))
     travel = abs(valves["reverse"] - valves["normal_opening"])
     for name in ("diaphragm", "linkage", "stem", "plug"):
         states[name] = travel

@@ -9,6 +9,7 @@ import numpy as np
 from sim.compiled import Array
 from sim.errors import ScenarioError
 from sim.operations import RESTART
+from sim.records import Wear, dtype_of
 
 FULL_SIZE = {  # percent; these are dealt at random to throttling valves
     "stuck": 5.0,
@@ -34,7 +35,7 @@ OF_A_TRANSMITTER = {"drift": 10.0, "freeze": 100.0, "missing": 100.0, "rerange":
 CAUSES = FULL_SIZE | {"play": 3.0} | ON_OFF_SIZE | PROCESS | OF_A_TRANSMITTER
 SENSOR = {"position-sensor": "position", "flow-sensor": "flow", "pressure-sensor": "inlet_pressure"}
 EITHER_WAY = (*SENSOR, "load-step", "header", "pump", "retune", "drift", "rerange")
-WEAR = np.dtype([(name, float) for name in (*CAUSES, "seized")])
+WEAR = dtype_of(Wear)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 import math
 
-from sim.compiled import Record, compilable
+from sim.compiled import compilable
+from sim.records import Valve
 
 LIQUID, GAS, STEAM = range(3)
 PHASES = ("liquid", "gas", "steam")
@@ -49,7 +50,7 @@ def gas_density(pressure: float, celsius: float, molar_mass: float, z: float) ->
 
 
 @compilable
-def _installed_liquid(valve: Record, kv: float, head: float, back: float, gravity: float) -> float:
+def _installed_liquid(valve: Valve, kv: float, head: float, back: float, gravity: float) -> float:
     """Flow (m³/h) at which `liquid_flow` and the losses of pump and pipes agree.
 
     `head` is the pump's pressure at no flow, `back` that at the line's end, both in bar absolute.
@@ -63,7 +64,7 @@ def _installed_liquid(valve: Record, kv: float, head: float, back: float, gravit
 
 
 @compilable
-def _installed_gas(valve: Record, kv: float, head: float, back: float, celsius: float) -> float:
+def _installed_gas(valve: Valve, kv: float, head: float, back: float, celsius: float) -> float:
     """The same for `gas_flow`, in the meter's unit, by false position on the flow's square."""
     low, high = 0.0, (head - back) / (valve["upstream_loss"] + valve["downstream_loss"])
     if kv <= 0 or high <= 0:
@@ -87,7 +88,7 @@ def _installed_gas(valve: Record, kv: float, head: float, back: float, celsius: 
 
 
 @compilable
-def installed_flow(valve: Record, kv: float, head: float, back: float, celsius: float) -> float:
+def installed_flow(valve: Valve, kv: float, head: float, back: float, celsius: float) -> float:
     """Flow through a valve and its pipes. `head` and `back` are the line's ends, in bar gauge."""
     if valve["phase"] != LIQUID:
         return _installed_gas(valve, kv, head + ATMOSPHERE, back + ATMOSPHERE, celsius)

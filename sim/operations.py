@@ -4,8 +4,9 @@ A stop has a depth. At 1 the unit is down, and below that it runs at a lower rat
 """
 
 from sim.chance import DAY, HOUR, MINUTE, draw, ramp, recurring, spell
-from sim.compiled import Record, compilable
+from sim.compiled import compilable
 from sim.kinds import LEVEL, PRESSURE
+from sim.records import Conditions, Switches, Valve, Wear
 
 OPERATIONS = ("trips", "nights", "weekends", "seasons")
 # Added to a key, so that each kind of event has random numbers of its own.
@@ -20,14 +21,14 @@ SAFE_OPENING = 0.2  # where a trip leaves a loop that it puts in manual
 
 
 @compilable
-def trip(valve: Record, time: float) -> tuple[float, float, float]:
+def trip(valve: Valve, time: float) -> tuple[float, float, float]:
     """Seconds since the unit tripped and until it is back at its rate, and the depth."""
     since, until, _ = spell(valve["unit_key"] + TRIP, time, TRIP_EVERY, 2 * HOUR, 24 * HOUR)
     return since, until, 1.0
 
 
 @compilable
-def _off_hours(valve: Record) -> tuple[float, float]:
+def _off_hours(valve: Valve) -> tuple[float, float]:
     """The time of day at which a unit stops, and how long its night is."""
     key = valve["unit_key"] + HOURS
     evening, morning = 18 + int(4 * draw(key, 0.0)), 6 + int(3 * draw(key + 1, 0.0))
@@ -35,28 +36,28 @@ def _off_hours(valve: Record) -> tuple[float, float]:
 
 
 @compilable
-def night(valve: Record, time: float) -> tuple[float, float, float]:
+def night(valve: Valve, time: float) -> tuple[float, float, float]:
     evening, length = _off_hours(valve)
     since, until = recurring(time, DAY, evening, length)
     return since, until, 1.0
 
 
 @compilable
-def weekend(valve: Record, time: float) -> tuple[float, float, float]:
+def weekend(valve: Valve, time: float) -> tuple[float, float, float]:
     evening, length = _off_hours(valve)
     since, until = recurring(time, WEEK, FRIDAY + evening, 2 * DAY + length)
     return since, until, 1.0
 
 
 @compilable
-def lift(valve: Record, time: float) -> tuple[float, float, float]:
+def lift(valve: Valve, time: float) -> tuple[float, float, float]:
     """The same for a relief valve, with the share of its normal flow that it has to vent."""
     since, until, pick = spell(valve["key"] + LIFT, time, LIFT_EVERY, 15 * MINUTE, 2 * HOUR)
     return since, until, 0.3 + 0.7 * pick
 
 
 @compilable
-def surplus(valve: Record, time: float, wear: Record) -> float:
+def surplus(valve: Valve, time: float, wear: Wear) -> float:
     """The flow that a relief valve has to vent, by order or by chance."""
     since, until, size = lift(valve, time)
     return float(wear["lift"] or size * ramp(min(since, until) / (2 * MINUTE)))
@@ -69,7 +70,7 @@ def _depth(stop: tuple[float, float, float]) -> float:
 
 
 @compilable
-def stop(valve: Record, on: Record, time: float, wear: Record, now: Record) -> float:
+def stop(valve: Valve, on: Switches, time: float, wear: Wear, now: Conditions) -> float:
     """Apply trips and hours of work to `now`, and return the share of production that is left."""
     tripped = max(wear["trip"], _depth(trip(valve, time)) if on["trips"] else 0.0)
     depth = max(tripped, _depth(night(valve, time)) if on["nights"] else 0.0)

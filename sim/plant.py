@@ -14,6 +14,7 @@ from sim.hardware import build_fleet
 from sim.historian import Block, compress
 from sim.instruments import FOUR_TAGS, MEASURED, OF_THE_LOOP, ROLES, possible_roles
 from sim.kinds import FLOW, ON_OFF, SPLIT, Place, places
+from sim.records import Switches, dtype_of
 from sim.scenario import Scenario
 from sim.transmitters import Transmitters, transmitters
 
@@ -45,8 +46,10 @@ class Plant:
             *truth.random_faults(scenario, self.places, self.roles),
         ]
         self._numbers = {name: number for number, name in enumerate(self.roles)}
-        switches = scenario.switches
-        self._on = np.array(tuple(switches.values()), [(name, bool) for name in switches])[()]
+        on = np.zeros(1, dtype_of(Switches))
+        for name, value in scenario.switches.items():
+            on[name] = value
+        self._on: Switches = on[0]
         self._transmitters = (
             Transmitters(others, self.valves, of_tags, self._conditions_at) if others else None
         )

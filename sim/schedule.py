@@ -6,20 +6,12 @@ import numpy as np
 
 from sim import operations, shared, upsets
 from sim.chance import DAY, HOUR, MINUTE, draw, drift, gaussian, ramp, spell, steps
-from sim.compiled import Array, Record, compilable, compiled
+from sim.compiled import Array, compilable, compiled
 from sim.kinds import FLOW, ON_OFF, PRESSURE, RELIEF, TEMPERATURE
 from sim.operations import TURNDOWN
+from sim.records import Conditions, Rows, Switches, Valve, Wear, dtype_of
 
-CONDITIONS = np.dtype(
-    [
-        (name, float)
-        for name in (
-            *("setpoint", "load", "supply", "back", "wander", "temperature", "feed", "pv_noise"),
-            *("running", "automatic", "closed", "operator_step", "interlock", "left_open"),
-            *("production", "weather"),
-        )
-    ]
-)
+CONDITIONS = dtype_of(Conditions)
 # Added to a valve's key, so that each kind of event has random numbers of its own.
 RATE, MOVE, LOAD, SUPPLY, BACK, WANDER, HEAT, PHASE, STOP, MANUAL, PEAK, JITTER = range(0, 120, 10)
 FEED, BATCH, LOAD_SWING = range(120, 150, 10)
@@ -42,7 +34,7 @@ def _production_rate(key: int, time: float) -> float:
 
 
 @compilable
-def _shut_down(valve: Record, time: float, now: Record) -> float:
+def _shut_down(valve: Valve, time: float, now: Conditions) -> float:
     """Apply the unit's shutdown to `now`, and return the share of production that is left."""
     since, until, pick = spell(valve["unit_key"] + STOP, time, 30 * DAY, 3 * HOUR, 18 * HOUR)
     style = int(3 * pick)
@@ -69,7 +61,7 @@ def _batch(key: int, time: float) -> bool:
 
 
 @compilable
-def _feel_weather(valve: Record, on: Record, time: float, now: Record) -> None:
+def _feel_weather(valve: Valve, on: Switches, time: float, now: Conditions) -> None:
     """Let the fluid's and the feed's temperatures follow the site's weather, for the most part."""
     key, warmth = valve["key"], shared.weather(valve, on, time - valve["delay"])
     now["weather"] = warmth
@@ -80,7 +72,7 @@ def _feel_weather(valve: Record, on: Record, time: float, now: Record) -> None:
 
 @compilable
 def _operate(
-    valve: Record, on: Record, time: float, rate: float, wear: Record, now: Record
+    valve: Valve, on: Switches, time: float, rate: float, wear: Wear, now: Conditions
 ) -> None:
     key = valve["key"]
     daily = math.sin(2 * math.pi * (time / DAY % 1 + draw(key + PHASE, 0.0))) * on["daily"]
@@ -134,7 +126,7 @@ def _operate(
 
 @compiled
 def plan(
-    valves: Array, on: Record, times: Array, forced: Array, wear: Array, conditions: Array
+    valves: Rows[Valve], on: Switches, times: Array, forced: Array, wear: Array, conditions: Array
 ) -> None:
     """Fill `conditions[time, valve]`. `on` switches the nuisances, upsets and operations.
 
@@ -152,7 +144,7 @@ def plan(
 
 @compiled
 def disturb(
-    valves: Array, on: Record, times: Array, period: float, measured: Array, silent: Array
+    valves: Rows[Valve], on: Switches, times: Array, period: float, measured: Array, silent: Array
 ) -> None:
     """Add noise, spikes and bad values to `measured[time, valve, role]`, and mark outages."""
     for row, time in enumerate(times):

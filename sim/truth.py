@@ -10,7 +10,7 @@ import numpy as np
 
 from sim import operations, shared, upsets
 from sim.chance import DAY
-from sim.compiled import Array, Record
+from sim.compiled import Array
 from sim.errors import ScenarioError
 from sim.faults import (
     FULL_SIZE,
@@ -24,12 +24,13 @@ from sim.faults import (
     deal_faults,
 )
 from sim.kinds import ON_OFF, RELIEF, SPLIT, Place
+from sim.records import Valve
 from sim.scenario import Scenario
 
 log = logging.getLogger(__name__)
 
 Roles = Mapping[str, Collection[str]]
-Spell = Callable[[Record, float], tuple[float, float, float]]
+Spell = Callable[[Valve, float], tuple[float, float, float]]
 SCHEDULED: dict[str, tuple[str | None, Spell, float]] = {  # its switch, its spells and how often
     "overload": ("overloads", upsets.overload, upsets.OVERLOAD_EVERY),
     "header": ("headers", upsets.header_upset, upsets.HEADER_EVERY),
@@ -92,7 +93,7 @@ def scheduled_events(run: Scenario, fleet: Sequence[Place], valves: Array) -> It
 
 
 def _spells(
-    run: Scenario, valve: Record, spell: Spell, every: float
+    run: Scenario, valve: Valve, spell: Spell, every: float
 ) -> Iterator[tuple[float, float, float]]:
     """The start, end and size of each spell that overlaps the run."""
     start, end = run.start.timestamp(), run.end.timestamp()

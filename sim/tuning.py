@@ -1,11 +1,14 @@
 """Sizes each loop's process, and tunes its PI controller."""
 
+from typing import cast
+
 import numpy as np
 
-from sim.dynamics import LONGEST_DEAD_TIME, MAKE_UP
+from sim.dynamics import MAKE_UP
 from sim.flow import STEAM, characteristic, installed_flow
 from sim.instruments import Design
 from sim.kinds import FLOW, LEVEL, ON_OFF, PRESSURE, RELIEF, TEMPERATURE
+from sim.records import LONGEST_DEAD_TIME, Valve
 
 HEAT_LOSS = 0.02  # what an exchanger loses with no stream through it, as a share of that stream
 _FREQUENCIES = np.geomspace(1e-4, 3, 600)  # radians a second
@@ -16,7 +19,7 @@ def tuning(random: np.random.Generator, valve: Design) -> Design:
 
     def share(opening: float, back: float = valve["back"]) -> float:
         kv = valve["rated_kv"] * characteristic(opening, valve["rangeability"])
-        flow = installed_flow(valve, kv, valve["head"], back, valve["temperature"])
+        flow = installed_flow(cast(Valve, valve), kv, valve["head"], back, valve["temperature"])
         return float(flow / valve["normal_flow"])
 
     slope = (share(valve["normal_opening"] + 0.01) - 1) / 0.01

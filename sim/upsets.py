@@ -3,9 +3,10 @@
 import math
 
 from sim.chance import DAY, HOUR, MINUTE, draw, drift, ramp, spell, steps
-from sim.compiled import Record, compilable
+from sim.compiled import compilable
 from sim.flow import LIQUID
 from sim.kinds import FLOW, ON_OFF
+from sim.records import Conditions, Switches, Valve, Wear
 
 UPSETS = ("load-steps", "overloads", "headers", "swings")
 # Added to a key, so that each kind of event has random numbers of its own.
@@ -14,14 +15,14 @@ OVERLOAD_EVERY, HEADER_EVERY = 7 * DAY, 10 * DAY
 
 
 @compilable
-def overload(valve: Record, time: float) -> tuple[float, float, float]:
+def overload(valve: Valve, time: float) -> tuple[float, float, float]:
     """Seconds since it began and until it ends, and the share by which demand passes capacity."""
     since, until, pick = spell(valve["key"] + OVERLOAD, time, OVERLOAD_EVERY, HOUR, 10 * HOUR)
     return since, until, 0.1 + 0.3 * pick
 
 
 @compilable
-def header_upset(valve: Record, time: float) -> tuple[float, float, float]:
+def header_upset(valve: Valve, time: float) -> tuple[float, float, float]:
     """The same for a header, with the share of its driving pressure that it loses, or gains."""
     since, until, pick = spell(valve["header_key"] + HEADER, time, HEADER_EVERY, HOUR, 30 * HOUR)
     return since, until, 0.2 + 0.5 * pick if pick < 0.7 else 0.5 - pick
@@ -34,7 +35,7 @@ def _meander(key: int, time: float) -> float:
 
 
 @compilable
-def _swing(valve: Record, time: float) -> float:
+def _swing(valve: Valve, time: float) -> float:
     """Logarithm of the flow that an opening passes, over its usual flow.
 
     The shares of site, header and branch, like the size, are those of a fleet of real coil valves.
@@ -45,9 +46,9 @@ def _swing(valve: Record, time: float) -> float:
 
 
 @compilable
-def _driving_pressure(valve: Record, on: Record, time: float, wear: Record) -> float:
+def _driving_pressure(valve: Valve, on: Switches, time: float, wear: Wear) -> float:
     """The pressure across the whole line, over its usual value."""
-    factor: float = 1 - wear["header"]
+    factor = 1 - wear["header"]
     if on["headers"]:
         since, until, lost = header_upset(valve, time)
         factor *= 1 - lost * ramp(min(since, until) / (5 * MINUTE))
@@ -62,7 +63,7 @@ def _driving_pressure(valve: Record, on: Record, time: float, wear: Record) -> f
 
 @compilable
 def apply(
-    valve: Record, on: Record, time: float, wear: Record, demand: float, now: Record
+    valve: Valve, on: Switches, time: float, wear: Wear, demand: float, now: Conditions
 ) -> float:
     """Apply the upsets, by chance (`on`) or by order (`wear`), to `now`, and return the demand."""
     usual_drop = valve["head"] - valve["back"]

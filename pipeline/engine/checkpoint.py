@@ -103,9 +103,9 @@ class Checkpoints:
     def _parts(self) -> Iterator[tuple[str, Array, Array]]:
         engine, valves = self._engine, np.arange(len(self._valves) + 1)
         yield from (part for part in engine.state() if part[0] != "waiting")
-        yield "order", self._reorder.valve_state, valves
-        yield "arrivals", self._reorder.tag_state, engine.grid.first_tag
-        yield "hours", self._summaries.state, engine.first_relation
+        yield "order", np.asarray(self._reorder.valve_state), valves
+        yield "arrivals", np.asarray(self._reorder.tag_state), engine.grid.first_tag
+        yield "hours", np.asarray(self._summaries.state), engine.first_relation
         yield "latest", self._latest, valves
 
     def _waiting(self, valves: Array) -> tuple[Array, Array]:

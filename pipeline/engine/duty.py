@@ -5,13 +5,16 @@ The counts add up to daily figures. They need no model, and work from readings a
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
 from pipeline.clock import HOUR
-from pipeline.compiled import Array, Record, compiled, fields, inlined, records
+from pipeline.compiled import Array, Rows, Struct, inlined, kernel
+from pipeline.method.signals.in_use import MOST_MODES
 from pipeline.method.signals.layout import AT_STOP, Layout, Tag
 from pipeline.method.signals.routing import Readings
+from pipeline.method.strokes import Leg, turns
 
 # A move counts once the command has turned back by this much, in % of travel. The first, which a
 # sound valve's friction would swallow, is for travel and reversals; a cycle may show at any other.
@@ -19,18 +22,49 @@ TURNS = np.array([0.5, 1.0, 4.0, 16.0])
 ALIKE = 1.25  # the ratio of one cycle's length to the last one's
 IN_A_ROW = 4  # such cycles, which noise seldom makes
 SLOWEST = 6 * HOUR  # slower swings are shifts and days
-MOST_MODES = 16
 DRIVE, PV, SETPOINT, MODE, RUNNING, OTHER = range(6)
 
-# Durations are in µs. `error` and `periods` are weighted by `aimed` and `cycling`.
-SUMS = (
-    *("in_use", "automatic", "at_low", "at_high", "aimed", "error"),
-    *("travel", "reversals", "cycling", "periods"),
-)
-COUNTS = fields(valve=int, first=int, last=int, **dict.fromkeys(SUMS, float))
-_VALVE = fields(low=float, span=float, largest=float, silence=int, auto=(float, MOST_MODES))
-_STATE = fields(values=(float, OTHER), cycled=int)
-_STROKE = fields(direction=float, furthest=float, at=int, crest=int, period=int, alike=int)
+
+class Counts(Struct):
+    """Of one valve and hour. Durations are in µs."""
+
+    valve: int
+    first: int
+    last: int
+    in_use: float
+    automatic: float
+    at_low: float
+    at_high: float
+    aimed: float
+    error: float  # weighted by `aimed`
+    travel: float
+    reversals: float
+    cycling: float
+    periods: float  # weighted by `cycling`
+
+
+SUMS = tuple(name for name, kind in Counts.__annotations__.items() if kind is float)
+
+
+class _Valve(Struct):
+    low: float
+    span: float
+    largest: float
+    silence: int
+    auto: Annotated[Array, float, MOST_MODES]
+
+
+class _State(Struct):
+    values: Annotated[Array, float, OTHER]
+    cycled: int
+
+
+class _Stroke(Struct):
+    leg: Leg
+    at: int  # when the leg got furthest
+    crest: int
+    period: int
+    alike: int
 
 
 @dataclass(frozen=True)
@@ -74,22 +108,24 @@ class Duty:
     def __init__(self, gauges: Sequence[Gauge]) -> None:
         self._kind = np.array([kind for gauge in gauges for kind in gauge.kinds()], np.int8)
         self._valve_of = np.repeat(np.arange(len(gauges)), [len(gauge.roles) for gauge in gauges])
-        self._valves = records(_VALVE, map(_settings, gauges))
-        self._counts = np.zeros(len(gauges), COUNTS)
+        self._valves = _Valve.rows(map(_settings, gauges))
+        self._counts = Counts.zeros(len(gauges))
         self._counts["valve"] = np.arange(len(gauges))
-        self._state = np.zeros(len(gauges), _STATE)
+        self._state = _State.zeros(len(gauges))
         self._state["values"] = np.nan
-        self._strokes = np.zeros((len(gauges), len(TURNS)), _STROKE)
-        self._strokes["furthest"] = np.nan
+        self._strokes = _Stroke.zeros(len(gauges), len(TURNS))
+        self._strokes["leg"]["furthest"] = np.nan
 
     def add(self, readings: Readings) -> Array:
         """Take readings in order of time within each valve, and return the hours that closed."""
         settings = self._kind, self._valve_of, self._valves
-        return _add(*settings, self._counts, self._state, self._strokes, *readings)
+        closed = Counts.empty(len(readings.time))
+        count = _add(*settings, self._counts, self._state, self._strokes, *readings, closed)
+        return np.array(closed[:count])
 
     def take(self) -> Array:
         """Return the counts of the open hours, which then start afresh."""
-        taken: Array = self._counts[self._counts["in_use"] > 0]
+        taken = np.asarray(self._counts[self._counts["in_use"] > 0])
         self._counts["first"] = self._counts["last"]
         for name in SUMS:
             self._counts[name] = 0
@@ -108,81 +144,88 @@ def _settings(gauge: Gauge) -> dict[str, object]:
     return vars(gauge) | {"low": low, "span": high - low, "auto": auto}
 
 
-@compiled
+@kernel
 def _add(
     kinds: Array,
     valve_of: Array,
-    valves: Array,
-    counts: Array,
-    states: Array,
-    strokes: Array,
+    valves: Rows[_Valve],
+    counts: Rows[Counts],
+    states: Rows[_State],
+    strokes: Rows[_Stroke],
     channels: Array,
     times: Array,
     values: Array,
-) -> Array:
-    closed, count = np.empty(len(times), counts.dtype), 0
+    closed: Rows[Counts],
+) -> int:
+    count = 0
     for index, channel in enumerate(channels):
         number, kind, time, value = valve_of[channel], kinds[channel], times[index], values[index]
-        valve, own, now = valves[number], counts[number], states[number]["values"]
-        if time < own["last"]:
+        valve, own, now = valves[number], counts[number], states[number].values
+        if time < own.last:
             continue
-        if time - own["last"] > valve["silence"]:
+        if time - own.last > valve.silence:
             now[DRIVE] = now[PV] = np.nan
         used = not np.isnan(now[DRIVE]) and now[RUNNING] != 0
-        if used and time > own["last"]:
-            _wait(own, now, valve["auto"], time - own["last"])
-        if time // HOUR != own["first"] // HOUR:
-            if own["in_use"]:
+        if used and time > own.last:
+            _wait(own, now, valve.auto, time - own.last)
+        if time // HOUR != own.first // HOUR:
+            if own.in_use:
                 closed[count], count = own, count + 1
-                closed[count - 1]["last"] = time
-            counts[number : number + 1].view(np.float64)[3:] = 0
-            own["first"] = time
-        own["last"] = time
+                closed[count - 1].last = time
+            _begin_hour(own, time)
+        own.last = time
         if kind == DRIVE:
-            value = 100 * (value - valve["low"]) / valve["span"]
+            value = 100 * (value - valve.low) / valve.span
             now[DRIVE] = min(max(value, 0), 100) if abs(value - 50) < 75 else np.nan
             for level in range(len(TURNS)):
                 stroke = strokes[number, level]
                 if not used or np.isnan(now[DRIVE]):
-                    stroke["furthest"], stroke["direction"], stroke["alike"] = now[DRIVE], 0, 0
+                    stroke.leg.furthest, stroke.leg.way, stroke.alike = now[DRIVE], 0, 0
                 else:
                     _move(stroke, own, states[number], level, now[DRIVE], time)
         elif kind != OTHER:
-            now[kind] = value if kind > SETPOINT or abs(value) < valve["largest"] else np.nan
-    return closed[:count].copy()
+            now[kind] = value if kind > SETPOINT or abs(value) < valve.largest else np.nan
+    return count
 
 
 @inlined
-def _wait(own: Record, now: Array, auto: Array, duration: int) -> None:
+def _wait(own: Counts, now: Array, auto: Array, duration: int) -> None:
     automatic = np.isnan(now[MODE])
     for mode in auto:
         automatic |= mode == now[MODE]
-    own["in_use"] += duration
-    own["automatic"] += duration * automatic
-    own["at_low"] += duration * (now[DRIVE] <= 100 * AT_STOP)
-    own["at_high"] += duration * (now[DRIVE] >= 100 - 100 * AT_STOP)
+    own.in_use += duration
+    own.automatic += duration * automatic
+    own.at_low += duration * (now[DRIVE] <= 100 * AT_STOP)
+    own.at_high += duration * (now[DRIVE] >= 100 - 100 * AT_STOP)
     if automatic and not np.isnan(now[PV] - now[SETPOINT]):
-        own["aimed"] += duration
-        own["error"] += duration * abs(now[PV] - now[SETPOINT])
+        own.aimed += duration
+        own.error += duration * abs(now[PV] - now[SETPOINT])
 
 
 @inlined
-def _move(stroke: Record, own: Record, state: Record, level: int, drive: float, time: int) -> None:
-    move = drive - stroke["furthest"]
-    turns = move * stroke["direction"] <= 0
-    if turns and not abs(move) > TURNS[level]:
+def _move(stroke: _Stroke, own: Counts, state: _State, level: int, drive: float, time: int) -> None:
+    leg, before = stroke.leg, stroke.leg.furthest
+    turned = turns(leg, drive, TURNS[level]) > 0
+    if leg.furthest == before:
         return
     if not level:
-        own["travel"] += abs(move)
-        own["reversals"] += turns and stroke["direction"] != 0
-    elif turns and stroke["direction"] > 0:
-        period = stroke["at"] - stroke["crest"]
-        alike = stroke["period"] / ALIKE < period < min(stroke["period"] * ALIKE, SLOWEST)
-        stroke["alike"] = (stroke["alike"] + 1) * alike
-        stroke["crest"], stroke["period"] = stroke["at"], period
-        if stroke["alike"] >= IN_A_ROW:
-            new = min(period, time - state["cycled"])  # the other levels see the same cycle
-            own["cycling"] += new
-            own["periods"] += float(new) * period
-            state["cycled"] = time
-    stroke["furthest"], stroke["direction"], stroke["at"] = drive, np.sign(move), time
+        own.travel += abs(drive - before)
+        own.reversals += turned
+    elif turned and leg.way < 0:
+        period = stroke.at - stroke.crest
+        alike = stroke.period / ALIKE < period < min(stroke.period * ALIKE, SLOWEST)
+        stroke.alike = (stroke.alike + 1) * alike
+        stroke.crest, stroke.period = stroke.at, period
+        if stroke.alike >= IN_A_ROW:
+            new = min(period, time - state.cycled)  # the other levels see the same cycle
+            own.cycling += new
+            own.periods += float(new) * period
+            state.cycled = time
+    stroke.at = time
+
+
+@inlined
+def _begin_hour(own: Counts, time: int) -> None:
+    own.first = time
+    own.in_use = own.automatic = own.at_low = own.at_high = own.aimed = own.error = 0.0
+    own.travel = own.reversals = own.cycling = own.periods = 0.0

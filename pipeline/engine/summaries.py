@@ -1,12 +1,15 @@
 """Condenses scores into a row for each relation and stretch of time, peaks included."""
 
+from typing import Annotated
+
 import numpy as np
 import pyarrow as pa
 
 from pipeline import status
 from pipeline.clock import HOUR
-from pipeline.compiled import Array, Record, fields, inlined, kernel
+from pipeline.compiled import Array, Rows, Struct, inlined, kernel
 from pipeline.engine.engine import Engine, Step
+from pipeline.method.judge.valve import Verdict
 from pipeline.method.models.predictor import Predictions
 from pipeline.method.signals.grid import Samples
 from pipeline.method.signals.layout import ABSENT
@@ -15,27 +18,38 @@ MEANS = ("measured", "expected", "low", "high", "opening")
 COUNTS = tuple(name.replace("-", "_") for name in status.NAMES)
 LOOP_ROLES = ("command", "pv", "setpoint")  # the trend that a control engineer asks for first
 LOOP = ("command", "command_least", "command_most", "pv", "pv_least", "pv_most", "setpoint")
-SUMS = fields(
-    relation=int,
-    start=int,
-    end=int,  # the last sample
-    samples=int,
-    counts=(int, len(COUNTS)),  # of the valve's status
-    upset=int,  # of those in alarm, the samples in a process alarm alone
-    compared=int,  # the samples behind the means, the squares and the score
-    **dict.fromkeys((*MEANS, "squares", "score"), float),
+
+
+class Stretch(Struct):
+    relation: int
+    start: int
+    end: int  # the last sample
+    samples: int
+    counts: Annotated[Array, int, len(COUNTS)]  # of the valve's status
+    upset: int  # of those in alarm, the samples in a process alarm alone
+    compared: int  # the samples behind the means, the squares and the score
+    measured: float
+    expected: float
+    low: float
+    high: float
+    opening: float
+    squares: float
+    score: float
     # Every reading, judged or not: of the target, and on a valve's first relation of its loop.
-    read=int,
-    **dict.fromkeys(("readings", "least", "most"), float),
-    loop_read=(int, len(LOOP_ROLES)),
-    **dict.fromkeys(("loop_readings", "loop_least", "loop_most"), (float, len(LOOP_ROLES))),
-)
+    read: int
+    readings: float
+    least: float
+    most: float
+    loop_read: Annotated[Array, int, len(LOOP_ROLES)]
+    loop_readings: Annotated[Array, float, len(LOOP_ROLES)]
+    loop_least: Annotated[Array, float, len(LOOP_ROLES)]
+    loop_most: Annotated[Array, float, len(LOOP_ROLES)]
 
 
 class Summaries:
     def __init__(self, engine: Engine, width: int | Array = HOUR) -> None:
         """`width` is the length of a stretch: one for all, or one for each valve."""
-        self.state = np.zeros(engine.first_relation[-1], SUMS)  # the stretches still open
+        self.state = Stretch.zeros(engine.first_relation[-1])  # the stretches still open
         self._widths = np.full(len(engine.models), width)
         self._first_relation = engine.first_relation
         roles = [(role, "position") if role == "command" else (role,) for role in LOOP_ROLES]
@@ -46,7 +60,7 @@ class Summaries:
 
     def add(self, step: Step) -> pa.Table:
         """Return the stretches that this step has closed."""
-        closed = np.empty(len(step.verdicts), SUMS)
+        closed = Stretch.empty(len(step.verdicts))
         scores = step.samples, step.status, step.failing, step.predictions, step.verdicts
         count = _add(self._first_relation, self._loops, self._widths, self.state, *scores, closed)
         return self._table(closed[:count]) if count else self._none
@@ -54,7 +68,7 @@ class Summaries:
     def unfinished(self) -> pa.Table:
         return self._table(self.state[self.state["samples"] > 0])
 
-    def _table(self, sums: Array) -> pa.Table:
+    def _table(self, sums: Rows[Stretch]) -> pa.Table:
         # A second relation that did not speak has nothing to add to the first one's row.
         sums = sums[(sums["compared"] > 0) | ~self._second[sums["relation"]]]
         judged = sums["compared"] > 0
@@ -80,7 +94,7 @@ class Summaries:
         )
 
 
-def _loop_columns(sums: Array) -> dict[str, Array]:
+def _loop_columns(sums: Rows[Stretch]) -> dict[str, Array]:
     read = np.where(sums["loop_read"], sums["loop_read"], np.nan)
     parts = {
         "": sums["loop_readings"] / read,
@@ -100,43 +114,43 @@ def _add(
     first_relation: Array,
     loops: Array,
     widths: Array,
-    state: Array,
+    state: Rows[Stretch],
     samples: Samples,
     statuses: Array,
     failing: Array,
     predictions: Predictions,
-    verdicts: Array,
-    closed: Array,
+    verdicts: Rows[Verdict],
+    closed: Rows[Stretch],
 ) -> int:
     count = 0
     for index in range(len(samples.time)):
         valve, time = samples.valve[index], samples.time[index]
         for relation in range(first_relation[valve], first_relation[valve + 1]):
             sums = state[relation]
-            if sums["samples"] == 0 or time >= sums["start"] + widths[valve]:
-                if sums["samples"]:
+            if sums.samples == 0 or time >= sums.start + widths[valve]:
+                if sums.samples:
                     closed[count] = sums
                     count += 1
                 _empty(sums, relation, time - time % widths[valve])
-            sums["end"], sums["samples"] = time, sums["samples"] + 1
-            sums["counts"][statuses[index]] += 1
-            sums["upset"] += statuses[index] == status.ALARM and not failing[index]
+            sums.end, sums.samples = time, sums.samples + 1
+            sums.counts[statuses[index]] += 1
+            sums.upset += statuses[index] == status.ALARM and not failing[index]
             place = predictions.first[index] + relation - first_relation[valve]
             row, verdict = predictions.rows[place], verdicts[place]
-            if np.isfinite(row["measured"]):
-                sums["read"] += 1
-                sums["readings"] += row["measured"]
-                sums["least"] = min(sums["least"], row["measured"])
-                sums["most"] = max(sums["most"], row["measured"])
-            if not np.isnan(verdict["score"]):
-                sums["compared"] += 1
-                sums["measured"] += row["measured"]
-                sums["opening"] += row["opening"]
-                sums["expected"] += verdict["expected"]
-                sums["low"] += verdict["low"]
-                sums["high"] += verdict["high"]
-                sums["squares"] += (row["measured"] - verdict["expected"]) ** 2
-                sums["score"] = max(sums["score"], verdict["score"])
+            if np.isfinite(row.measured):
+                sums.read += 1
+                sums.readings += row.measured
+                sums.least = min(sums.least, row.measured)
+                sums.most = max(sums.most, row.measured)
+            if not np.isnan(verdict.score):
+                sums.compared += 1
+                sums.measured += row.measured
+                sums.opening += row.opening
+                sums.expected += verdict.expected
+                sums.low += verdict.low
+                sums.high += verdict.high
+                sums.squares += (row.measured - verdict.expected) ** 2
+                sums.score = max(sums.score, verdict.score)
         for at in range(len(LOOP_ROLES)):
             if loops[valve, at] != ABSENT:
                 reading = samples.values[samples.cell[index] + loops[valve, at]]
@@ -145,25 +159,25 @@ def _add(
 
 
 @inlined
-def _add_to_loop(sums: Record, at: int, reading: float) -> None:
+def _add_to_loop(sums: Stretch, at: int, reading: float) -> None:
     if np.isfinite(reading):
-        if sums["loop_read"][at] == 0:
-            sums["loop_readings"][at] = 0.0
-            sums["loop_least"][at] = sums["loop_most"][at] = reading
-        sums["loop_read"][at] += 1
-        sums["loop_readings"][at] += reading
-        sums["loop_least"][at] = min(sums["loop_least"][at], reading)
-        sums["loop_most"][at] = max(sums["loop_most"][at], reading)
+        if sums.loop_read[at] == 0:
+            sums.loop_readings[at] = 0.0
+            sums.loop_least[at] = sums.loop_most[at] = reading
+        sums.loop_read[at] += 1
+        sums.loop_readings[at] += reading
+        sums.loop_least[at] = min(sums.loop_least[at], reading)
+        sums.loop_most[at] = max(sums.loop_most[at], reading)
 
 
 @inlined
-def _empty(sums: Record, relation: int, start: int) -> None:
-    sums["relation"], sums["start"], sums["samples"], sums["compared"] = relation, start, 0, 0
-    sums["upset"] = 0
+def _empty(sums: Stretch, relation: int, start: int) -> None:
+    sums.relation, sums.start, sums.samples, sums.compared = relation, start, 0, 0
+    sums.upset = 0
     for code in range(len(COUNTS)):
-        sums["counts"][code] = 0
-    sums["measured"] = sums["expected"] = sums["low"] = sums["high"] = 0.0
-    sums["opening"] = sums["squares"] = sums["score"] = 0.0
-    sums["read"], sums["readings"], sums["least"], sums["most"] = 0, 0.0, np.inf, -np.inf
+        sums.counts[code] = 0
+    sums.measured = sums.expected = sums.low = sums.high = 0.0
+    sums.opening = sums.squares = sums.score = 0.0
+    sums.read, sums.readings, sums.least, sums.most = 0, 0.0, np.inf, -np.inf
     for at in range(len(LOOP_ROLES)):
-        sums["loop_read"][at] = 0
+        sums.loop_read[at] = 0

@@ -5,18 +5,19 @@ they also change the shape of its moves, so the fit must be as close as a health
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from pipeline.clock import HOUR, MINUTE, SECOND
-from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records
+from pipeline.compiled import Array, Rows, Struct, inlined, kernel, offsets
 from pipeline.method.models.predictor import Predictions
 from pipeline.method.relations import kind_of
 from pipeline.method.relations.kind import CAPACITY, STEM
 from pipeline.method.relations.policy import resolution_of
 from pipeline.method.signals import troubles
 from pipeline.method.signals.grid import Samples
+from pipeline.method.signals.screen import Screened
 from pipeline.method.tests.settings import Setting
 from pipeline.status import HEALTHY
 
@@ -31,35 +32,42 @@ CONFIRMED = 30 * MINUTE  # for which a fit must hold before a failure is withdra
 USUAL = 1.5  # healthy widths, within which a tag fits
 CLOSER = 3.0  # times, that it must fit better at the other time
 
-PAIR = fields(
-    **dict.fromkeys(("row", "slot", "shortest", "silenced"), int),
-    widths=(int, SCALES),
-    usual=float,
-    bound=float,
-)
-SCALE = fields(
-    bin=int,  # that is open, counted on the shared clock
-    sums=(float, 3),  # over it: measured, expected and samples
-    measured=(np.float32, KEPT),
-    expected=(np.float32, KEPT),
-)
-STATE = fields(
-    scales=(SCALE, SCALES),
-    lag=int,  # by which the tag is late, in the bins of that scale; 0 if it is not
-    scale=int,
-    found=int,
-    unproved=int,  # bins since it was last seen to fit
-)
+
+class Pair(Struct):
+    row: int
+    slot: int
+    shortest: int
+    silenced: int
+    widths: Annotated[Array, int, SCALES]
+    usual: float
+    bound: float
+
+
+class Bins(Struct):
+    bin: int  # that is open, counted on the shared clock
+    sums: Annotated[Array, float, 3]  # over it: measured, expected and samples
+    measured: Annotated[Array, np.float32, KEPT]
+    expected: Annotated[Array, np.float32, KEPT]
+
+
+class Skew(Struct):
+    scales: Annotated[Rows[Bins], Bins, SCALES]
+    lag: int  # by which the tag is late, in the bins of that scale; 0 if it is not
+    scale: int
+    found: int
+    unproved: int  # bins since it was last seen to fit
 
 
 class Skews:
     def __init__(self, valves: Sequence[Sequence[Setting]]) -> None:
         pairs = [[_pair(own, n) for n, one in enumerate(own) if _is_timed(one)] for own in valves]
         self.first_pair = offsets(map(len, pairs))
-        self._pairs = records(PAIR, (pair for own in pairs for pair in own))
-        self.state = np.zeros(len(self._pairs), STATE)
+        self._pairs = Pair.rows(pair for own in pairs for pair in own)
+        self.state = Skew.zeros(len(self._pairs))
 
-    def check(self, samples: Samples, screened: Array, predictions: Predictions) -> Array:
+    def check(
+        self, samples: Samples, screened: Rows[Screened], predictions: Predictions
+    ) -> Rows[Screened]:
         """Give the screen's records, with the trouble of any tag that is shifted."""
         checked = screened.copy()
         _check(self.first_pair, self._pairs, self.state, samples, checked, predictions)
@@ -96,10 +104,10 @@ def _pair(settings: Sequence[Setting], row: int) -> dict[str, Any]:
 @kernel
 def _check(
     first_pair: Array,
-    pairs: Array,
-    states: Array,
+    pairs: Rows[Pair],
+    states: Rows[Skew],
     samples: Samples,
-    screened: Array,
+    screened: Rows[Screened],
     predictions: Predictions,
 ) -> None:
     rows = predictions.rows
@@ -107,64 +115,64 @@ def _check(
         valve, first, found = samples.valve[index], predictions.first[index], screened[index]
         for number in range(first_pair[valve], first_pair[valve + 1]):
             pair, state = pairs[number], states[number]
-            row = rows[first + pair["row"]]
-            known = row["speaks"] and row["below"] + row["above"] < pair["bound"]
-            expected = row["expected"] if known and found["status"] == HEALTHY else np.nan
-            _take(pair, state, row["measured"], expected, samples.time[index])
-            if not state["lag"]:
+            row = rows[first + pair.row]
+            known = row.speaks and row.below + row.above < pair.bound
+            expected = row.expected if known and found.status == HEALTHY else np.nan
+            _take(pair, state, row.measured, expected, samples.time[index])
+            if not state.lag:
                 continue
-            found["shifted"] |= pair["silenced"]
-            if found["trouble"] == troubles.NONE:
-                found["trouble"], found["slot"] = troubles.SHIFTED, pair["slot"]
-                width = pair["widths"][state["scale"]]
-                found["detail"] = state["lag"] * width // SECOND
-                if samples.time[index] >= state["found"] + CONFIRMED:
-                    found["since"] = state["found"] - 2 * (WINDOW + abs(state["lag"])) * width
+            found.shifted |= pair.silenced
+            if found.trouble == troubles.NONE:
+                found.trouble, found.slot = troubles.SHIFTED, pair.slot
+                width = pair.widths[state.scale]
+                found.detail = state.lag * width // SECOND
+                if samples.time[index] >= state.found + CONFIRMED:
+                    found.since = state.found - 2 * (WINDOW + abs(state.lag)) * width
 
 
 @inlined
-def _take(pair: Record, state: Record, measured: float, expected: float, time: int) -> None:
+def _take(pair: Pair, state: Skew, measured: float, expected: float, time: int) -> None:
     """A sample with no expected value spoils its bins, whose means would be of other times."""
     for number in range(SCALES):
-        scale, width = state["scales"][number], pair["widths"][number]
+        scale, width = state.scales[number], pair.widths[number]
         if not width:
             continue
-        closed, sums = scale["bin"], scale["sums"]
+        closed, sums = scale.bin, scale.sums
         if time >= (closed + 1) * width:
             _close(scale, time // width)
-            if closed // EVERY != scale["bin"] // EVERY and np.isfinite(expected):
+            if closed // EVERY != scale.bin // EVERY and np.isfinite(expected):
                 _review(pair, state, number, time)
         sums[0] += measured if np.isfinite(expected) else np.nan
         sums[1], sums[2] = sums[1] + expected, sums[2] + 1
 
 
 @inlined
-def _close(scale: Record, new: int) -> None:
-    sums, at = scale["sums"], scale["bin"] % KEPT
-    scale["measured"][at], scale["expected"][at] = sums[0] / sums[2], sums[1] / sums[2]
-    for empty in range(max(scale["bin"] + 1, new - KEPT), new):
-        scale["measured"][empty % KEPT] = np.nan
-        scale["expected"][empty % KEPT] = np.nan
-    scale["bin"], sums[0], sums[1], sums[2] = new, 0.0, 0.0, 0.0
+def _close(scale: Bins, new: int) -> None:
+    sums, at = scale.sums, scale.bin % KEPT
+    scale.measured[at], scale.expected[at] = sums[0] / sums[2], sums[1] / sums[2]
+    for empty in range(max(scale.bin + 1, new - KEPT), new):
+        scale.measured[empty % KEPT] = np.nan
+        scale.expected[empty % KEPT] = np.nan
+    scale.bin, sums[0], sums[1], sums[2] = new, 0.0, 0.0, 0.0
 
 
 @inlined
-def _review(pair: Record, state: Record, number: int, time: int) -> None:
-    scale, width = state["scales"][number], pair["widths"][number]
-    if state["lag"] and number != state["scale"]:
+def _review(pair: Pair, state: Skew, number: int, time: int) -> None:
+    scale, width = state.scales[number], pair.widths[number]
+    if state.lag and number != state.scale:
         return
-    if state["lag"] and _has_ended(pair, state, scale):
-        state["lag"] = 0
-    lag, fits = _search(scale, pair["usual"], min(KEPT - WINDOW, LONGEST // width))
+    if state.lag and _has_ended(pair, state, scale):
+        state.lag = 0
+    lag, fits = _search(scale, pair.usual, min(KEPT - WINDOW, LONGEST // width))
     # A cycle fits at many times, and what looks like a delay in it is only its phase.
-    if fits > 2 and time < state["found"] + KEPT * width:
-        state["lag"] = 0
-    if fits == 1 and not state["lag"] and abs(lag) * width >= pair["shortest"]:
-        state["lag"], state["scale"], state["found"], state["unproved"] = lag, number, time, 0
+    if fits > 2 and time < state.found + KEPT * width:
+        state.lag = 0
+    if fits == 1 and not state.lag and abs(lag) * width >= pair.shortest:
+        state.lag, state.scale, state.found, state.unproved = lag, number, time, 0
 
 
 @inlined
-def _search(scale: Record, usual: float, reach: int) -> tuple[int, int]:
+def _search(scale: Bins, usual: float, reach: int) -> tuple[int, int]:
     """Return the lag that plainly fits, or 0, and the number of distinct lags that roughly do."""
     misfit = _variance(scale, 0, 0, 1.0)
     if not misfit > usual**2:
@@ -184,21 +192,21 @@ def _search(scale: Record, usual: float, reach: int) -> tuple[int, int]:
 
 
 @inlined
-def _has_ended(pair: Record, state: Record, scale: Record) -> bool:
+def _has_ended(pair: Pair, state: Skew, scale: Bins) -> bool:
     """Say whether the clock is right again, a fault has come, or the fit can no longer be seen."""
-    shifted = _mean_square(scale, state["lag"], pair["bound"], np.inf)
-    plain = _mean_square(scale, 0, pair["bound"], np.inf)
-    state["unproved"] = state["unproved"] + EVERY if np.isnan(shifted) else 0
-    return bool(shifted > min(2 * plain, pair["bound"] ** 2 / 2) or state["unproved"] > KEPT)
+    shifted = _mean_square(scale, state.lag, pair.bound, np.inf)
+    plain = _mean_square(scale, 0, pair.bound, np.inf)
+    state.unproved = state.unproved + EVERY if np.isnan(shifted) else 0
+    return bool(shifted > min(2 * plain, pair.bound**2 / 2) or state.unproved > KEPT)
 
 
 @inlined
-def _mean_square(scale: Record, lag: int, cap: float, most: float) -> float:
+def _mean_square(scale: Bins, lag: int, cap: float, most: float) -> float:
     """Of the last errors, were the tag `lag` bins late. NaN if few are known, or past `most`."""
-    count, squares, last = 0, 0.0, (scale["bin"] - 1) % KEPT + KEPT
+    count, squares, last = 0, 0.0, (scale.bin - 1) % KEPT + KEPT
     for age in range(WINDOW):
-        measured = scale["measured"][(last - age - max(-lag, 0)) % KEPT]
-        error = measured - scale["expected"][(last - age - max(lag, 0)) % KEPT]
+        measured = scale.measured[(last - age - max(-lag, 0)) % KEPT]
+        error = measured - scale.expected[(last - age - max(lag, 0)) % KEPT]
         if np.isfinite(error):
             count, squares = count + 1, squares + min(abs(error), cap) ** 2
             if squares > WINDOW * most:
@@ -207,17 +215,17 @@ def _mean_square(scale: Record, lag: int, cap: float, most: float) -> float:
 
 
 @inlined
-def _variance(scale: Record, age: int, partner: int, share: float) -> float:
+def _variance(scale: Bins, age: int, partner: int, share: float) -> float:
     """Of the tag less a `share` of its expected value, in the window that ended `age` bins ago.
 
     So a steady offset does not count, which on a ramp is the same as a delay. Nor does a bin
     unless the one that comes `partner` bins after it is known.
     """
-    count, total, squares, last = 0, 0.0, 0.0, (scale["bin"] - 1) % KEPT + KEPT - age
+    count, total, squares, last = 0, 0.0, 0.0, (scale.bin - 1) % KEPT + KEPT - age
     at, other = (last - WINDOW) % KEPT, (last - WINDOW + partner) % KEPT
     for _ in range(WINDOW):
         at, other = at + 1 if at + 1 < KEPT else 0, other + 1 if other + 1 < KEPT else 0
-        value = scale["measured"][at] - share * scale["expected"][at]
-        if np.isfinite(value + scale["expected"][other]):
+        value = scale.measured[at] - share * scale.expected[at]
+        if np.isfinite(value + scale.expected[other]):
             count, total, squares = count + 1, total + value, squares + value**2
     return squares / count - (total / count) ** 2 if count >= FEWEST else np.nan

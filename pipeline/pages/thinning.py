@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.compiled import Array, compiled, fields, offsets
+from pipeline.compiled import Array, Struct, compiled, offsets
+from pipeline.compiled import Rows as Structs
 from pipeline.engine.engine import Engine, Step
 from pipeline.engine.model import ValveModel
 from pipeline.engine.summaries import COUNTS, LOOP_ROLES
+from pipeline.method.judge.valve import Verdict
 from pipeline.method.models.predictor import Predictions
 from pipeline.method.signals.grid import Samples
 from pipeline.method.signals.layout import ABSENT
@@ -41,7 +43,18 @@ COLUMNS = (
 START, LEAST, END, MOST, SCORE, COMPARED, READ, READINGS = range(8)
 MEASURED, EXPECTED, LOW, HIGH, OPENING, SQUARES, FIRST_COUNT = range(8, 15)
 CALM, UPSET, FAILING = range(3)  # a valve's level of alarm; each rise starts a close-up
-STATE = fields(width=int, used=int, samples=int, level=int, raised=int, awaited=int, worst=int)
+
+
+class _State(Struct):
+    width: int
+    used: int
+    samples: int
+    level: int
+    raised: int
+    awaited: int
+    worst: int
+
+
 Rows = dict[str, Array]  # of one trace in order of time, with the columns of a summary
 
 
@@ -98,7 +111,7 @@ class Thinner:
         self._models, self._first = engine.models, offsets(map(len, slots))
         self._slots = np.concatenate(slots)
         self._relations = np.array([len(model.watches) for model in engine.models])
-        self._state = np.zeros(len(engine.models), STATE)
+        self._state = _State.zeros(len(engine.models))
         self._state["width"] = [model.layout.period for model in engine.models]
         self._stretches = np.zeros((self._first[-1], room, len(COLUMNS)))
         self._recent = np.zeros((self._first[-1], room // 2, len(COLUMNS)))  # a ring of samples
@@ -106,13 +119,12 @@ class Thinner:
 
     def add(self, step: Step) -> None:
         kept = self._first, self._relations, self._slots, self._state, self._stretches, self._recent
-        verdicts = np.asarray(step.verdicts)
-        scores = step.samples, step.status, step.failing, step.predictions, verdicts
+        scores = step.samples, step.status, step.failing, step.predictions, step.verdicts
         index = -1
         while (index := _add(*kept, *scores, index + 1)) < len(step.status):
             valve = step.samples.valve[index]
             state, close_ups = self._state[valve], self._close_ups[valve]
-            close_ups.append(_CloseUp(state["worst"], int(state["raised"]), self._latest(valve)))
+            close_ups.append(_CloseUp(state.worst, int(state.raised), self._latest(valve)))
             close_ups.sort(key=lambda one: (one.level, one.raised))  # no upset displaces a failure
             del close_ups[:-CLOSE_UPS]
 
@@ -121,10 +133,10 @@ class Thinner:
 
     def _thinned(self, valve: int) -> Thinned:
         model, state, latest = self._models[valve], self._state[valve], self._latest(valve)
-        whole = self._stretches[self._first[valve] : self._first[valve + 1], : state["used"]]
+        whole = self._stretches[self._first[valve] : self._first[valve + 1], : state.used]
         close_ups = {one.raised: one.sums for one in self._close_ups[valve]}
-        if state["awaited"]:
-            close_ups[int(state["raised"])] = latest
+        if state.awaited:
+            close_ups[int(state.raised)] = latest
         return Thinned(
             model,
             list(map(_rows, whole)),
@@ -133,7 +145,7 @@ class Thinner:
         )
 
     def _latest(self, valve: int) -> Array:
-        samples, length = self._state[valve]["samples"], self._recent.shape[1]
+        samples, length = self._state[valve].samples, self._recent.shape[1]
         order = np.arange(max(samples - length, 0), samples) % length
         return self._recent[self._first[valve] : self._first[valve + 1], order]
 
@@ -155,14 +167,14 @@ def _add(
     first_trace: Array,
     relations: Array,
     slots: Array,
-    states: Array,
+    states: Structs[_State],
     stretches: Array,
     recent: Array,
     samples: Samples,
     statuses: Array,
     failing: Array,
     predictions: Predictions,
-    verdicts: Array,
+    verdicts: Structs[Verdict],
     start: int,
 ) -> int:
     """Take samples from `start` on. Stop at one that completes a close-up, and return its index."""
@@ -171,14 +183,14 @@ def _add(
         valve, time = samples.valve[index], samples.time[index]
         state, first, stop = states[valve], first_trace[valve], first_trace[valve + 1]
         while True:
-            previous = int(stretches[first, state["used"] - 1, START])
-            opens = state["used"] == 0 or time // state["width"] != previous // state["width"]
-            if not opens or state["used"] < stretches.shape[1]:
+            previous = int(stretches[first, state.used - 1, START])
+            opens = state.used == 0 or time // state.width != previous // state.width
+            if not opens or state.used < stretches.shape[1]:
                 break
-            state["width"] *= 2
-            state["used"] = _widen(stretches[first:stop], state["width"])
-        state["used"] += opens
-        slot = state["samples"] % recent.shape[1]
+            state.width *= 2
+            state.used = _widen(stretches[first:stop], state.width)
+        state.used += opens
+        slot = state.samples % recent.shape[1]
 
         for trace in range(first, stop):
             for column in range(len(one)):
@@ -190,25 +202,25 @@ def _add(
                 one[READ] = 1.0
                 one[LEAST] = one[MOST] = one[READINGS] = reading
             place = predictions.first[index] + trace - first
-            if trace - first < relations[valve] and not np.isnan(verdicts[place]["score"]):
+            if trace - first < relations[valve] and not np.isnan(verdicts[place].score):
                 row, verdict = predictions.rows[place], verdicts[place]
-                one[COMPARED], one[SCORE], one[OPENING] = 1.0, verdict["score"], row["opening"]
-                one[MEASURED] = row["measured"]
-                one[EXPECTED], one[LOW] = verdict["expected"], verdict["low"]
-                one[HIGH], one[SQUARES] = verdict["high"], (one[MEASURED] - one[EXPECTED]) ** 2
-            _join(stretches, trace, state["used"] - 1, one, opens)
+                one[COMPARED], one[SCORE], one[OPENING] = 1.0, verdict.score, row.opening
+                one[MEASURED] = row.measured
+                one[EXPECTED], one[LOW] = verdict.expected, verdict.low
+                one[HIGH], one[SQUARES] = verdict.high, (one[MEASURED] - one[EXPECTED]) ** 2
+            _join(stretches, trace, state.used - 1, one, opens)
             _join(recent, trace, slot, one, True)
-        state["samples"] += 1
+        state.samples += 1
 
         level = FAILING if failing[index] else UPSET if statuses[index] == ALARM else CALM
-        raised, state["level"] = level > state["level"], level
-        if state["awaited"]:
-            state["worst"] = max(state["worst"], level)
-            state["awaited"] -= 1
-            if state["awaited"] == 0:
+        raised, state.level = level > state.level, level
+        if state.awaited:
+            state.worst = max(state.worst, level)
+            state.awaited -= 1
+            if state.awaited == 0:
                 return index
         elif raised:
-            state["raised"], state["awaited"], state["worst"] = time, recent.shape[1] // 2, level
+            state.raised, state.awaited, state.worst = time, recent.shape[1] // 2, level
     return len(statuses)
 
 

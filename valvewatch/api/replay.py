@@ -14,7 +14,7 @@ from pipeline.engine.alarms.events import Event as Event
 from pipeline.engine.cohorts import cohorts
 from pipeline.engine.model import ValveModel
 from pipeline.errors import InputError
-from pipeline.jobs.evaluation.coverage import Coverage, coverage_of
+from pipeline.jobs.evaluation.coverage import Coverage, Seen, coverage_of
 from pipeline.jobs.evaluation.scorecard import Scorecard, Truth
 from pipeline.jobs.monitoring import odd_witnesses
 from pipeline.pages import replayed
@@ -102,7 +102,7 @@ def replay_and_mark(
 
     events = [event for portion in portions for event in portion.events]
     events.sort(key=lambda event: (event.time, event.valve or f" {event.alarm}"))
-    seen = np.concatenate([portion.seen for portion in portions])
+    seen = Seen.join([portion.seen for portion in portions])
     days = [row for portion in portions for row in portion.condition]
     days.sort(key=lambda row: (row.valve, row.quantity, row.time))
     odd_witnesses.tell(odd_witnesses.lasting(days))

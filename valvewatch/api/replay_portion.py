@@ -10,12 +10,12 @@ from uuid import uuid4
 import pyarrow as pa
 
 from connectors.files import Files
-from pipeline.compiled import Array
+from pipeline.compiled import Array, Rows
 from pipeline.engine.alarms.events import Event
 from pipeline.engine.driver.driver import Driver, replay
 from pipeline.engine.engine import Step
 from pipeline.engine.model import ValveModel
-from pipeline.jobs.evaluation.coverage import Tally
+from pipeline.jobs.evaluation.coverage import Seen, Tally
 from pipeline.jobs.evaluation.scorecard import Marker, Scorecard, Truth
 from pipeline.jobs.evaluation.unmodelled import Names
 from pipeline.method.condition.record import ConditionRow
@@ -44,7 +44,7 @@ class Portion:
 class Replayed:
     events: list[Event]
     condition: list[ConditionRow]
-    seen: Array  # a Tally's
+    seen: Rows[Seen]
     parts: list[replayed.Part]
     scores: Path | None
     scorecard: Scorecard | None

@@ -3,25 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Annotated
 
 import numpy as np
 
 from pipeline import status
 from pipeline.clock import as_datetime
-from pipeline.compiled import Array, fields, kernel
+from pipeline.compiled import Array, Rows, Struct, kernel
 from pipeline.engine.engine import Engine, Step
 from pipeline.engine.model import ValveModel
 
-SEEN = fields(
-    spans=(int, len(status.NAMES)),  # the time in each status
-    first=int,  # sample
-    last=int,
-    step=int,  # between the last two
-    pace=int,  # the last step that came twice running
-    end=int,  # the valve's last row, though it be empty
-    status=int,
-    samples=int,
-)
+
+class Seen(Struct):
+    spans: Annotated[Array, int, len(status.NAMES)]  # the time in each status
+    first: int  # sample
+    last: int
+    step: int  # between the last two
+    pace: int  # the last step that came twice running
+    end: int  # the valve's last row, though it be empty
+    status: int
+    samples: int
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Tally:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._periods = np.array([model.layout.period for model in engine.models])
-        self._seen = np.zeros(len(engine.models), SEEN)
+        self._seen = Seen.zeros(len(engine.models))
 
     def add(self, step: Step) -> Array:
         """Count a step, and return the time that each of its samples stands for."""
@@ -52,51 +53,51 @@ class Tally:
         return spans
 
     @property
-    def seen(self) -> Array:
+    def seen(self) -> Rows[Seen]:
         grid, router = self._engine.grid, self._engine.router
         blank = np.maximum.reduceat(router.last_blank, grid.first_tag[:-1])
         self._seen["end"] = np.maximum(blank, grid.valve_state["clock"])
         return self._seen
 
 
-def coverage_of(models: Sequence[ValveModel], tallied: Array) -> list[Coverage]:
+def coverage_of(models: Sequence[ValveModel], tallied: Rows[Seen]) -> list[Coverage]:
     """Measure every valve over the same time: from the fleet's first sample to its last row."""
     covered, end = [], tallied["end"].max()
     start = tallied["first"][tallied["samples"] > 0].min(initial=end)
     for model, seen in zip(models, tallied, strict=True):
-        if not seen["samples"]:
+        if not seen.samples:
             covered.append(Coverage(model.valve, "no readings", None, None, {}))
             continue
-        spans, layout = seen["spans"].copy(), model.layout
+        spans, layout = seen.spans.copy(), model.layout
         missing = end - start + layout.period - spans.sum()
         spans[status.BAD_DATA] += max(missing - missing % layout.period, 0)
         # On a feed that is slower than the history, the next reading is simply not due yet.
-        pace = seen["pace"]
+        pace = seen.pace
         stopped = bool(
-            end - seen["last"] > 2 * max(layout.max_gap, pace)
-            or end - seen["end"] > 2 * max(layout.silence, pace)
+            end - seen.last > 2 * max(layout.max_gap, pace)
+            or end - seen.end > 2 * max(layout.silence, pace)
         )
         # A valve whose readings stop before the rows do is not known to be healthy.
-        last = max(seen["status"], status.BAD_DATA if stopped else status.HEALTHY)
+        last = max(seen.status, status.BAD_DATA if stopped else status.HEALTHY)
         shares = dict(zip(status.NAMES, (spans / spans.sum()).tolist(), strict=True))
-        span = as_datetime(seen["first"]), as_datetime(seen["last"])
+        span = as_datetime(seen.first), as_datetime(seen.last)
         covered.append(Coverage(model.valve, status.NAMES[last], *span, shares, stopped))
     return covered
 
 
 @kernel
 def _count(
-    seen: Array, periods: Array, valves: Array, times: Array, statuses: Array, spans: Array
+    seen: Rows[Seen], periods: Array, valves: Array, times: Array, statuses: Array, spans: Array
 ) -> None:
     for index in range(len(times)):
         valve, time = seen[valves[index]], times[index]
-        if valve["samples"] == 0:
-            valve["first"] = valve["last"] = time
+        if valve.samples == 0:
+            valve.first = valve.last = time
         # A longer step is a gap, unless it repeats: then the feed has become slower.
-        step = time - valve["last"]
-        steady = step > 0 and step == valve["step"]
+        step = time - valve.last
+        steady = step > 0 and step == valve.step
         spans[index] = step if steady else periods[valves[index]]
-        valve["last"], valve["step"], valve["status"] = time, step, statuses[index]
-        valve["pace"] = step if steady else valve["pace"]
-        valve["spans"][statuses[index]] += spans[index]
-        valve["samples"] += 1
+        valve.last, valve.step, valve.status = time, step, statuses[index]
+        valve.pace = step if steady else valve.pace
+        valve.spans[statuses[index]] += spans[index]
+        valve.samples += 1

@@ -15,7 +15,7 @@ from pipeline.clock import SECOND, YEAR, as_datetime, as_time
 from pipeline.compiled import Array, compiled, offsets
 from pipeline.engine.alarms.events import Event
 from pipeline.engine.engine import Engine, Step
-from pipeline.jobs.evaluation.coverage import Tally, coverage_of
+from pipeline.jobs.evaluation.coverage import Seen, Tally, coverage_of
 
 OPEN = 2**62  # the end of a fault that has none
 
@@ -190,14 +190,14 @@ class Marker:
             in_alarm=_ratio(alarmed, sound),
         )
 
-    def _burden(self, seen: Mapping[str, Array]) -> tuple[set[str], int, int]:
+    def _burden(self, seen: Mapping[str, Seen]) -> tuple[set[str], int, int]:
         """Give the alarms raised outside all that is known, that time, and its part in alarm."""
         raised, explained, sound, alarmed = set(), set(), 0, 0
         for valve, own in seen.items():
             faults, alarms = self._faults.get(valve, ()), self._alarms[valve]
             excused = [(one.start - self._early, one.end + self._settle) for one in faults]
             stays = [(alarm.time, alarm.cleared) for alarm in alarms]
-            span = int(own["first"]), int(own["last"])
+            span = int(own.first), int(own.last)
             faulty = _covered(excused, *span)
             sound += span[1] - span[0] - faulty
             alarmed += _covered(excused + stays, *span) - faulty
@@ -224,13 +224,13 @@ class Marker:
         fits = fault.kind == "failure" or alarm.event.kind == "process"
         return fits and fault.start - self._early <= alarm.time <= fault.end + self._settle
 
-    def _outcome(self, valve: str, fault: KnownFault, seen: Array | None) -> Outcome:
+    def _outcome(self, valve: str, fault: KnownFault, seen: Seen | None) -> Outcome:
         end = None if fault.end == OPEN else as_datetime(fault.end)
         known = partial(Outcome, valve, as_datetime(fault.start), end, fault.cause, kind=fault.kind)
         if seen is None:
             return known("unmonitored")
         start = fault.start - self._early
-        if not seen["samples"] or fault.end < seen["first"] or start > seen["last"]:
+        if not seen.samples or fault.end < seen.first or start > seen.last:
             return known("no readings")
         own = self._alarms[valve]
         kinds = [alarm.event.kind for alarm in own if self._belongs(alarm, fault)]

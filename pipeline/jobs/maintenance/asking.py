@@ -8,11 +8,11 @@ import numpy as np
 import sqlalchemy as sql
 
 from pipeline.clock import DAY, WEEK
-from pipeline.compiled import Record
 from pipeline.engine.model import ValveModel
 from pipeline.errors import InputError
 from pipeline.jobs.maintenance.deviation import Hours
 from pipeline.jobs.training.history import History
+from pipeline.method.models import packed
 from pipeline.method.models.relation import HEAD, OPENING, Relation
 from pipeline.method.relations import kind_of
 from pipeline.method.relations.kind import CAPACITY
@@ -106,12 +106,12 @@ def spare_capacity(connection: sql.Connection, model: ValveModel) -> SpareCapaci
         _row(layout, unbounded, np.where(np.arange(len(values)) == driver, at, values))
         for at in (opening, full)
     )
-    if not now["expected"] > 0:
+    if not now.expected > 0:
         return None
     # Today's pressures, and any wear, are in the measured flow.
     most, least = (
-        max(flow * float(value / now["expected"]), flow)
-        for value in (wide["expected"], wide["expected"] - wide["below"])
+        max(flow * float(value / now.expected), flow)
+        for value in (wide.expected, wide.expected - wide.below)
     )
     learned = max(relation.trend.driver_range, key=lambda end: (end - shut) / (full - shut))
     share, reached = ((at - shut) / (full - shut) for at in (opening, learned))
@@ -129,9 +129,9 @@ def spare_capacity(connection: sql.Connection, model: ValveModel) -> SpareCapaci
 def _prediction(setting: Setting, values: np.ndarray, assumed: list[int]) -> Prediction:
     layout, relation, tolerated = setting.layout, setting.relation, setting.tolerated
     row, labels = _row(layout, relation, values), [tag.label for tag in layout.tags]
-    expected, reach = float(row["expected"]), setting.limits[JUMP] * float(row["scale"])
-    low = max(expected - row["below"] - tolerated.below - reach, relation.limits[0])
-    high = min(expected + row["above"] + tolerated.above + reach, relation.limits[1])
+    expected, reach = float(row.expected), setting.limits[JUMP] * float(row.scale)
+    low = max(expected - row.below - tolerated.below - reach, relation.limits[0])
+    high = min(expected + row.above + tolerated.above + reach, relation.limits[1])
     outside = (
         ()
         if _is_extended(relation, values, row)
@@ -151,9 +151,11 @@ def _prediction(setting: Setting, values: np.ndarray, assumed: list[int]) -> Pre
     )
 
 
-def _row(layout: Layout, relation: Relation, values: np.ndarray) -> Record:
+def _row(layout: Layout, relation: Relation, values: np.ndarray) -> packed.Prediction:
     never_consecutive = np.zeros(1, np.int64)  # so no lag applies
-    return History(layout, never_consecutive, values[None], never_consecutive).predict(relation)[0]
+    history = History(layout, never_consecutive, values[None], never_consecutive)
+    row: packed.Prediction = history.predict(relation)[0]
+    return row
 
 
 def _inputs(relation: Relation) -> list[int]:
@@ -170,7 +172,9 @@ def _inputs(relation: Relation) -> list[int]:
     return list(dict.fromkeys(slot for slot in slots if slot not in (ABSENT, OPENING, HEAD)))
 
 
-def _outside(layout: Layout, relation: Relation, values: np.ndarray, row: Record) -> Iterator[str]:
+def _outside(
+    layout: Layout, relation: Relation, values: np.ndarray, row: packed.Prediction
+) -> Iterator[str]:
     trend = relation.trend
     beyond = False
     for slot in _inputs(relation) if trend.driver != ABSENT or relation.remainder.inputs else ():
@@ -184,14 +188,14 @@ def _outside(layout: Layout, relation: Relation, values: np.ndarray, row: Record
     if (
         trend.head.inlet != ABSENT
         and not beyond
-        and not trend.head_range[0] <= row["head"] <= trend.head_range[1]
+        and not trend.head_range[0] <= row.head <= trend.head_range[1]
     ):
         yield "the history had no such pressure drop"
 
 
-def _is_extended(relation: Relation, values: np.ndarray, row: Record) -> bool:
+def _is_extended(relation: Relation, values: np.ndarray, row: packed.Prediction) -> bool:
     """Say whether retraining has added a range that holds these values."""
-    derived = {OPENING: row["opening"], HEAD: row["head"]}
+    derived = {OPENING: row.opening, HEAD: row.head}
     return any(
         all(
             abs((derived[axis.slot] if axis.slot in derived else values[axis.slot]) - axis.middle)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.clock import MINUTE, as_datetime, as_time
-from pipeline.compiled import Array, fields
+from pipeline.compiled import Array, Small, Struct
 from pipeline.engine.alarms import events
 from pipeline.engine.alarms.events import Event
 from pipeline.engine.checkpoint import Checkpoint, Checkpoints
@@ -28,12 +28,13 @@ from pipeline.status import ALARM, BAD_DATA
 PART = 50_000  # readings scored at a time, which bounds the memory that a burst takes
 RECOVERY_PERIODS = 30  # within which, and five minutes, readings should be good after an outage
 LONG_ABSENCE = 4 * MINUTE  # of the monitor, after which the engine would report every valve's gap
-LATEST = fields(
-    status=np.int8,
-    time=int,  # of the newest sample
-    heard=int,  # when a new reading last came, by the wall clock
-    withheld=bool,  # the engine's standing data alarm is about such a gap
-)
+
+
+class Latest(Struct):
+    status: Small
+    time: int  # of the newest sample
+    heard: int  # when a new reading last came, by the wall clock
+    withheld: bool  # the engine's standing data alarm is about such a gap
 
 
 @dataclass
@@ -65,9 +66,9 @@ class LiveEngine:
         self._reorder = CohortOrder(layouts, self._engine.cohort, allowance)
         self._summaries = Summaries(self._engine)
         self._duty = Duty([Gauge.of(model.layout) for model in models])
-        self._latest = np.zeros(len(models), LATEST)
+        self._latest = Latest.zeros(len(models))
         self._checkpoints = Checkpoints(
-            self._engine, self._reorder, self._summaries, self._latest, baselines
+            self._engine, self._reorder, self._summaries, np.asarray(self._latest), baselines
         )
         self._scores = Scores(self._engine) if scores else None
         self._taken = np.zeros(len(models), np.int64)  # readings, when `newly_heard` last looked
@@ -252,7 +253,7 @@ class LiveEngine:
         number = self._numbers[event.valve]
         latest, excused = self._latest[number], self._engine.alarms.state[number].excused
         if event.event == "raised":
-            latest["withheld"] = event.signal is None and as_time(event.since) <= excused
-        withheld = bool(latest["withheld"])
-        latest["withheld"] &= event.event != "cleared"
+            latest.withheld = event.signal is None and as_time(event.since) <= excused
+        withheld = bool(latest.withheld)
+        latest.withheld &= event.event != "cleared"
         return withheld

@@ -9,7 +9,7 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from pipeline.compiled import Array
-from pipeline.engine.duty import COUNTS, Duty, Gauge
+from pipeline.engine.duty import Counts, Duty, Gauge
 from pipeline.errors import InputError
 from pipeline.jobs.survey.loop import loop_of
 from pipeline.jobs.survey.valve import Surveyed, survey_loop
@@ -61,7 +61,7 @@ def survey_history(
     left_out &= np.array([use.role not in STEPPED for use in uses])[readings.channel]
     kept = readings._replace(value=np.where(left_out, np.nan, readings.value))
     surveyed, loop = survey_valve(uses, kept)
-    return surveyed, _counts(loop) if loop and loop.scaled else np.empty(0, COUNTS)
+    return surveyed, _counts(loop) if loop and loop.scaled else np.empty(0, Counts.dtype)
 
 
 def _counts(loop: LoopHistory) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.clock import HOUR, MINUTE
-from pipeline.compiled import Array, kernel
+from pipeline.compiled import Array, Rows, kernel
 from pipeline.errors import InputError
 from pipeline.jobs.training.description import at_work, column, described
 from pipeline.method.relations.kind import FEWEST_ROWS
@@ -33,7 +33,7 @@ def with_habits(
     if in_use.sum() < FEWEST_SAMPLES or flowing.sum() < FEWEST_SAMPLES / 10:
         raise InputError(f"it runs in automatic for only {flowing.sum()} samples of the history")
 
-    # While it flows, an on/off valve shows only one end of its travel, and a relief valve its lifts.
+    # While it flows, an on/off valve shows only one end of its travel, a relief valve its lifts.
     shut_too: tuple[str, ...] = OPENINGS if layout.action.on_off else ()
     if flowing.sum() < SELDOM * in_use.sum():
         shut_too = tuple(tag.role for tag in layout.tags if tag.role != "flow")
@@ -91,7 +91,7 @@ def _behaviour(tag: Tag, running: Array, readings: Array, layout: Layout) -> Tag
 def _longest_line(tag: Tag, running: Array, resolution: float, layout: Layout) -> int:
     """Compression draws straight lines too, so the history says how long they usually get."""
     steps = np.empty(len(running), np.int64)
-    _count_lines(np.zeros(1, liveness.STATE), running, resolution, steps)
+    _count_lines(liveness.State.zeros(1), running, resolution, steps)
     lengths = np.sort(steps[:-1][np.diff(steps) < 0])
     # An outage in the history must not excuse every later one.
     usual = lengths[: len(lengths) - min(len(lengths) // 100, 3)].max(initial=0)
@@ -99,11 +99,13 @@ def _longest_line(tag: Tag, running: Array, resolution: float, layout: Layout) -
 
 
 @kernel
-def _count_lines(states: Array, values: Array, resolution: float, steps: Array) -> None:
+def _count_lines(
+    states: Rows[liveness.State], values: Array, resolution: float, steps: Array
+) -> None:
     state = states[0]
     for index in range(len(values)):
         liveness.follow_line(state, values[index], resolution)
-        state["value"], steps[index] = values[index], state["line"]
+        state.value, steps[index] = values[index], state.line
 
 
 def _rests(layout: Layout, values: Array, in_use: Array, flowing: Array) -> Working:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from pipeline.compiled import Array, Record, inlined, vectorised
+from pipeline.compiled import Array, inlined, vectorised
+from pipeline.method.models.packed import Packed
 from pipeline.method.models.relation import INDUCING_POINTS, POWERS, RADIAL, Remainder
 
 # The rows of a GP's block of numbers. Their fixed length lets the compiler vectorise its loops.
@@ -30,41 +31,41 @@ def numbers_of(remainder: Remainder) -> Array:
 
 
 @inlined
-def plain_value(relation: Record, own: Array, scaled: Array) -> tuple[float, float]:
+def plain_value(relation: Packed, own: Array, scaled: Array) -> tuple[float, float]:
     """Return the value and the variance of a remainder of powers or of rectified sums."""
-    count, inputs = relation["features"], relation["inputs"]
-    total, variance, features = relation["intercept"], relation["variance"], scaled[inputs:]
+    count, inputs = relation.features, relation.inputs
+    total, variance, features = relation.intercept, relation.variance, scaled[inputs:]
     for one in range(count):
         feature = own[count + one]
         for number in range(inputs):
             term = own[(2 + number) * count + one]
-            if relation["form"] == POWERS:
+            if relation.form == POWERS:
                 for _ in range(int(term)):
                     feature *= scaled[number]
             else:
                 feature += scaled[number] * term
-        features[one] = feature if relation["form"] == POWERS else max(feature, 0.0)
+        features[one] = feature if relation.form == POWERS else max(feature, 0.0)
         total += own[one] * features[one]
-    for one in range(count if relation["has_variance"] else 0):
+    for one in range(count if relation.has_variance else 0):
         for other in range(count):
             variance += features[one] * own[(2 + inputs + one) * count + other] * features[other]
     return total, variance
 
 
 @vectorised
-def radial_value(relation: Record, own: Array, scaled: Array) -> tuple[float, float]:
+def radial_value(relation: Packed, own: Array, scaled: Array) -> tuple[float, float]:
     """The same for a GP."""
-    size, features = INDUCING_POINTS, scaled[relation["inputs"] :]
+    size, features = INDUCING_POINTS, scaled[relation.inputs :]
     for point in range(size):
         features[point] = 0.0
-    for number in range(relation["inputs"]):
+    for number in range(relation.inputs):
         x, basis = scaled[number], own[(BASIS + number) * size :]
         for point in range(size):
             features[point] += (x - basis[point]) ** 2
     for point in range(size):
         features[point] = _decay(own[BIAS * size + point] * features[point])
         features[size + point] = features[point]
-    total, variance = relation["intercept"], relation["variance"]
+    total, variance = relation.intercept, relation.variance
     for point in range(size):
         paired = 0.0
         for shift in range(SHIFTS):

@@ -3,25 +3,16 @@
 import math
 from array import array
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from pipeline.compiled import (
-    Array,
-    Record,
-    Rows,
-    Struct,
-    attributes,
-    fields,
-    inlined,
-    kernel,
-    offsets,
-    records,
-)
+from pipeline.compiled import Array, Rows, Struct, attributes, inlined, kernel, offsets
 from pipeline.method.models.extension import Extender
 from pipeline.method.models.features import numbers_of, plain_value, radial_value
 from pipeline.method.models.head import head_of
+from pipeline.method.models.packed import Input, Packed
+from pipeline.method.models.packed import Prediction as Prediction
 from pipeline.method.models.relation import (
     DELAY_PLACES,
     HEAD,
@@ -41,51 +32,18 @@ STEEPEST_TRIM = math.log(50)  # an equal-percentage trim passes 50 times more op
 CUT_OFF = 5  # times `stop`: the furthest from a stop that tight shut-off is set
 INPUT_DOUBT = 1.5  # times the change that an input's slope suggests, past its range
 
-RELATION = fields(
-    **dict.fromkeys(("target", "driver", "inlet", "outlet", "temperature", "form"), int),
-    **dict.fromkeys(("settling", "first_knot", "knots", "gate", "rest", "also"), int),
-    **dict.fromkeys(("zero", "usual_temperature", "warming", "context_gain"), float),
-    **dict.fromkeys(("first_input", "inputs", "cautions", "first_number", "features"), int),
-    **dict.fromkeys(("level", "slope", "bend", "middle", "delay", "gain", "fade"), float),
-    **dict.fromkeys(
-        ("usual_motion", "play", "choke", "typical", "intercept", "variance", "stop"), float
-    ),
-    **dict.fromkeys(("driver_range", "travel", "head_range", "limits", "response"), (float, 2)),
-    spans=(float, 4),
-    drops=(float, 2),
-    gas=bool,
-    positioned=bool,  # its driver is a command
-    has_variance=bool,
-    period=int,
-)
-RELATION_STATE = fields(
-    time=int,
-    step=int,
-    run=int,  # the time for which its inputs have come without a break
-    opening=float,
-    motion=float,
-    recent=(float, DELAY_PLACES + 2),
-    unkept=int,  # samples since the newest of those but one
-    context=(float, MOST_INPUTS + 2),
-    span=int,  # of its gate, that the tag is in: 1, 2, or 0 for neither
-    rested=int,  # the time for which it has been there
-)
-INPUT = fields(
-    slot=int, low=float, high=float, mean=float, scale=float, sensitivity=float, carried=float
-)
 
-
-class Prediction(Struct):
-    measured: float
-    expected: float  # NaN where a tag is missing
-    below: float  # how much lower a healthy valve could read, for want of history here
-    above: float
-    transient: float  # the same, either way, while a quick move settles
-    scale: float  # of the error here, against that at the typical value
-    opening: float  # the driver after its delay and lag
-    head: float
-    settled: bool
-    speaks: bool  # its gate, if it has one, is open
+class Lags(Struct):
+    time: int
+    step: int
+    run: int  # the time for which its inputs have come without a break
+    opening: float
+    motion: float
+    recent: Annotated[Array, float, DELAY_PLACES + 2]
+    unkept: int  # samples since the newest of those but one
+    context: Annotated[Array, float, MOST_INPUTS + 2]
+    span: int  # of its gate, that the tag is in: 1, 2, or 0 for neither
+    rested: int  # the time for which it has been there
 
 
 class Predictions(NamedTuple):
@@ -108,11 +66,8 @@ class Predictor:
     def __init__(self, valves: Sequence[tuple[Layout, Sequence[Relation]]]) -> None:
         self.first_relation = offsets(len(relations) for _, relations in valves)
         relations = [(layout, one) for layout, some in valves for one in some]
-        numbers, first_number, first_knot = (
-            array("d"),
-            [],
-            [],
-        )  # grown in place, so that a fleet's are held once
+        # Grown in place, so that a fleet's numbers are held once.
+        numbers, first_number, first_knot = array("d"), [], []
         for _, relation in relations:
             first_knot.append(len(numbers))
             pairs = *relation.trend.knots, *(relation.gate.also if relation.gate else ())
@@ -121,10 +76,10 @@ class Predictor:
             numbers.frombytes(numbers_of(relation.remainder).tobytes())
         inputs = [_inputs(relation) for _, relation in relations]
         places = offsets(map(len, inputs)), first_number, first_knot
-        self.relations = records(RELATION, map(_relation, relations, *places))
+        self.relations = Packed.rows(map(_relation, relations, *places))
         self.numbers = np.frombuffer(numbers)
-        self.inputs = np.array([row for rows in inputs for row in rows], INPUT)
-        self.state = np.zeros(len(self.relations), RELATION_STATE)
+        self.inputs = Input.tuples(row for rows in inputs for row in rows)
+        self.state = Lags.zeros(len(self.relations))
         self._counts = np.diff(self.first_relation)
         self._extender = Extender(self.first_relation, [relation for _, relation in relations])
         features = np.maximum(self.relations["features"], 2 * INDUCING_POINTS)
@@ -183,10 +138,10 @@ def _relation(
 @kernel
 def _predict(
     first_relation: Array,
-    relations: Array,
-    inputs: Array,
+    relations: Rows[Packed],
+    inputs: Rows[Input],
     numbers: Array,
-    states: Array,
+    states: Rows[Lags],
     scaled: Array,
     samples: Samples,
     out: Predictions,
@@ -197,140 +152,135 @@ def _predict(
         for number in range(first, first_relation[samples.valve[index] + 1]):
             relation, state = relations[number], states[number]
             row = out.rows[out.first[index] + number - first]
-            row["measured"], row["scale"] = values[cell + relation["target"]], 1.0
-            row["expected"], row["settled"] = relation["level"], True
-            row["below"] = row["above"] = row["transient"] = row["opening"] = 0.0
-            step = step_to(state, samples.time[index], relation["period"])
-            state["run"] = state["run"] + step if step and state["run"] else relation["period"]
-            row["speaks"] = relation["gate"] == ABSENT or _is_open(
-                relation, state, numbers, values, cell
-            )
+            row.measured, row.scale = values[cell + relation.target], 1.0
+            row.expected, row.settled = relation.level, True
+            row.below = row.above = row.transient = row.opening = 0.0
+            step = step_to(state, samples.time[index], relation.period)
+            state.run = state.run + step if step and state.run else relation.period
+            row.speaks = relation.gate == ABSENT or _is_open(relation, state, numbers, values, cell)
             seating = 0.0
-            if relation["driver"] != ABSENT:
-                _follow(relation, state, values[cell + relation["driver"]])
+            if relation.driver != ABSENT:
+                _follow(relation, state, values[cell + relation.driver])
                 seating = _along_curve(relation, state, numbers, row)
-            row["head"] = 1.0
-            if relation["inlet"] != ABSENT:
+            row.head = 1.0
+            if relation.inlet != ABSENT:
                 _under_head(relation, values, cell, row)
-            if relation["features"]:
+            if relation.features:
                 _add_remainder(relation, state, inputs, numbers, scaled, values, cell, row)
-            for caution in range(relation["inputs"], relation["inputs"] + relation["cautions"]):
-                source = inputs[relation["first_input"] + caution]
-                value = values[cell + source["slot"]]
-                past = max(source["low"] - value, value - source["high"])
+            for caution in range(relation.inputs, relation.inputs + relation.cautions):
+                source = inputs[relation.first_input + caution]
+                value = values[cell + source.slot]
+                past = max(source.low - value, value - source.high)
                 if 0 < past < np.inf:
-                    row["below"] += source["sensitivity"] * past
-                    row["above"] += source["sensitivity"] * past
-            if np.isfinite(row["expected"]) and np.isfinite(row["measured"]):
+                    row.below += source.sensitivity * past
+                    row.above += source.sensitivity * past
+            if np.isfinite(row.expected) and np.isfinite(row.measured):
                 if seating:
-                    error, seating = row["measured"] - row["expected"], seating * row["head"]
-                    row["expected"] += min(max(error, min(seating, 0.0)), max(seating, 0.0))
-                low, high = relation["limits"][0], relation["limits"][1]
-                beyond = row["expected"] - min(max(row["expected"], low), high)
-                row["expected"] -= beyond
+                    error, seating = row.measured - row.expected, seating * row.head
+                    row.expected += min(max(error, min(seating, 0.0)), max(seating, 0.0))
+                low, high = relation.limits[0], relation.limits[1]
+                beyond = row.expected - min(max(row.expected, low), high)
+                row.expected -= beyond
                 # The band's near edge stays where it was.
-                row["below"] = max(row["below"] - max(beyond, 0.0), 0.0)
-                row["above"] = max(row["above"] + min(beyond, 0.0), 0.0)
-                if relation["typical"] > 0:
-                    row["scale"] = max(1.0, row["expected"] / relation["typical"])
+                row.below = max(row.below - max(beyond, 0.0), 0.0)
+                row.above = max(row.above + min(beyond, 0.0), 0.0)
+                if relation.typical > 0:
+                    row.scale = max(1.0, row.expected / relation.typical)
             else:
-                row["expected"] = np.nan
+                row.expected = np.nan
 
 
 @inlined
-def _is_open(relation: Record, state: Record, numbers: Array, values: Array, cell: int) -> bool:
-    value, spans = values[cell + relation["gate"]], relation["spans"]
+def _is_open(relation: Packed, state: Lags, numbers: Array, values: Array, cell: int) -> bool:
+    value, spans = values[cell + relation.gate], relation.spans
     span = 1 if spans[0] <= value <= spans[1] else 2 if spans[2] <= value <= spans[3] else 0
-    first = relation["first_knot"] + 2 * relation["knots"]  # its pairs follow the knots
-    for at in range(first, first + 2 * relation["also"], 2):
+    first = relation.first_knot + 2 * relation.knots  # its pairs follow the knots
+    for at in range(first, first + 2 * relation.also, 2):
         span = span if values[cell + int(numbers[at])] <= numbers[at + 1] else 0
-    state["rested"] = state["rested"] + state["step"] if span == state["span"] else 0
-    state["span"] = span
-    return bool(span and state["rested"] >= relation["rest"])
+    state.rested = state.rested + state.step if span == state.span else 0
+    state.span = span
+    return bool(span and state.rested >= relation.rest)
 
 
 @inlined
-def _follow(relation: Record, state: Record, driver: float) -> None:
+def _follow(relation: Packed, state: Lags, driver: float) -> None:
     """Pass the driver through the delay and the lag, starting afresh after any gap."""
-    recent = state["recent"]
+    recent = state.recent
     if not np.isfinite(driver):
-        state["run"], state["opening"] = 0, np.nan
+        state.run, state.opening = 0, np.nan
         return
-    driver = min(max(driver, relation["travel"][0]), relation["travel"][1])
-    delay, gain, fade = relation["delay"], relation["gain"], relation["fade"]
-    fresh = state["run"] == relation["period"]
-    driver = driver if fresh else taken_up(recent[0], driver, relation["play"])
+    driver = min(max(driver, relation.travel[0]), relation.travel[1])
+    delay, gain, fade = relation.delay, relation.gain, relation.fade
+    fresh = state.run == relation.period
+    driver = driver if fresh else taken_up(recent[0], driver, relation.play)
     if fresh:
-        state["opening"], state["motion"] = driver, 0.0
+        state.opening, state.motion = driver, 0.0
     else:
-        if state["step"] != relation["period"]:  # the feed has become slower
-            periods = state["step"] / relation["period"]
+        if state.step != relation.period:  # the feed has become slower
+            periods = state.step / relation.period
             delay, gain, fade = delay / periods, 1 - (1 - gain) ** periods, fade**periods
-        state["motion"] = fade * state["motion"] + abs(driver - recent[0])
-    state["opening"] += gain * (_delayed(state, driver, delay, fresh) - state["opening"])
+        state.motion = fade * state.motion + abs(driver - recent[0])
+    state.opening += gain * (_delayed(state, driver, delay, fresh) - state.opening)
 
 
 @inlined
-def _delayed(state: Record, driver: float, delay: float, fresh: bool) -> float:
+def _delayed(state: Lags, driver: float, delay: float, fresh: bool) -> float:
     """A delay longer than the places kept remembers only every so many samples."""
-    recent, stride = state["recent"], max(math.ceil(delay / DELAY_PLACES), 1)
-    state["unkept"] += 1
-    if fresh or state["unkept"] >= stride:
-        state["unkept"] = 0
+    recent, stride = state.recent, max(math.ceil(delay / DELAY_PLACES), 1)
+    state.unkept += 1
+    if fresh or state.unkept >= stride:
+        state.unkept = 0
         for age in range(DELAY_PLACES + 1, 0, -1):
             recent[age] = driver if fresh else recent[age - 1]
-    recent[0], newest = driver, 1 + state["unkept"]
+    recent[0], newest = driver, 1 + state.unkept
     place = delay / newest if delay < newest else 1 + (delay - newest) / stride
     whole = min(int(place), DELAY_PLACES)
     return float(recent[whole] + (place - whole) * (recent[whole + 1] - recent[whole]))
 
 
 @inlined
-def _along_curve(relation: Record, state: Record, numbers: Array, row: Record) -> float:
+def _along_curve(relation: Packed, state: Lags, numbers: Array, row: Prediction) -> float:
     """Return what the target loses if a positioner drives the stem onto a stop that is near."""
-    opening, bend, slope = state["opening"], relation["bend"], relation["slope"]
-    inside = min(max(opening, relation["driver_range"][0]), relation["driver_range"][1])
-    rise, past = inside - relation["middle"], opening - inside
+    opening, bend, slope = state.opening, relation.bend, relation.slope
+    inside = min(max(opening, relation.driver_range[0]), relation.driver_range[1])
+    rise, past = inside - relation.middle, opening - inside
     straight = curved = slope * past
     if bend != 0:
         growth = math.exp(bend * rise)
         rise, slope = (growth - 1) / bend, slope * growth
         straight = slope * past
         curved = slope * math.expm1(bend * past) / bend if past != 0 else 0.0
-    edge = relation["level"] + relation["slope"] * rise
+    edge = relation.level + relation.slope * rise
     steepest = abs(straight)
-    if relation["knots"]:
-        knots = numbers[relation["first_knot"] :]
-        edge = _between_knots(knots, relation["knots"], inside)
+    if relation.knots:
+        knots = numbers[relation.first_knot :]
+        edge = _between_knots(knots, relation.knots, inside)
         if past != 0:
-            straight = curved = past * end_slope(knots, relation["knots"], past > 0)
-    row["expected"] = edge + curved
-    row["opening"], row["settled"] = opening, state["run"] > relation["settling"]
-    row["transient"] = abs(slope) * max(state["motion"] - relation["usual_motion"], 0.0)
+            straight = curved = past * end_slope(knots, relation.knots, past > 0)
+    row.expected = edge + curved
+    row.opening, row.settled = opening, state.run > relation.settling
+    row.transient = abs(slope) * max(state.motion - relation.usual_motion, 0.0)
 
     if past != 0:
         rising = slope * past > 0
         least, most = min(abs(straight), abs(curved)), max(steepest, abs(straight), abs(curved))
-        if relation["typical"] > 0 and edge > 0:
+        if relation.typical > 0 and edge > 0:
             # A narrow history cannot tell a linear trim from an equal-percentage one.
             percentage = edge * abs(math.expm1(min(straight / edge, 4.0)))
-            widest = STEEPEST_TRIM * abs(past) / (relation["travel"][1] - relation["travel"][0])
+            widest = STEEPEST_TRIM * abs(past) / (relation.travel[1] - relation.travel[0])
             least, most = min(least, percentage), max(most, percentage)
             most = max(most, edge * math.expm1(widest)) if rising else most
             # Real curves flatten as the valve opens, most where no tag shows the pipes' losses.
-            flat = 1 + (2.0 if relation["inlet"] == ABSENT else 0.4) * abs(straight) / edge
+            flat = 1 + (2.0 if relation.inlet == ABSENT else 0.4) * abs(straight) / edge
             least, most = (least / flat, most) if rising else (least, most * flat)
-        near = abs(curved) - relation["response"][0] * least
-        far = relation["response"][1] * most - abs(curved)
-        row["below"], row["above"] = (near, far) if rising else (far, near)
-    to_stop = (
-        relation["travel"][int(2 * opening > relation["travel"][0] + relation["travel"][1])]
-        - opening
-    )
-    if abs(to_stop) < relation["stop"]:
-        row["below"] += abs(slope) * relation["stop"]
-        row["above"] += abs(slope) * relation["stop"]
-    cut_off = relation["positioned"] and abs(to_stop) < CUT_OFF * relation["stop"]
+        near = abs(curved) - relation.response[0] * least
+        far = relation.response[1] * most - abs(curved)
+        row.below, row.above = (near, far) if rising else (far, near)
+    to_stop = relation.travel[int(2 * opening > relation.travel[0] + relation.travel[1])] - opening
+    if abs(to_stop) < relation.stop:
+        row.below += abs(slope) * relation.stop
+        row.above += abs(slope) * relation.stop
+    cut_off = relation.positioned and abs(to_stop) < CUT_OFF * relation.stop
     return float(slope * to_stop * cut_off)
 
 
@@ -352,71 +302,71 @@ def end_slope(knots: Array, count: int, top: bool) -> float:
 
 
 @inlined
-def _under_head(relation: Record, values: Array, cell: int, row: Record) -> None:
-    inlet, outlet = values[cell + relation["inlet"]], values[cell + relation["outlet"]]
-    head, zero = np.nan, relation["zero"]
-    if relation["temperature"] != ABSENT and np.isfinite(values[cell + relation["temperature"]]):
-        warmer = values[cell + relation["temperature"]] - relation["usual_temperature"]
-        zero += relation["warming"] * warmer
+def _under_head(relation: Packed, values: Array, cell: int, row: Prediction) -> None:
+    inlet, outlet = values[cell + relation.inlet], values[cell + relation.outlet]
+    head, zero = np.nan, relation.zero
+    if relation.temperature != ABSENT and np.isfinite(values[cell + relation.temperature]):
+        warmer = values[cell + relation.temperature] - relation.usual_temperature
+        zero += relation.warming * warmer
     if np.isfinite(inlet) and np.isfinite(outlet):
-        head = head_of(inlet, outlet, zero, relation["choke"], relation["gas"])
-    low, high = relation["head_range"][0], relation["head_range"][1]
-    doubt = HEAD_DOUBT * abs(row["expected"]) * max(low - head, head - high, 0.0)
+        head = head_of(inlet, outlet, zero, relation.choke, relation.gas)
+    low, high = relation.head_range[0], relation.head_range[1]
+    doubt = HEAD_DOUBT * abs(row.expected) * max(low - head, head - high, 0.0)
     # A drop far greater than any seen may choke the valve, and then adds no flow at all.
-    choking = abs(row["expected"]) * max(head - CHOKING * high, 0.0)
-    row["below"] = row["below"] * head + doubt + choking
-    row["above"] = row["above"] * head + doubt
-    if relation["choke"] <= 1 and not relation["gas"]:
+    choking = abs(row.expected) * max(head - CHOKING * high, 0.0)
+    row.below = row.below * head + doubt + choking
+    row.above = row.above * head + doubt
+    if relation.choke <= 1 and not relation.gas:
         # A liquid that choked throughout its history may stay choked at a smaller drop.
-        choked = min(head_of(inlet, -np.inf, min(zero, 0.0), relation["choke"], False), low)
-        row["above"] += abs(row["expected"]) * max(choked - head, 0.0)
+        choked = min(head_of(inlet, -np.inf, min(zero, 0.0), relation.choke, False), low)
+        row.above += abs(row.expected) * max(choked - head, 0.0)
     # It may be a plain liquid after all, which only a drop that the history lacked would show.
-    drop, drops = max(inlet - outlet, 0.0), relation["drops"]
+    drop, drops = max(inlet - outlet, 0.0), relation.drops
     if drop > drops[1]:
-        row["above"] += abs(row["expected"]) * head * (math.sqrt(drop / drops[1]) - 1)
+        row.above += abs(row.expected) * head * (math.sqrt(drop / drops[1]) - 1)
     elif drop < drops[0]:
-        row["below"] += abs(row["expected"]) * head * (1 - math.sqrt(drop / drops[0]))
-    row["expected"] *= head
-    row["transient"] *= head
-    row["head"] = head
+        row.below += abs(row.expected) * head * (1 - math.sqrt(drop / drops[0]))
+    row.expected *= head
+    row.transient *= head
+    row.head = head
 
 
 @inlined
 def _add_remainder(
-    relation: Record,
-    state: Record,
-    inputs: Array,
+    relation: Packed,
+    state: Lags,
+    inputs: Rows[Input],
     numbers: Array,
     scaled: Array,
     values: Array,
     cell: int,
-    row: Record,
+    row: Prediction,
 ) -> None:
-    doubt, head = 0.0, row["head"]
-    for number in range(relation["inputs"]):
-        source = inputs[relation["first_input"] + number]
-        slot = source["slot"]
-        value = row["opening"] if slot == OPENING else head if slot == HEAD else values[cell + slot]
+    doubt, head = 0.0, row.head
+    for number in range(relation.inputs):
+        source = inputs[relation.first_input + number]
+        slot = source.slot
+        value = row.opening if slot == OPENING else head if slot == HEAD else values[cell + slot]
         if not np.isfinite(value):
-            row["expected"] = np.nan
-            if relation["context_gain"] < 1:
-                state["run"] = 0
+            row.expected = np.nan
+            if relation.context_gain < 1:
+                state.run = 0
             return
-        if slot >= 0 and relation["context_gain"] < 1:
-            gain = relation["context_gain"] if state["run"] > relation["period"] else 1.0
-            state["context"][number] += gain * (value - state["context"][number])
-            value = state["context"][number]
-        inside = min(max(value, source["low"]), source["high"])
-        doubt += INPUT_DOUBT * source["sensitivity"] * abs(value - inside)
-        row["expected"] += source["carried"] * (value - inside)
-        scaled[number] = (inside - source["mean"]) / source["scale"]
+        if slot >= 0 and relation.context_gain < 1:
+            gain = relation.context_gain if state.run > relation.period else 1.0
+            state.context[number] += gain * (value - state.context[number])
+            value = state.context[number]
+        inside = min(max(value, source.low), source.high)
+        doubt += INPUT_DOUBT * source.sensitivity * abs(value - inside)
+        row.expected += source.carried * (value - inside)
+        scaled[number] = (inside - source.centre) / source.scale
 
-    own = numbers[relation["first_number"] :]
-    if relation["form"] == RADIAL:
+    own = numbers[relation.first_number :]
+    if relation.form == RADIAL:
         total, variance = radial_value(relation, own, scaled)
     else:
         total, variance = plain_value(relation, own, scaled)
     doubt += 2 * math.sqrt(max(variance, 0.0))
-    row["expected"] += total
-    row["below"] += doubt
-    row["above"] += doubt
+    row.expected += total
+    row.below += doubt
+    row.above += doubt

@@ -9,12 +9,12 @@ gets a longer period. One that sends only changes has its quiet tags held.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple, Protocol
 
 import numpy as np
 
 from pipeline.clock import HOUR, MINUTE
-from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records
+from pipeline.compiled import Array, Rows, Struct, inlined, kernel, offsets
 from pipeline.method.signals.layout import ABSENT, OPENINGS, STEPPED, Layout, Tag
 from pipeline.method.signals.routing import Readings
 from pipeline.roles import STROKE_ROLES
@@ -30,22 +30,54 @@ PACE_READINGS = 8  # of each tag, over which a slower feed must keep its pace to
 UNMOVED = 0.01  # of a tag's size: gateways' deadbands are smaller, compressed ramps larger
 SPARSE, SPARSEST = 3, 32  # the tally from which a feed sends only changes, and its ceiling
 
-VALVE = fields(period=int, silence=int, first_tag=int, tags=int, ring=int, depth=int)
-VALVE_STATE = fields(
-    **dict.fromkeys(("clock", "due", "head", "late", "repeated"), int),
-    started=bool,
-    skipped=int,  # periods between one sample and the next, on a feed that has become slower
-    paced=int,  # readings in a row that came more slowly than that,
-    slowest=int,  # and the periods that all of them skipped
-    sparse=int,  # tags that went quiet and came back all but unmoved, less signs to the contrary
-)
-TAG = fields(
-    **dict.fromkeys(("valve", "max_gap", "pegged_wait", "interval", "follows"), int),
-    **dict.fromkeys(("hold", "stepped", "nearest", "polled"), bool),
-    unmoved=float,
-    stops=(float, 2),  # past which a compressed tag is pegged, and has nothing to send
-)
-TAG_STATE = fields(seen=bool, time=int, value=float)
+
+class Valve(Struct):
+    period: int
+    silence: int
+    first_tag: int
+    tags: int
+    ring: int
+    depth: int
+
+
+class Clock(Struct):
+    clock: int
+    due: int
+    head: int
+    late: int
+    repeated: int
+    started: bool
+    skipped: int  # periods between one sample and the next, on a feed that has become slower
+    paced: int  # readings in a row that came more slowly than that,
+    slowest: int  # and the periods that all of them skipped
+    sparse: int  # tags that went quiet and came back all but unmoved, less signs to the contrary
+
+
+class Channel(Struct):
+    valve: int
+    max_gap: int
+    pegged_wait: int
+    interval: int
+    follows: int
+    hold: bool
+    stepped: bool
+    nearest: bool
+    polled: bool
+    unmoved: float
+    stops: Annotated[
+        Array, float, 2
+    ]  # past which a compressed tag is pegged, and has nothing to send
+
+
+class Last(Struct):
+    seen: bool
+    time: int
+    value: float
+
+
+class Paced(Protocol):
+    time: int  # of the last sample
+    step: int  # from the one before
 
 
 class Samples(NamedTuple):
@@ -64,8 +96,7 @@ class Grid:
         self.first_tag = offsets(len(layout.tags) for layout in layouts)
         depths = [2 * layout.max_gap // layout.period + 3 for layout in layouts]
         self.first_cell = offsets(np.diff(self.first_tag) * depths)
-        self.valves = records(
-            VALVE,
+        self.valves = Valve.rows(
             (
                 {
                     "period": layout.period,
@@ -78,8 +109,7 @@ class Grid:
                 for index, layout in enumerate(layouts)
             ),
         )
-        self.tags = records(
-            TAG,
+        self.tags = Channel.rows(
             (
                 {
                     "valve": index,
@@ -103,8 +133,8 @@ class Grid:
                 for tag in layout.tags
             ),
         )
-        self.valve_state = np.zeros(len(self.valves), VALVE_STATE)
-        self.tag_state = np.zeros(len(self.tags), TAG_STATE)
+        self.valve_state = Clock.zeros(len(self.valves))
+        self.tag_state = Last.zeros(len(self.tags))
         self.waiting = np.zeros(self.first_cell[-1])  # a ring of undecided samples for each valve
         self._burst = int(np.diff(self.first_cell).max())  # the most that one reading releases
 
@@ -134,10 +164,10 @@ def _stops(tag: Tag) -> tuple[float, float]:
 
 @kernel
 def _align(
-    valves: Array,
-    tags: Array,
-    valve_states: Array,
-    tag_states: Array,
+    valves: Rows[Valve],
+    tags: Rows[Channel],
+    valve_states: Rows[Clock],
+    tag_states: Rows[Last],
     waiting: Array,
     channels: Array,
     times: Array,
@@ -152,53 +182,49 @@ def _align(
             return index, count, cells
         channel, time = channels[index], times[index]
         tag, last = tags[channel], tag_states[channel]
-        valve, state = valves[tag["valve"]], valve_states[tag["valve"]]
-        first, width = valve["first_tag"], valve["tags"]
-        if last["seen"] and time == last["time"]:
-            state["repeated"] += 1
+        valve, state = valves[tag.valve], valve_states[tag.valve]
+        first, width = valve.first_tag, valve.tags
+        if last.seen and time == last.time:
+            state.repeated += 1
             continue
-        if state["started"] and time < state["clock"]:
-            state["late"] += 1
+        if state.started and time < state.clock:
+            state.late += 1
             continue
 
-        if (
-            tag["polled"]
-            and values[index] == last["value"]
-            and time < last["time"] + tag["interval"]
-        ):
+        if tag.polled and values[index] == last.value and time < last.time + tag.interval:
             continue  # a value that is held is not a measurement
-        if tag["stepped"] and not state["started"]:  # a valve starts with its first measurement
-            last["seen"], last["time"], last["value"] = True, time - 1, values[index]
+        if tag.stepped and not state.started:  # a valve starts with its first measurement
+            last.seen, last.time, last.value = True, time - 1, values[index]
             continue
 
         # After a silence of the whole valve, give out what waited and start a new grid.
         skipped = _heed_feed(valve, state, tag, last, time, values[index])
-        silent = time - state["clock"] > valve["silence"] * (1 + skipped)
-        resumes = not state["started"] or silent or skipped != state["skipped"]
+        silent = time - state.clock > valve.silence * (1 + skipped)
+        resumes = not state.started or silent or skipped != state.skipped
         for restart in range(0 if resumes else 1, 2):
             if restart and resumes:
-                again = state["started"] and state["clock"] == time  # it may be given out already
-                state["due"] = min(state["due"], time + valve["period"]) if again else time
-                state["started"], state["skipped"] = True, skipped
-            period = valve["period"] * (1 + state["skipped"])
+                again = state.started and state.clock == time  # it may be given out already
+                state.due = min(state.due, time + valve.period) if again else time
+                state.started, state.skipped = True, skipped
+            period = valve.period * (1 + state.skipped)
             if restart:
-                state["clock"] = time
-                at, row = state["due"], state["head"]
-                if last["seen"] and last["time"] >= at:
-                    filled = (last["time"] - at) // period + 1
-                    at, row = at + filled * period, (row + filled) % valve["depth"]
+                state.clock = time
+                at, row = state.due, state.head
+                if last.seen and last.time >= at:
+                    filled = (last.time - at) // period + 1
+                    at, row = at + filled * period, (row + filled) % valve.depth
                 while at <= time:
-                    cell = valve["ring"] + row * width + channel - first
+                    cell = valve.ring + row * width + channel - first
                     waiting[cell] = _between(valve, state, tag, last, at, time, values[index])
-                    at, row = at + period, row + 1 if row + 1 < valve["depth"] else 0
-                last["seen"], last["time"], last["value"] = True, time, values[index]
+                    at, row = at + period, row + 1 if row + 1 < valve.depth else 0
+                last.seen, last.time, last.value = True, time, values[index]
 
-            while state["started"] and state["due"] <= state["clock"]:
-                due, known = state["due"], 0
+            while state.started and state.due <= state.clock:
+                due, known = state.due, 0
                 for slot in range(width - 1, -1, -1):
                     other, latest = tags[first + slot], tag_states[first + slot]
-                    if latest["seen"] and latest["time"] >= due:
-                        value = waiting[valve["ring"] + state["head"] * width + slot]
+                    if latest.seen and latest.time >= due:
+                        value = waiting[valve.ring + state.head * width + slot]
                     elif time > due and not (
                         restart and _awaited(valve, state, other, latest, time)
                     ):
@@ -206,103 +232,103 @@ def _align(
                     else:
                         break
                     if value == SILENT and _is_seized(tags, tag_states, other, latest, due):
-                        value = latest["value"]
+                        value = latest.value
                     out.values[cells + slot] = value
                     known += 1
                 if known < width:
                     break
-                out.valve[count], out.cell[count] = tag["valve"], cells
+                out.valve[count], out.cell[count] = tag.valve, cells
                 out.time[count], out.decided[count] = due, time
-                out.sparse[count] = state["sparse"] >= SPARSE
+                out.sparse[count] = state.sparse >= SPARSE
                 count, cells = count + 1, cells + width
-                state["due"] += period
-                state["head"] = state["head"] + 1 if state["head"] + 1 < valve["depth"] else 0
+                state.due += period
+                state.head = state.head + 1 if state.head + 1 < valve.depth else 0
     return len(times), count, cells
 
 
 @inlined
 def _heed_feed(
-    valve: Record, state: Record, tag: Record, last: Record, time: int, value: float
+    valve: Valve, state: Clock, tag: Channel, last: Last, time: int, value: float
 ) -> int:
     """Learn from a reading how the feed is sent, and return the periods that it skips."""
-    skipped: int = state["skipped"]
-    if not last["seen"]:
+    skipped = state.skipped
+    if not last.seen:
         return skipped
-    if value == last["value"]:
-        state["sparse"] = max(state["sparse"] - 2, 0)
-    if tag["stepped"] or not tag["interval"]:
+    if value == last.value:
+        state.sparse = max(state.sparse - 2, 0)
+    if tag.stepped or not tag.interval:
         return skipped
-    gap = time - last["time"]
-    if 2 * gap < 3 * tag["interval"]:  # by far the commonest, and needs no division
-        state["paced"] = 0
+    gap = time - last.time
+    if 2 * gap < 3 * tag.interval:  # by far the commonest, and needs no division
+        state.paced = 0
         return 0
-    missed = (4 * gap + tag["interval"]) // (4 * tag["interval"]) - 1
+    missed = (4 * gap + tag.interval) // (4 * tag.interval) - 1
     if missed <= skipped:
-        state["paced"] = 0
+        state.paced = 0
         return int(missed)
-    if state["clock"] > last["time"] + tag["interval"] // 2:  # other tags came meanwhile
-        unmoved = abs(value - last["value"]) <= tag["unmoved"]
-        state["sparse"] = min(max(state["sparse"] + (1 if unmoved else -2), 0), SPARSEST)
-    state["slowest"] = min(state["slowest"], missed) if state["paced"] else missed
-    state["paced"] += 1
-    if state["paced"] < PACE_READINGS * valve["tags"]:
+    if state.clock > last.time + tag.interval // 2:  # other tags came meanwhile
+        unmoved = abs(value - last.value) <= tag.unmoved
+        state.sparse = min(max(state.sparse + (1 if unmoved else -2), 0), SPARSEST)
+    state.slowest = min(state.slowest, missed) if state.paced else missed
+    state.paced += 1
+    if state.paced < PACE_READINGS * valve.tags:
         return skipped
-    state["paced"] = state["sparse"] = 0  # the tags were slow, and not unchanged
-    return int(state["slowest"])
+    state.paced = state.sparse = 0  # the tags were slow, and not unchanged
+    return int(state.slowest)
 
 
 @inlined
-def _awaited(valve: Record, state: Record, tag: Record, last: Record, now: int) -> bool:
+def _awaited(valve: Valve, state: Clock, tag: Channel, last: Last, now: int) -> bool:
     """Say whether the tag's next reading could still be interpolated back to its last."""
-    unchanged = state["sparse"] >= SPARSE and 0 < 2 * tag["interval"] < 3 * valve["period"]
-    usable = last["seen"] and not (tag["hold"] or unchanged or np.isnan(last["value"]))
-    wait = min(tag["max_gap"], tag["pegged_wait"]) if _is_pegged(tag, last) else tag["max_gap"]
-    return bool(usable and now - last["time"] <= wait * (1 + state["skipped"]))
+    unchanged = state.sparse >= SPARSE and 0 < 2 * tag.interval < 3 * valve.period
+    usable = last.seen and not (tag.hold or unchanged or np.isnan(last.value))
+    wait = min(tag.max_gap, tag.pegged_wait) if _is_pegged(tag, last) else tag.max_gap
+    return bool(usable and now - last.time <= wait * (1 + state.skipped))
 
 
 @inlined
-def _is_pegged(tag: Record, last: Record) -> bool:
-    return not tag["stops"][0] < last["value"] < tag["stops"][1]
+def _is_pegged(tag: Channel, last: Last) -> bool:
+    return not tag.stops[0] < last.value < tag.stops[1]
 
 
 @inlined
-def _is_seized(tags: Array, states: Array, tag: Record, last: Record, at: int) -> bool:
+def _is_seized(tags: Rows[Channel], states: Rows[Last], tag: Channel, last: Last, at: int) -> bool:
     """A historian stores little of a stem that stands still, and its command runs to a stop."""
-    if tag["follows"] < 0 or not 0 < at - last["time"] <= COMPRESSED_GAP:
+    if tag.follows < 0 or not 0 < at - last.time <= COMPRESSED_GAP:
         return False
-    return bool(last["seen"] and _is_pegged(tags[tag["follows"]], states[tag["follows"]]))
+    return bool(last.seen and _is_pegged(tags[tag.follows], states[tag.follows]))
 
 
 @inlined
-def _held(state: Record, tag: Record, last: Record, at: int) -> float:
-    if not last["seen"]:
+def _held(state: Clock, tag: Channel, last: Last, at: int) -> float:
+    if not last.seen:
         return SILENT
-    lasts = tag["hold"] and at - last["time"] <= tag["max_gap"]
-    lasts |= _is_pegged(tag, last) and at - last["time"] <= COMPRESSED_GAP
-    if lasts or state["sparse"] >= SPARSE or np.isnan(last["value"]):
-        return float(last["value"])
+    lasts = tag.hold and at - last.time <= tag.max_gap
+    lasts |= _is_pegged(tag, last) and at - last.time <= COMPRESSED_GAP
+    if lasts or state.sparse >= SPARSE or np.isnan(last.value):
+        return float(last.value)
     return SILENT
 
 
 @inlined
 def _between(
-    valve: Record, state: Record, tag: Record, last: Record, at: int, time: int, value: float
+    valve: Valve, state: Clock, tag: Channel, last: Last, at: int, time: int, value: float
 ) -> float:
     if at == time:
         return value
     if not _awaited(valve, state, tag, last, time):
         return _held(state, tag, last, at)
-    share = (at - last["time"]) / (time - last["time"])
-    if tag["nearest"] and time - last["time"] < 1.5 * valve["period"] * (1 + state["skipped"]):
+    share = (at - last.time) / (time - last.time)
+    if tag.nearest and time - last.time < 1.5 * valve.period * (1 + state.skipped):
         # A blend of two points on a valve's curve does not lie on that curve.
-        return value if share >= 0.5 and not np.isnan(value) else float(last["value"])
-    return float(last["value"] + share * (value - last["value"]))
+        return value if share >= 0.5 and not np.isnan(value) else float(last.value)
+    return float(last.value + share * (value - last.value))
 
 
 @inlined
-def step_to(state: Record, time: int, period: int) -> int:
+def step_to(state: Paced, time: int, period: int) -> int:
     """Move a state's `time` and `step` on, and return the step, or 0 if there was a break."""
-    elapsed: int = time - state["time"]
-    steady = elapsed == period or elapsed == state["step"]
-    state["time"], state["step"] = time, elapsed
+    elapsed = time - state.time
+    steady = elapsed == period or elapsed == state.step
+    state.time, state.step = time, elapsed
     return elapsed if steady else 0

@@ -1,12 +1,12 @@
 """Decides whether a loop is in use. It is, unless its tags give evidence that it is not."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from pipeline.clock import DAY
-from pipeline.compiled import Array, Record, fields, inlined, records
+from pipeline.compiled import Array, Rows, Struct, inlined
 from pipeline.method.signals.layout import ABSENT, AT_STOP, Layout
 
 # From the weakest reason not to judge to the strongest. A relation says which it can work through.
@@ -21,19 +21,33 @@ NEAR_STOP = 0.055  # of travel: controllers' output limits are commonly 5 and 95
 LONGEST_STOP = 3 * DAY  # a long weekend; no history excuses a longer one
 _ROLES = ("position", "flow", "inlet_pressure", "outlet_pressure", "mode", "running")
 
-VALVE = fields(
-    **dict.fromkeys((*_ROLES, "opening", "longest_stop"), int),
-    **dict.fromkeys(
-        ("shut", "stroke", "seat", "lift", "usual_flow", "usual_drop", "usual_outlet"), float
-    ),
-    modes=(float, MOST_MODES),
-    listed_are_manual=bool,
-)
-STATE = fields(stopped=int)  # stopped: since when it is wide open with no flow
+
+class Valve(Struct):
+    position: int
+    flow: int
+    inlet_pressure: int
+    outlet_pressure: int
+    mode: int
+    running: int
+    opening: int
+    longest_stop: int
+    shut: float
+    stroke: float
+    seat: float
+    lift: float
+    usual_flow: float
+    usual_drop: float
+    usual_outlet: float
+    modes: Annotated[Array, float, MOST_MODES]
+    listed_are_manual: bool
 
 
-def settings(layouts: Sequence[Layout]) -> Array:
-    return records(VALVE, map(_valve, layouts))
+class State(Struct):
+    stopped: int  # since when it is wide open with no flow
+
+
+def settings(layouts: Sequence[Layout]) -> Rows[Valve]:
+    return Valve.rows(map(_valve, layouts))
 
 
 def _valve(layout: Layout) -> dict[str, Any]:
@@ -67,23 +81,23 @@ def reading(values: Array, cell: int, slot: int) -> float:
 
 
 @inlined
-def openness(valve: Record, values: Array, cell: int) -> float:
+def openness(valve: Valve, values: Array, cell: int) -> float:
     """How far the valve is told to open, from 0 to 1."""
-    return float((reading(values, cell, valve["opening"]) - valve["shut"]) / valve["stroke"])
+    return float((reading(values, cell, valve.opening) - valve.shut) / valve.stroke)
 
 
 @inlined
-def is_throttling(valve: Record, values: Array, cell: int) -> bool:
+def is_throttling(valve: Valve, values: Array, cell: int) -> bool:
     """Say whether the command, and the stem too if it is seen, are off their stops."""
-    stem = (reading(values, cell, valve["position"]) - valve["seat"]) / valve["lift"]
+    stem = (reading(values, cell, valve.position) - valve.seat) / valve.lift
     told = abs(openness(valve, values, cell) - 0.5)
     return not (told > 0.5 - NEAR_STOP or abs(stem - 0.5) > 0.5 - NEAR_STOP)
 
 
 @inlined
-def use_of(valve: Record, state: Record, values: Array, cell: int, time: int, usual: bool) -> int:
+def use_of(valve: Valve, state: State, values: Array, cell: int, time: int, usual: bool) -> int:
     """`usual` says that the valve has tags besides its flow, which all read as they do in use."""
-    running = reading(values, cell, valve["running"])
+    running = reading(values, cell, valve.running)
     if running == 0:
         return DOWN
     use = _inferred(valve, state, values, cell, time, usual) if np.isnan(running) else IN_USE
@@ -91,41 +105,39 @@ def use_of(valve: Record, state: Record, values: Array, cell: int, time: int, us
 
 
 @inlined
-def is_manual(valve: Record, values: Array, cell: int) -> bool:
-    mode, listed = reading(values, cell, valve["mode"]), False
+def is_manual(valve: Valve, values: Array, cell: int) -> bool:
+    mode, listed = reading(values, cell, valve.mode), False
     if np.isnan(mode):
         return False
     for place in range(MOST_MODES):
-        listed |= mode == valve["modes"][place]
-    return bool(listed == valve["listed_are_manual"])
+        listed |= mode == valve.modes[place]
+    return bool(listed == valve.listed_are_manual)
 
 
 @inlined
-def _inferred(
-    valve: Record, state: Record, values: Array, cell: int, time: int, usual: bool
-) -> int:
+def _inferred(valve: Valve, state: State, values: Array, cell: int, time: int, usual: bool) -> int:
     """With no `running` tag, read a shutdown from the flow and the pressures."""
-    flow = reading(values, cell, valve["flow"]) / valve["usual_flow"]
+    flow = reading(values, cell, valve.flow) / valve.usual_flow
     if not np.isfinite(flow):
         return IN_USE  # and a meter that is missing has its own alarm
-    if valve["opening"] == ABSENT:
+    if valve.opening == ABSENT:
         return DOWN if abs(flow) < NO_FLOW and not usual else IN_USE
 
     opened = openness(valve, values, cell)
-    outlet = reading(values, cell, valve["outlet_pressure"])
-    drop = reading(values, cell, valve["inlet_pressure"]) - outlet
-    if valve["usual_drop"] > 0 and np.isfinite(drop):
+    outlet = reading(values, cell, valve.outlet_pressure)
+    drop = reading(values, cell, valve.inlet_pressure) - outlet
+    if valve.usual_drop > 0 and np.isfinite(drop):
         # No head is a lost supply while the plant behind is live and the loop calls for flow.
-        idle = opened < SHUT or outlet < BLED * valve["usual_outlet"]
-        if drop < NO_HEAD * valve["usual_drop"] and flow < 0.5 and idle:
+        idle = opened < SHUT or outlet < BLED * valve.usual_outlet
+        if drop < NO_HEAD * valve.usual_drop and flow < 0.5 and idle:
             return DOWN
-        if drop > NO_HEAD * valve["usual_drop"]:
-            state["stopped"] = 0
+        if drop > NO_HEAD * valve.usual_drop:
+            state.stopped = 0
             return IN_USE
 
     # Some plants stop the pump and leave the controller to wind up, and their history shows it.
-    if not (flow < NO_FLOW and (opened > WIDE_OPEN or state["stopped"])):
-        state["stopped"] = 0
+    if not (flow < NO_FLOW and (opened > WIDE_OPEN or state.stopped)):
+        state.stopped = 0
         return IN_USE
-    state["stopped"] = state["stopped"] or time
-    return UNFED if time - state["stopped"] < valve["longest_stop"] else IN_USE
+    state.stopped = state.stopped or time
+    return UNFED if time - state.stopped < valve.longest_stop else IN_USE

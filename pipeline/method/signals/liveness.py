@@ -1,12 +1,12 @@
 """Tells a tag that measures from one that is frozen, or that a historian has filled in."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from pipeline.clock import HOUR
-from pipeline.compiled import Array, Record, attributes, fields, inlined, records
+from pipeline.compiled import Array, Rows, Struct, attributes, inlined
 from pipeline.method.signals import troubles
 from pipeline.method.signals.layout import ABSENT, AT_STOP, OPENINGS, STEPPED, Layout, Tag
 from pipeline.roles import STROKE_ROLES
@@ -19,30 +19,41 @@ UNSENT = 4 * HOUR  # for which a pressure or a temperature may stay within a gat
 CATCHING_UP = 12  # samples in which a valve and its smoothing follow the command's last move
 FOLLOWED = 0.4  # the least share of flow that a sound valve gives for each share of travel
 
-TAG = fields(
-    stepped=bool,
-    leads=bool,  # it is the command or, where there is none, the position
-    **dict.fromkeys(("floor", "ceiling", "least", "most", "stirred", "resolution"), float),
-    **dict.fromkeys(("longest_flat", "longest_line", "longest_unsent"), int),
-    witness=int,  # a command or position may rest; this slot shows whether it really does
-    second=int,  # for a position: the flow, which shows whether the stem or its reading stands
-    gain=float,  # the least change of that flow for a unit of command
-)
-STATE = fields(
-    value=float,
-    flat=int,  # samples for which it has stood still
-    **dict.fromkeys(("witness", "second"), float),  # when it last moved
-    **dict.fromkeys(("smoothed", "second_smoothed"), float),
-    **dict.fromkeys(("stirred", "outrun"), bool),
-    line=int,  # steps along one straight line
-    anchor=float,  # where that began,
-    age=int,  # how many samples ago,
-    slopes=(float, 2),  # and the least and the most that it can rise in a sample
-)
+
+class Habits(Struct):
+    stepped: bool
+    leads: bool  # it is the command or, where there is none, the position
+    floor: float
+    ceiling: float
+    least: float
+    most: float
+    stirred: float
+    resolution: float
+    longest_flat: int
+    longest_line: int
+    longest_unsent: int
+    witness: int  # a command or position may rest; this slot shows whether it really does
+    second: int  # for a position: the flow, which shows whether the stem or its reading stands
+    gain: float  # the least change of that flow for a unit of command
 
 
-def settings(layouts: Sequence[Layout]) -> Array:
-    return records(TAG, (_tag(layout, tag) for layout in layouts for tag in layout.tags))
+class State(Struct, compiled_only=True):
+    value: float
+    flat: int  # samples for which it has stood still
+    witness: float  # these two as they read when it last moved
+    second: float
+    smoothed: float
+    second_smoothed: float
+    stirred: bool
+    outrun: bool
+    line: int  # steps along one straight line
+    anchor: float  # where that began,
+    age: int  # how many samples ago,
+    slopes: Annotated[Array, float, 2]  # and the least and the most that it can rise in a sample
+
+
+def settings(layouts: Sequence[Layout]) -> Rows[Habits]:
+    return Habits.rows(_tag(layout, tag) for layout in layouts for tag in layout.tags)
 
 
 def _possible(tag: Tag) -> tuple[float, float]:
@@ -94,80 +105,80 @@ def _tag(layout: Layout, tag: Tag) -> dict[str, Any]:
 
 
 @inlined
-def follow(tag: Record, state: Record, value: float, witness: float, second: float) -> None:
+def follow(tag: Habits, state: State, value: float, witness: float, second: float) -> None:
     """Take a tag's next good reading, with those of its witnesses."""
     # What the witnesses did along with the tag must not trail on into its rest.
-    gain = 0.5 if tag["leads"] or value == state["value"] else 1.0
+    gain = 0.5 if tag.leads or value == state.value else 1.0
     if np.isfinite(witness):
-        state["smoothed"] += gain * (witness - state["smoothed"])
+        state.smoothed += gain * (witness - state.smoothed)
     if np.isfinite(second):
-        state["second_smoothed"] += gain * (second - state["second_smoothed"])
-    if tag["longest_line"]:
-        follow_line(state, value, tag["resolution"])
-    state["flat"] = state["flat"] + 1 if value == state["value"] else 0
-    state["value"] = value
-    steady = max(state["flat"], state["age"]) >= CATCHING_UP if tag["leads"] else state["flat"] > 0
+        state.second_smoothed += gain * (second - state.second_smoothed)
+    if tag.longest_line:
+        follow_line(state, value, tag.resolution)
+    state.flat = state.flat + 1 if value == state.value else 0
+    state.value = value
+    steady = max(state.flat, state.age) >= CATCHING_UP if tag.leads else state.flat > 0
     if not steady:
-        state["witness"], state["second"] = state["smoothed"], state["second_smoothed"]
-        state["stirred"] = state["outrun"] = False
-    moved = state["smoothed"] - state["witness"]
-    if abs(moved) > tag["stirred"]:
-        state["stirred"] = True
-        if tag["gain"]:
+        state.witness, state.second = state.smoothed, state.second_smoothed
+        state.stirred = state.outrun = False
+    moved = state.smoothed - state.witness
+    if abs(moved) > tag.stirred:
+        state.stirred = True
+        if tag.gain:
             # A flow that goes where the command sends it has a moving stem behind it.
-            share = (state["second_smoothed"] - state["second"]) / (tag["gain"] * moved)
-            far = abs(moved) > 5 * tag["stirred"]
-            state["outrun"] = share > 1 or (state["outrun"] and not far)
+            share = (state.second_smoothed - state.second) / (tag.gain * moved)
+            far = abs(moved) > 5 * tag.stirred
+            state.outrun = share > 1 or (state.outrun and not far)
 
 
 @inlined
-def follow_line(state: Record, value: float, resolution: float) -> None:
+def follow_line(state: State, value: float, resolution: float) -> None:
     """Count the steps for which a tag has kept to one line, but for rounding, and to one way."""
-    step, slopes = value - state["value"], state["slopes"]
-    state["age"] += 1
+    step, slopes = value - state.value, state.slopes
+    state.age += 1
     if step == 0:
         return
     slack = max(resolution, 1e-6 * abs(value))
-    rise = value - state["anchor"]
-    slopes[0] = max(slopes[0], (rise - slack) / state["age"])
-    slopes[1] = min(slopes[1], (rise + slack) / state["age"])
-    state["line"] += 1
-    if slopes[0] > slopes[1] or step * (state["value"] - state["anchor"]) < 0:
-        state["line"], state["anchor"], state["age"] = 0, value, 0
+    rise = value - state.anchor
+    slopes[0] = max(slopes[0], (rise - slack) / state.age)
+    slopes[1] = min(slopes[1], (rise + slack) / state.age)
+    state.line += 1
+    if slopes[0] > slopes[1] or step * (state.value - state.anchor) < 0:
+        state.line, state.anchor, state.age = 0, value, 0
         slopes[0], slopes[1] = -np.inf, np.inf
 
 
 @inlined
-def is_still(tag: Record, state: Record) -> bool:
+def is_still(tag: Habits, state: State) -> bool:
     """Say whether a tag has been flat or straight for longer than a measurement can be."""
-    return bool(0 < tag["longest_flat"] < state["flat"] or _is_straight(tag, state))
+    return bool(0 < tag.longest_flat < state.flat or _is_straight(tag, state))
 
 
 @inlined
-def _is_straight(tag: Record, state: Record) -> bool:
+def _is_straight(tag: Habits, state: State) -> bool:
     """Rounding turns a gentle line into a few long steps."""
-    rounded = state["line"] > 1 and state["age"] > tag["longest_line"] + tag["longest_flat"]
-    return bool(tag["longest_line"] and (rounded or state["line"] > tag["longest_line"]))
+    rounded = state.line > 1 and state.age > tag.longest_line + tag.longest_flat
+    return bool(tag.longest_line and (rounded or state.line > tag.longest_line))
 
 
 @inlined
-def trouble_of(tag: Record, state: Record, all_still: bool, sparse: bool) -> int:
+def trouble_of(tag: Habits, state: State, all_still: bool, sparse: bool) -> int:
     """`all_still` says that none of the valve's tags is alive, so that none vouches for another."""
-    if state["outrun"]:
+    if state.outrun:
         return troubles.FROZEN
     if not is_still(tag, state):
         return troubles.NONE
-    if _is_straight(tag, state) and state["flat"] <= tag["longest_flat"]:
+    if _is_straight(tag, state) and state.flat <= tag.longest_flat:
         # A controller draws a straight line too, while its valve stands and its error is steady.
-        winding = tag["leads"] and not (all_still or state["stirred"])
+        winding = tag.leads and not (all_still or state.stirred)
         return troubles.NONE if winding else troubles.BRIDGED
     if all_still:
         return troubles.FROZEN
-    if sparse and state["flat"] < tag["longest_unsent"]:
+    if sparse and state.flat < tag.longest_unsent:
         return troubles.NONE
-    if not tag["least"] < state["value"] < tag["most"]:
+    if not tag.least < state.value < tag.most:
         return troubles.NONE  # pegged at the end of its range, which is evidence
-    if tag["witness"] == ABSENT:
-        return troubles.NONE if tag["leads"] else troubles.FROZEN
+    if tag.witness == ABSENT:
+        return troubles.NONE if tag.leads else troubles.FROZEN
     # A flat command is frozen if the valve moves. A flat position under it is stuck, or at rest.
-    return troubles.FROZEN if tag["leads"] and state["stirred"] else troubles.NONE
+    return troubles.FROZEN if tag.leads and state.stirred else troubles.NONE

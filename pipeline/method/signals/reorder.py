@@ -9,18 +9,18 @@ that is the next one due goes at once. Two things make it wait longer:
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from pipeline.clock import DAY, HOUR, MINUTE, SECOND
-from pipeline.compiled import Array, Record, fields, inlined, kernel, offsets, records
+from pipeline.compiled import Array, Rows, Struct, inlined, kernel, offsets
 from pipeline.method.signals.layout import Layout
 from pipeline.method.signals.queues import (
-    NODE,
     NONE,
-    POOL,
-    QUEUE,
+    Node,
+    Pool,
+    Queue,
     copy_out,
     first_after,
     insert,
@@ -42,25 +42,41 @@ DROPS = ("late", "repeated", "dated in the future")
 LATE, REPEATED, AHEAD = range(3)
 FOREVER = 2**62
 
-VALVE = fields(first_tag=int, tags=int, period=int, allowance=int, leap=int)
-VALVE_STATE = fields(newest=int, released=int, step=int)  # step: between the last two released
-TAG_STATE = fields(last=int, unbroken=int)  # none was missed from `unbroken` to `last`
-PACE = fields(
-    steady=bool,  # it has a reading at each interval, changed or not
-    usual=int,  # the lag that it is allowed without having shown any
-    lag=int,  # the one that it has shown, with a margin,
-    expires=int,  # and the valve's time at which that is forgotten
-    newest=int,
-    dropped=(int, len(DROPS)),
-)
+
+class Valve(Struct):
+    first_tag: int
+    tags: int  # its own
+    period: int
+    allowance: int
+    leap: int
+
+
+class Order(Struct):
+    newest: int
+    released: int
+    step: int  # between the last two released
+
+
+class Arrivals(Struct):
+    last: int
+    unbroken: int  # none was missed from this time to the last
+
+
+class Pace(Struct):
+    steady: bool  # it has a reading at each interval, changed or not
+    usual: int  # the lag that it is allowed without having shown any
+    lag: int  # the one that it has shown, with a margin,
+    expires: int  # and the valve's time at which that is forgotten
+    newest: int
+    dropped: Annotated[Array, int, len(DROPS)]
 
 
 class _Arrays(NamedTuple):
-    valves: Array
-    valve_state: Array
-    tag_state: Array
-    paces: Array
-    queues: Array
+    valves: Rows[Valve]
+    valve_state: Rows[Order]
+    tag_state: Rows[Arrivals]
+    paces: Rows[Pace]
+    queues: Rows[Queue]
 
 
 class Dropped(NamedTuple):
@@ -73,21 +89,21 @@ class Reorder:
     """What it gives out does not depend on how the readings were cut into batches."""
 
     def __init__(self, layouts: Sequence[Layout], allowance: int | None = None) -> None:
-        self.valves = records(VALVE, (_valve(layout, allowance) for layout in layouts))
+        self.valves = Valve.rows(_valve(layout, allowance) for layout in layouts)
         self.valves["first_tag"] = offsets(self.valves["tags"])[:-1]
         self.valve_of = np.repeat(np.arange(len(layouts)), self.valves["tags"])
-        self.valve_state = np.zeros(len(layouts), VALVE_STATE)
-        self.tag_state = np.zeros(len(self.valve_of), TAG_STATE)
-        self.queues = np.zeros(len(layouts), QUEUE)  # a list of nodes for each valve, by time
-        self._paces = np.zeros(len(self.valve_of), PACE)
+        self.valve_state = Order.zeros(len(layouts))
+        self.tag_state = Arrivals.zeros(len(self.valve_of))
+        self.queues = Queue.zeros(len(layouts))  # a list of nodes for each valve, by time
+        self._paces = Pace.zeros(len(self.valve_of))
         self._paces["steady"] = [
             not (tag.hold or tag.compressed) for layout in layouts for tag in layout.tags
         ]
         self._arrays = _Arrays(
             self.valves, self.valve_state, self.tag_state, self._paces, self.queues
         )
-        self._nodes = np.zeros(1, NODE)
-        self._pool = np.zeros(1, POOL)
+        self._nodes = Node.zeros(1)
+        self._pool = Pool.zeros(1)
 
     def expect_lags(self) -> None:
         """Wait a while for any steady tag that falls behind, though it never has before."""
@@ -133,7 +149,7 @@ class Reorder:
             self.valve_of, self.valve_of[believed.channel[believed.time <= due[believed.channel]]]
         )
         behind = (state["released"] - allowance <= paces["newest"]) & (paces["newest"] < due)
-        for channel in np.flatnonzero(waited & behind):
+        for channel in np.flatnonzero(waited & behind).tolist():
             _note_lag(paces[channel], state["newest"][channel])
             self.queues["lags"][self.valve_of[channel]] = True
 
@@ -149,10 +165,10 @@ class Reorder:
     def _prepare(self, coming: int) -> Readings:
         most = int(self._pool["held"][0]) + coming
         if most == coming and len(self._nodes) > 4 * coming > 0:  # empty again after a burst
-            self._nodes, self._pool["free"], self._pool["used"] = np.zeros(1, NODE), NONE, 0
+            self._nodes, self._pool["free"], self._pool["used"] = Node.zeros(1), NONE, 0
         if most >= len(self._nodes):
             used = self._nodes[: self._pool["used"][0] + 1]
-            self._nodes = np.zeros(most * 3 // 2 + 1, NODE)
+            self._nodes = Node.zeros(most * 3 // 2 + 1)
             self._nodes[: len(used)] = used
         self._pool["out"] = 0
         return Readings(np.empty(most, np.int32), np.empty(most, np.int64), np.empty(most))
@@ -174,13 +190,13 @@ def _valve(layout: Layout, allowance: int | None) -> dict[str, int]:
 
 @kernel
 def _push(
-    valves: Array,
-    valve_states: Array,
-    tag_states: Array,
-    paces: Array,
-    queues: Array,
-    nodes: Array,
-    pools: Array,
+    valves: Rows[Valve],
+    valve_states: Rows[Order],
+    tag_states: Rows[Arrivals],
+    paces: Rows[Pace],
+    queues: Rows[Queue],
+    nodes: Rows[Node],
+    pools: Rows[Pool],
     valve_of: Array,
     channels: Array,
     times: Array,
@@ -195,61 +211,59 @@ def _push(
         valve, state, queue = valves[number], valve_states[number], queues[number]
         tag, pace = tag_states[channel], paces[channel]
         leaps = time > _reach(valve, state, now)
-        if time > pace["newest"] and not leaps:
-            pace["newest"] = time
-            if time < state["newest"] - valve["allowance"]:
-                _note_lag(pace, state["newest"])
-                queue["lags"] = True
-        if time < state["released"] or time == tag["last"]:
-            _drop(pace, pool, REPEATED if tag["unbroken"] <= time <= tag["last"] else LATE)
+        if time > pace.newest and not leaps:
+            pace.newest = time
+            if time < state.newest - valve.allowance:
+                _note_lag(pace, state.newest)
+                queue.lags = True
+        if time < state.released or time == tag.last:
+            _drop(pace, pool, REPEATED if tag.unbroken <= time <= tag.last else LATE)
             continue
-        if state["newest"] and time > max(now, state["newest"]) + max(DAY, valve["leap"]):
+        if state.newest and time > max(now, state.newest) + max(DAY, valve.leap):
             _drop(pace, pool, AHEAD)
             continue
         if not insert(queue, nodes, pool, channel, time, values[index]):
             _drop(pace, pool, REPEATED)
             continue
-        queue["taken"] += 1
+        queue.taken += 1
 
         if leaps:
             if backfill or _is_present(time, now):
-                pool["vouched"] = max(pool["vouched"], time)
+                pool.vouched = max(pool.vouched, time)
             while _is_borne_out(valve, state, queue, nodes, now):
-                state["newest"] = nodes[first_after(queue, nodes, state["newest"])]["time"]
+                state.newest = nodes[first_after(queue, nodes, state.newest)].time
                 _follow(valve, state, paces, queue, nodes, now)
-        elif time > state["newest"]:
-            state["newest"], furthest = time, nodes[queue["tail"]]["time"]
+        elif time > state.newest:
+            state.newest, furthest = time, nodes[queue.tail].time
             if furthest > time and not (backfill or _is_present(furthest, now)):
                 # The valve's own time goes on, so what it does not lead to was wrongly dated.
                 _follow(valve, state, paces, queue, nodes, now)
-                while nodes[queue["tail"]]["time"] > state["newest"]:
-                    if _is_present(nodes[queue["tail"]]["time"], now):
+                while nodes[queue.tail].time > state.newest:
+                    if _is_present(nodes[queue.tail].time, now):
                         break
-                    _drop(paces[nodes[queue["tail"]]["channel"]], pool, AHEAD)
-                    remove(queue, nodes, pool, queue["tail"])
-            queue["filled"] = nodes[queue["tail"]]["time"]
+                    _drop(paces[nodes[queue.tail].channel], pool, AHEAD)
+                    remove(queue, nodes, pool, queue.tail)
+            queue.filled = nodes[queue.tail].time
 
-        while queue["held"]:
-            first = nodes[queue["head"]]["time"]
-            overdue = first <= state["newest"] - valve["allowance"]
-            if overdue and queue["lags"]:
+        while queue.held:
+            first = nodes[queue.head].time
+            overdue = first <= state.newest - valve.allowance
+            if overdue and queue.lags:
                 overdue = not _awaits_a_tag(valve, state, paces, first, 0)
-            if not (
-                overdue or first == state["released"] or _is_next_row(valve, state, queue, nodes)
-            ):
+            if not (overdue or first == state.released or _is_next_row(valve, state, queue, nodes)):
                 break
             _release(valve, state, tag_states, queue, nodes, pool, out)
 
 
 @kernel
 def _flush(
-    valves: Array,
-    valve_states: Array,
-    tag_states: Array,
-    paces: Array,
-    queues: Array,
-    nodes: Array,
-    pools: Array,
+    valves: Rows[Valve],
+    valve_states: Rows[Order],
+    tag_states: Rows[Arrivals],
+    paces: Rows[Pace],
+    queues: Rows[Queue],
+    nodes: Rows[Node],
+    pools: Rows[Pool],
     chosen: Array,
     quiet: Array,
     known: int,
@@ -257,80 +271,80 @@ def _flush(
 ) -> None:
     for index, number in enumerate(chosen):
         valve, state, queue = valves[number], valve_states[number], queues[number]
-        while queue["held"] and nodes[queue["tail"]]["time"] > state["newest"]:
-            time = nodes[first_after(queue, nodes, state["newest"])]["time"]
-            if time > known or 0 < state["newest"] < time - DAY:
+        while queue.held and nodes[queue.tail].time > state.newest:
+            time = nodes[first_after(queue, nodes, state.newest)].time
+            if time > known or 0 < state.newest < time - DAY:
                 break
-            state["newest"] = time
+            state.newest = time
             _follow(valve, state, paces, queue, nodes, FOREVER)
-        while queue["held"] and nodes[queue["head"]]["time"] <= state["newest"]:
-            first = nodes[queue["head"]]["time"]
-            if queue["lags"] and _awaits_a_tag(valve, state, paces, first, quiet[index]):
+        while queue.held and nodes[queue.head].time <= state.newest:
+            first = nodes[queue.head].time
+            if queue.lags and _awaits_a_tag(valve, state, paces, first, quiet[index]):
                 break
             _release(valve, state, tag_states, queue, nodes, pools[0], out)
 
 
 @inlined
-def _drop(pace: Record, pool: Record, reason: int) -> None:
-    pace["dropped"][reason] += 1
-    pool["dropped"] = True
+def _drop(pace: Pace, pool: Pool, reason: int) -> None:
+    pace.dropped[reason] += 1
+    pool.dropped = True
 
 
 @inlined
-def _note_lag(pace: Record, newest: int) -> None:
+def _note_lag(pace: Pace, newest: int) -> None:
     """A tag that may be quiet gives no sign of having caught up, so it is not waited for long."""
-    shown = min(2 * (newest - pace["newest"]), LONGEST_LAG if pace["steady"] else USUAL_LAG)
-    pace["lag"] = max(shown, pace["lag"] if newest < pace["expires"] else 0)
-    pace["expires"] = newest + DAY + pace["lag"]
+    shown = min(2 * (newest - pace.newest), LONGEST_LAG if pace.steady else USUAL_LAG)
+    pace.lag = max(shown, pace.lag if newest < pace.expires else 0)
+    pace.expires = newest + DAY + pace.lag
 
 
 @inlined
-def _awaits_a_tag(valve: Record, state: Record, paces: Array, time: int, quiet: int) -> bool:
+def _awaits_a_tag(valve: Valve, state: Order, paces: Rows[Pace], time: int, quiet: int) -> bool:
     """Say whether a tag may yet bring a reading from before this time, or of it."""
-    for channel in range(valve["first_tag"], valve["first_tag"] + valve["tags"]):
+    for channel in range(valve.first_tag, valve.first_tag + valve.tags):
         pace = paces[channel]
-        lag = max(pace["usual"], pace["lag"] if state["newest"] < pace["expires"] else 0)
+        lag = max(pace.usual, pace.lag if state.newest < pace.expires else 0)
         # A steady tag that has stayed away for longer is dead, and holds up nothing any more.
-        since = pace["newest"] if pace["steady"] and state["released"] else time
-        if pace["newest"] < time and max(state["newest"] - since, quiet) < lag:
+        since = pace.newest if pace.steady and state.released else time
+        if pace.newest < time and max(state.newest - since, quiet) < lag:
             return True
     return False
 
 
 @inlined
-def _is_next_row(valve: Record, state: Record, queue: Record, nodes: Array) -> bool:
-    node = queue["head"]
-    time = nodes[node]["time"]
-    if queue["held"] < valve["tags"] or 2 * (time - state["released"]) >= 3 * state["step"]:
+def _is_next_row(valve: Valve, state: Order, queue: Queue, nodes: Rows[Node]) -> bool:
+    node = queue.head
+    time = nodes[node].time
+    if queue.held < valve.tags or 2 * (time - state.released) >= 3 * state.step:
         return False
-    for _ in range(valve["tags"] - 1):
-        node = nodes[node]["after"]
-    return bool(nodes[node]["time"] == time)
+    for _ in range(valve.tags - 1):
+        node = nodes[node].after
+    return bool(nodes[node].time == time)
 
 
 @inlined
 def _release(
-    valve: Record,
-    state: Record,
-    tag_states: Array,
-    queue: Record,
-    nodes: Array,
-    pool: Record,
+    valve: Valve,
+    state: Order,
+    tag_states: Rows[Arrivals],
+    queue: Queue,
+    nodes: Rows[Node],
+    pool: Pool,
     out: Readings,
 ) -> None:
     """Give out the readings of the earliest time."""
-    time = nodes[queue["head"]]["time"]
-    if time > state["released"]:
-        state["step"], state["released"] = min(time - state["released"], valve["period"]), time
-    while queue["held"] and nodes[queue["head"]]["time"] == time:
-        node, at = nodes[queue["head"]], pool["out"]
-        out.channel[at], out.time[at], out.value[at] = node["channel"], time, node["value"]
-        pool["out"] += 1
-        tag = tag_states[node["channel"]]
-        if 2 * (time - tag["last"]) >= 3 * valve["period"]:
-            tag["unbroken"] = time
-        tag["last"] = time
-        remove(queue, nodes, pool, queue["head"])
+    time = nodes[queue.head].time
+    if time > state.released:
+        state.step, state.released = min(time - state.released, valve.period), time
+    while queue.held and nodes[queue.head].time == time:
+        node, at = nodes[queue.head], pool.out
+        out.channel[at], out.time[at], out.value[at] = node.channel, time, node.value
+        pool.out += 1
+        tag = tag_states[node.channel]
+        if 2 * (time - tag.last) >= 3 * valve.period:
+            tag.unbroken = time
+        tag.last = time
+        remove(queue, nodes, pool, queue.head)
 
 
 @inlined
@@ -339,40 +353,40 @@ def _is_present(time: int, now: int) -> bool:
 
 
 @inlined
-def _reach(valve: Record, state: Record, now: int) -> int:
+def _reach(valve: Valve, state: Order, now: int) -> int:
     """The latest time that is no leap."""
-    newest: int = state["newest"]
-    ahead = max(now + SKEW - newest, 2 * valve["allowance"]) if newest <= now + SKEW else FOREVER
-    return newest + int(min(valve["leap"], ahead))
+    newest = state.newest
+    ahead = max(now + SKEW - newest, 2 * valve.allowance) if newest <= now + SKEW else FOREVER
+    return newest + int(min(valve.leap, ahead))
 
 
 @inlined
-def _is_borne_out(valve: Record, state: Record, queue: Record, nodes: Array, now: int) -> bool:
+def _is_borne_out(valve: Valve, state: Order, queue: Queue, nodes: Rows[Node], now: int) -> bool:
     """Say whether the earliest leap has been followed by enough readings, for long enough."""
-    node = first_after(queue, nodes, state["newest"])
+    node = first_after(queue, nodes, state.newest)
     if node == NONE:
         return False
-    landed, last = nodes[node]["time"], state["newest"]
+    landed, last = nodes[node].time, state.newest
     probation = FUTURE_PROBATION if last <= now + SKEW < landed else PROBATION
-    lasted = nodes[queue["tail"]]["time"] - max(landed, queue["filled"])
+    lasted = nodes[queue.tail].time - max(landed, queue.filled)
     if last and lasted < min(landed - last, probation):
         return False
     witnesses = close = 0
     while node != NONE and close < WITNESSES and witnesses < SPARSE_WITNESSES:
-        time = nodes[node]["time"]
+        time = nodes[node].time
         if time > last:
-            witnesses, close = witnesses + 1, close + 1 if time - last <= valve["leap"] else 1
-        node, last = nodes[node]["after"], time
+            witnesses, close = witnesses + 1, close + 1 if time - last <= valve.leap else 1
+        node, last = nodes[node].after, time
     return close == WITNESSES or witnesses == SPARSE_WITNESSES
 
 
 @inlined
 def _follow(
-    valve: Record, state: Record, paces: Array, queue: Record, nodes: Array, now: int
+    valve: Valve, state: Order, paces: Rows[Pace], queue: Queue, nodes: Rows[Node], now: int
 ) -> None:
     """Believe the held readings to which the valve's newest leads without a leap."""
-    node = first_after(queue, nodes, state["newest"] - 1)
-    while node != NONE and nodes[node]["time"] <= _reach(valve, state, now):
-        pace = paces[nodes[node]["channel"]]
-        state["newest"] = nodes[node]["time"]
-        pace["newest"], node = max(pace["newest"], state["newest"]), nodes[node]["after"]
+    node = first_after(queue, nodes, state.newest - 1)
+    while node != NONE and nodes[node].time <= _reach(valve, state, now):
+        pace = paces[nodes[node].channel]
+        state.newest = nodes[node].time
+        pace.newest, node = max(pace.newest, state.newest), nodes[node].after

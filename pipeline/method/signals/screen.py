@@ -6,36 +6,34 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from pipeline.clock import DAY, MINUTE
-from pipeline.compiled import (
-    Array,
-    Record,
-    Rows,
-    Small,
-    Struct,
-    fields,
-    inlined,
-    kernel,
-    offsets,
-    records,
-)
+from pipeline.compiled import Array, Rows, Small, Struct, inlined, kernel, offsets
 from pipeline.method.signals import in_use, liveness, troubles, units
 from pipeline.method.signals.grid import SILENT, Samples, step_to
 from pipeline.method.signals.in_use import DOWN, IN_USE, MANUAL, reading
-from pipeline.method.signals.layout import ABSENT, STEPPED, Layout
+from pipeline.method.signals.layout import ABSENT, AT_STOP, STEPPED, Layout
 from pipeline.status import HEALTHY, OFF, WARMING_UP
 
 WARM_UP = 10 * MINUTE  # the longest that a flow needs to settle after a stop
 LONGEST_REST = 7 * DAY  # for which a valve that never shut in its history may be shut and all flat
 _ZERO_WHEN_SHUT = ("command", "position", "flow")
 
-VALVE = fields(
-    **dict.fromkeys(("first_tag", "tags", "period", "warm_up", "longest_rest"), int),
-    never_zero=bool,  # it has a tag, such as a pressure, that a shut valve does not bring to 0
-    only_pv=bool,  # that is its pv alone, which does fall to 0 once an operator has shut the loop
-)
-STATE = fields(
-    time=int, step=int, warming=int, still=int, opened=float
-)  # still: since when every tag is
+
+class Valve(Struct):
+    first_tag: int
+    tags: int
+    period: int
+    warm_up: int
+    longest_rest: int
+    never_zero: bool  # it has a tag, such as a pressure, that a shut valve does not bring to 0
+    only_pv: bool  # that is its pv alone, which does fall to 0 once an operator has shut the loop
+
+
+class State(Struct):
+    time: int
+    step: int
+    warming: int
+    still: int  # since when every tag is
+    opened: float
 
 
 class Screened(Struct):
@@ -51,36 +49,34 @@ class Screened(Struct):
 
 
 class _Arrays(NamedTuple):
-    valves: Array
-    uses: Array
-    lives: Array
-    units: Array
-    valve_state: Array
-    use_state: Array
-    life_state: Array
-    unit_state: Array
+    valves: Rows[Valve]
+    uses: Rows[in_use.Valve]
+    lives: Rows[liveness.Habits]
+    unit_tags: Rows[units.Habits]
+    valve_state: Rows[State]
+    use_state: Rows[in_use.State]
+    life_state: Rows[liveness.State]
+    unit_state: Rows[units.State]
 
 
 class Screen:
     def __init__(self, layouts: Sequence[Layout]) -> None:
         first_tag = offsets(len(layout.tags) for layout in layouts)
         self.arrays = _Arrays(
-            records(VALVE, map(_valve, layouts, first_tag)),
+            Valve.rows(map(_valve, layouts, first_tag)),
             in_use.settings(layouts),
             liveness.settings(layouts),
             units.settings(layouts),
-            np.zeros(len(layouts), STATE),
-            np.zeros(len(layouts), in_use.STATE),
-            np.zeros(first_tag[-1], liveness.STATE),
-            np.zeros(first_tag[-1], units.STATE),
+            State.zeros(len(layouts)),
+            in_use.State.zeros(len(layouts)),
+            liveness.State.zeros(first_tag[-1]),
+            units.State.zeros(first_tag[-1]),
         )
 
     def screen(self, samples: Samples) -> tuple[Samples, Rows[Screened]]:
         """Give the samples with NaN for what is no measurement, and a record for each."""
-        kept, out = (
-            samples._replace(values=samples.values.copy()),
-            Screened.zeros(len(samples.time)),
-        )
+        kept = samples._replace(values=samples.values.copy())
+        out = Screened.zeros(len(samples.time))
         _screen(*self.arrays, kept, out)
         return kept, out
 
@@ -102,140 +98,140 @@ def _valve(layout: Layout, first_tag: int) -> dict[str, Any]:
 
 @kernel
 def _screen(
-    valves: Array,
-    uses: Array,
-    lives: Array,
-    unit_tags: Array,
-    valve_states: Array,
-    use_states: Array,
-    life_states: Array,
-    unit_states: Array,
+    valves: Rows[Valve],
+    uses: Rows[in_use.Valve],
+    lives: Rows[liveness.Habits],
+    unit_tags: Rows[units.Habits],
+    valve_states: Rows[State],
+    use_states: Rows[in_use.State],
+    life_states: Rows[liveness.State],
+    unit_states: Rows[units.State],
     samples: Samples,
-    out: Array,
+    out: Rows[Screened],
 ) -> None:
     values = samples.values
     for index in range(len(samples.time)):
         number, cell, time = samples.valve[index], samples.cell[index], samples.time[index]
         valve, state, found = valves[number], valve_states[number], out[index]
-        first, last = valve["first_tag"], valve["first_tag"] + valve["tags"]
-        state["opened"] = state["opened"] if state["time"] else np.nan
-        step = step_to(state, time, valve["period"]) or valve["period"]
+        first, last = valve.first_tag, valve.first_tag + valve.tags
+        state.opened = state.opened if state.time else np.nan
+        step = step_to(state, time, valve.period) or valve.period
         if in_use.is_manual(uses[number], values, cell):  # anything may step, and nothing answers
             for tag in range(first, last):
-                unit_states[tag]["last"] = unit_states[tag]["prior"] = 0.0
+                unit_states[tag].last = unit_states[tag].prior = 0.0
         _check_values(
-            lives, unit_tags, unit_states, first, last, values, cell, time, state["opened"], found
+            lives, unit_tags, unit_states, first, last, values, cell, time, state.opened, found
         )
-        state["opened"] = in_use.openness(uses[number], values, cell)
-        usual, zero = _survey(lives, uses[number]["flow"], first, last, values, cell)
-        zero = zero and not (valve["only_pv"] and in_use.is_manual(uses[number], values, cell))
-        if zero and valve["never_zero"] and reading(values, cell, uses[number]["running"]) != 0:
+        state.opened = in_use.openness(uses[number], values, cell)
+        usual, zero = _survey(lives, uses[number].flow, first, last, values, cell)
+        zero = zero and not (valve.only_pv and in_use.is_manual(uses[number], values, cell))
+        if zero and valve.never_zero and reading(values, cell, uses[number].running) != 0:
             for tag in range(first, last):
-                if not lives[tag]["stepped"]:
+                if not lives[tag].stepped:
                     _spoil(values, cell, tag - first, troubles.ZEROED, found)
 
         use = in_use.use_of(uses[number], use_states[number], values, cell, time, usual)
         if use == DOWN:
             for tag in range(first, last):
-                life_states[tag]["flat"] = life_states[tag]["line"] = 0
+                life_states[tag].flat = life_states[tag].line = 0
         else:
             opened = in_use.openness(uses[number], values, cell)
             sparse = samples.sparse[index]
-            if use == MANUAL and uses[number]["opening"] != ABSENT:  # it is meant to stand still
-                still = life_states[first + uses[number]["opening"]]
-                still["flat"] = still["line"] = still["age"] = 0
+            if use == MANUAL and uses[number].opening != ABSENT:  # it is meant to stand still
+                still = life_states[first + uses[number].opening]
+                still.flat = still.line = still.age = 0
             _check_lives(valve, state, lives, life_states, opened, sparse, values, cell, found)
 
         # The plant needs as long to settle as it was stopped, up to a limit.
-        found["use"], found["announced"] = use, reading(values, cell, uses[number]["running"]) == 0
-        found["working"] = use == IN_USE and in_use.is_throttling(uses[number], values, cell)
-        found["status"] = OFF if use != IN_USE else WARMING_UP if state["warming"] else HEALTHY
-        warming = state["warming"] + (step if use != IN_USE else -step)
-        state["warming"] = min(max(warming, 0), valve["warm_up"])
+        found.use, found.announced = use, reading(values, cell, uses[number].running) == 0
+        found.working = use == IN_USE and in_use.is_throttling(uses[number], values, cell)
+        found.status = OFF if use != IN_USE else WARMING_UP if state.warming else HEALTHY
+        warming = state.warming + (step if use != IN_USE else -step)
+        state.warming = min(max(warming, 0), valve.warm_up)
 
 
 @inlined
 def _check_values(
-    lives: Array,
-    unit_tags: Array,
-    unit_states: Array,
+    lives: Rows[liveness.Habits],
+    unit_tags: Rows[units.Habits],
+    unit_states: Rows[units.State],
     first: int,
     last: int,
     values: Array,
     cell: int,
     time: int,
     opened: float,
-    found: Record,
+    found: Screened,
 ) -> None:
     """Take out what is missing, impossible or in another unit."""
     for tag in range(first, last):
         life, unit, slot = lives[tag], unit_tags[tag], tag - first
-        if life["stepped"]:
+        if life.stepped:
             continue
         value = values[cell + slot]
-        witness = unit_states[tag if unit["witness"] == ABSENT else first + unit["witness"]]
+        witness = unit_states[tag if unit.witness == ABSENT else first + unit.witness]
         if not np.isfinite(value):
             _spoil(values, cell, slot, troubles.SILENT if value == SILENT else troubles.BAD, found)
         elif units.is_rescaled(unit, unit_states[tag], witness, value, time, opened):
-            if found["trouble"] == troubles.NONE:
-                found["detail"] = unit_states[tag]["conversion"]
+            if found.trouble == troubles.NONE:
+                found.detail = unit_states[tag].conversion
             _spoil(values, cell, slot, troubles.RESCALED, found)
-        elif not life["floor"] <= value <= life["ceiling"]:
+        elif not life.floor <= value <= life.ceiling:
             _spoil(values, cell, slot, troubles.BAD, found)
 
 
 @inlined
 def _survey(
-    lives: Array, flow: int, first: int, last: int, values: Array, cell: int
+    lives: Rows[liveness.Habits], flow: int, first: int, last: int, values: Array, cell: int
 ) -> tuple[bool, bool]:
     """Say whether the tags besides the flow all read as usual, and whether all tags read 0."""
     others, usual, zero = False, True, True
     for tag in range(first, last):
         life, value = lives[tag], values[cell + tag - first]
-        if not life["stepped"]:
+        if not life.stepped:
             zero &= value == 0
             if tag - first != flow:
-                others, usual = True, usual and life["least"] <= value <= life["most"]
+                others, usual = True, usual and life.least <= value <= life.most
     return others and usual, zero
 
 
 @inlined
 def _check_lives(
-    valve: Record,
-    state: Record,
-    lives: Array,
-    life_states: Array,
+    valve: Valve,
+    state: State,
+    lives: Rows[liveness.Habits],
+    life_states: Rows[liveness.State],
     opened: float,
     sparse: bool,
     values: Array,
     cell: int,
-    found: Record,
+    found: Screened,
 ) -> None:
     """Take out what is frozen or filled in."""
-    first, analog, still = valve["first_tag"], 0, 0
-    for tag in range(first, first + valve["tags"]):
+    first, analog, still = valve.first_tag, 0, 0
+    for tag in range(first, first + valve.tags):
         life, value = lives[tag], values[cell + tag - first]
-        if not life["stepped"] and np.isfinite(value):
-            witness = reading(values, cell, life["witness"])
-            second = reading(values, cell, life["second"])
+        if not life.stepped and np.isfinite(value):
+            witness = reading(values, cell, life.witness)
+            second = reading(values, cell, life.second)
             liveness.follow(life, life_states[tag], value, witness, second)
-            analog += life["longest_flat"] > 0
+            analog += life.longest_flat > 0
             still += liveness.is_still(life, life_states[tag])
 
     # At either stop, the command, the position and the flow may all be flat in good faith.
-    state["still"] = (state["still"] or state["time"]) if still == analog > 1 else 0
-    resting = opened < in_use.SHUT or opened > 1 - liveness.AT_STOP
-    rested = opened < in_use.SHUT and state["time"] - state["still"] > valve["longest_rest"]
-    all_still = state["still"] != 0 and (rested or not resting)
-    for tag in range(first, first + valve["tags"]):
-        if not lives[tag]["stepped"] and np.isfinite(values[cell + tag - first]):
+    state.still = (state.still or state.time) if still == analog > 1 else 0
+    resting = opened < in_use.SHUT or opened > 1 - AT_STOP
+    rested = opened < in_use.SHUT and state.time - state.still > valve.longest_rest
+    all_still = state.still != 0 and (rested or not resting)
+    for tag in range(first, first + valve.tags):
+        if not lives[tag].stepped and np.isfinite(values[cell + tag - first]):
             trouble = liveness.trouble_of(lives[tag], life_states[tag], all_still, sparse)
             if trouble != troubles.NONE:
                 _spoil(values, cell, tag - first, trouble, found)
 
 
 @inlined
-def _spoil(values: Array, cell: int, slot: int, trouble: int, found: Record) -> None:
+def _spoil(values: Array, cell: int, slot: int, trouble: int, found: Screened) -> None:
     values[cell + slot] = np.nan
-    if found["trouble"] == troubles.NONE:
-        found["trouble"], found["slot"] = trouble, slot
+    if found.trouble == troubles.NONE:
+        found.trouble, found.slot = trouble, slot

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.clock import MINUTE
-from pipeline.compiled import Array, Record, attributes, fields, inlined, records
+from pipeline.compiled import Rows, Struct, attributes, inlined
 from pipeline.method.signals.in_use import SHUT, WIDE_OPEN
 from pipeline.method.signals.layout import ABSENT, Layout, Tag
 
@@ -63,28 +63,34 @@ VAST = 50.0
 ANSWER = {"command": 0.05, "position": 0.05, "flow": 0.1, "pv": 0.1}  # of the witness's size
 PROBATION = 5 * MINUTE  # or 8 samples, in which a real step of this size moves the rest of the loop
 
-TAG = fields(
-    conversions=int,  # a bit for each that its role allows
-    at_start=int,  # and for each that can be told at the start of a feed, with no step to go by
-    witness=int,  # the slot of the tag that would answer a real step
-    probation=int,
-    witness_zero=float,  # what it reads when nothing flows, if either of the two is the flow
-    **dict.fromkeys(("least", "most", "typical", "noise", "answer"), float),
-    **dict.fromkeys(("witness_typical", "witness_range"), float),
-)
-STATE = fields(
-    known=bool,
-    last=float,  # its last two readings in the fitted unit
-    prior=float,
-    conversion=int,  # its place in CONVERSIONS plus 1, or 0 for none
-    since=int,
-    witness=float,  # before the step, and how far it may stray from that
-    leeway=float,
-)
+
+class Habits(Struct):
+    conversions: int  # a bit for each that its role allows
+    at_start: int  # and for each that can be told at the start of a feed, with no step to go by
+    witness: int  # the slot of the tag that would answer a real step
+    probation: int
+    witness_zero: float  # what it reads when nothing flows, if either of the two is the flow
+    least: float
+    most: float
+    typical: float
+    noise: float
+    answer: float
+    witness_typical: float
+    witness_range: float
 
 
-def settings(layouts: Sequence[Layout]) -> Array:
-    return records(TAG, (_tag(layout, tag) for layout in layouts for tag in layout.tags))
+class State(Struct):
+    known: bool
+    last: float  # its last two readings in the fitted unit
+    prior: float
+    conversion: int  # its place in CONVERSIONS plus 1, or 0 for none
+    since: int
+    witness: float  # before the step, and how far it may stray from that
+    leeway: float
+
+
+def settings(layouts: Sequence[Layout]) -> Rows[Habits]:
+    return Habits.rows(_tag(layout, tag) for layout in layouts for tag in layout.tags)
 
 
 def _tag(layout: Layout, tag: Tag) -> dict[str, Any]:
@@ -137,56 +143,52 @@ def change_text(conversion: int) -> str:
 
 @inlined
 def is_rescaled(
-    tag: Record, state: Record, witness: Record, value: float, time: int, opened: float
+    tag: Habits, state: State, witness: State, value: float, time: int, opened: float
 ) -> bool:
     """Take a tag's good reading. `witness` is its witness's state, or any if it has none.
     `opened` is how far the valve was last told to open, from 0 to 1, or NaN."""
-    if state["conversion"]:
-        line = _LINES[state["conversion"] - 1]
+    if state.conversion:
+        line = _LINES[state.conversion - 1]
         restored = (value - line[1]) / line[0]
         # A valve that has shut, or a unit that has stopped, says nothing either way.
-        holds = (
-            _outside(tag, restored) <= _outside(tag, value) or max(restored, value) < tag["least"]
-        )
-        if time - state["since"] <= tag["probation"]:
-            answered = (
-                witness["known"] and abs(witness["last"] - state["witness"]) > state["leeway"]
-            )
+        holds = _outside(tag, restored) <= _outside(tag, value) or max(restored, value) < tag.least
+        if time - state.since <= tag.probation:
+            answered = witness.known and abs(witness.last - state.witness) > state.leeway
             holds &= not answered and _outside(tag, value) > 0 and value != 0
         # A controller that opens up for want of flow has a real loss to make good.
         if holds and not (
-            opened > WIDE_OPEN and np.isfinite(tag["witness_zero"]) and restored > value
+            opened > WIDE_OPEN and np.isfinite(tag.witness_zero) and restored > value
         ):
             return True
-        state["conversion"] = 0
+        state.conversion = 0
     elif (
         _outside(tag, value) > 0
         and not abs(opened - 0.5) > 0.5 - SHUT
         and _conversion(tag, state, value)
     ):
-        state["conversion"], state["since"] = _conversion(tag, state, value), time
-        state["witness"], state["leeway"] = witness["prior"], tag["answer"]
-        if np.isfinite(tag["witness_zero"]):  # near the seat, a small move is a large ratio
-            reach = abs(witness["prior"] - tag["witness_zero"]) / 2
-            state["leeway"] = min(tag["answer"], reach - tag["answer"] / 10)
-        if not state["known"]:
-            state["witness"] = tag["witness_typical"]
-            state["leeway"] = tag["answer"] + tag["witness_range"] / 2
+        state.conversion, state.since = _conversion(tag, state, value), time
+        state.witness, state.leeway = witness.prior, tag.answer
+        if np.isfinite(tag.witness_zero):  # near the seat, a small move is a large ratio
+            reach = abs(witness.prior - tag.witness_zero) / 2
+            state.leeway = min(tag.answer, reach - tag.answer / 10)
+        if not state.known:
+            state.witness = tag.witness_typical
+            state.leeway = tag.answer + tag.witness_range / 2
         return True
-    state["prior"] = state["last"] if state["known"] else value
-    state["last"], state["known"] = value, True
+    state.prior = state.last if state.known else value
+    state.last, state.known = value, True
     return False
 
 
 @inlined
-def _outside(tag: Record, value: float) -> float:
-    return float(max(tag["least"] - value, value - tag["most"], 0.0))
+def _outside(tag: Habits, value: float) -> float:
+    return float(max(tag.least - value, value - tag.most, 0.0))
 
 
 @inlined
-def _conversion(tag: Record, state: Record, value: float) -> int:
+def _conversion(tag: Habits, state: State, value: float) -> int:
     """Find the conversion that brings a reading nearest to the last, if any brings it near."""
-    before, size = state["last"] if state["known"] else tag["typical"], abs(tag["typical"])
+    before, size = state.last if state.known else tag.typical, abs(tag.typical)
     step = abs(value - before)
     if (
         value == 0
@@ -195,16 +197,16 @@ def _conversion(tag: Record, state: Record, value: float) -> int:
         or step < LEAP * abs(before)
     ):
         return 0
-    if state["known"] and abs(before - state["prior"]) > step / 2:
+    if state.known and abs(before - state.prior) > step / 2:
         return 0  # it is coming back from a spike
-    best, nearest = 0, max(MATCH * size, min(4 * tag["noise"], LEAP * size))
-    if not state["known"]:
-        nearest += (tag["most"] - tag["least"]) / 2
+    best, nearest = 0, max(MATCH * size, min(4 * tag.noise, LEAP * size))
+    if not state.known:
+        nearest += (tag.most - tag.least) / 2
     for place in range(len(_LINES)):
         factor, offset = _LINES[place, 0], _LINES[place, 1]
-        leap = step > UNHEARD_OF * tag["noise"] and (state["known"] or tag["at_start"] >> place & 1)
+        leap = step > UNHEARD_OF * tag.noise and (state.known or tag.at_start >> place & 1)
         apart = abs((value - offset) / factor - before)
         plain = leap or not 1 / VAST < factor < VAST
-        if tag["conversions"] >> place & 1 and plain and apart < nearest:
+        if tag.conversions >> place & 1 and plain and apart < nearest:
             best, nearest = place + 1, apart
     return best

@@ -3,11 +3,10 @@ import tempfile
 import numpy as np
 import pytest
 
-from pipeline.compiled import fields
 from pipeline.errors import StoreError
 from pipeline.jobs.monitoring.spool import IN_MEMORY, Spool
 
-RECORD = fields(flag=bool, sums=(np.float32, (3, 2)))
+RECORD = np.dtype([("flag", bool), ("sums", np.float32, (3, 2))], align=True)
 
 
 def parts(size):
