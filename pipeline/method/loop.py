@@ -13,7 +13,6 @@ from pipeline.clock import HOUR, MINUTE
 from pipeline.compiled import Array
 from pipeline.method.signals.layout import AT_STOP
 from pipeline.method.strokes import spells, step_of
-from pipeline.ranks import quantile
 
 NO_FLOW = 0.03  # of a high flow: about where meters cut off
 COARSE = 0.5  # % of travel: a command with such steps comes from a controller with a deadband
@@ -83,7 +82,7 @@ class LoopHistory:
     @cached_property
     def high_flow(self) -> float:
         flow = self["flow"][np.isfinite(self["flow"])]
-        return float(quantile(flow, 0.95)) if len(flow) else np.nan
+        return float(np.quantile(flow, 0.95)) if len(flow) else np.nan
 
     @cached_property
     def automatic(self) -> Array:
@@ -94,7 +93,7 @@ class LoopHistory:
         alone = lasting(still, max(self.samples_in(LEFT_ALONE), 10))
         errors = abs(self.error[~still & np.isfinite(self.error)])
         if len(errors) and step_of(self["command"]) >= COARSE:  # it moves only for a large error
-            alone = lasting(alone & (abs(self.error) > 2 * quantile(errors, 0.9)), 3)
+            alone = lasting(alone & (abs(self.error) > 2 * np.quantile(errors, 0.9)), 3)
         return np.asarray(~alone | self.stops[0] | self.stops[1])
 
     @cached_property

@@ -15,7 +15,6 @@ from pipeline.method.signals.grid import COMPRESSED_GAP, SILENT
 from pipeline.method.signals.layout import OPENINGS, STEPPED, Layout
 from pipeline.method.signals.routing import Readings
 from pipeline.method.strokes import spells
-from pipeline.ranks import quantile
 from pipeline.roles import REPEATABLE, TagUse
 
 FEWEST_SAMPLES = 30
@@ -97,7 +96,7 @@ def without_codes(uses: Sequence[TagUse], readings: Readings) -> Array:
             wild = abs(own - (use.low + use.high) / 2) > 0.75 * abs(use.high - use.low)
         elif len(own) and use.role not in STEPPED:
             sample = abs(own[:: len(own) // 2000 + 1])
-            size = quantile(sample[sample > 0], 0.75) if sample.any() else np.inf
+            size = np.quantile(sample[sample > 0], 0.75) if sample.any() else np.inf
             wild = abs(own) > max(30 * size, 998)
         else:
             continue

@@ -8,7 +8,6 @@ from pipeline.method.finding import Finding, finding, written
 from pipeline.method.loop import LoopHistory, lasting
 from pipeline.method.models.change import find_change
 from pipeline.method.strokes import noise_of, spells
-from pipeline.ranks import median, quantile
 
 OFTEN = 0.25  # of the time in use: more than upsets and operators' rounds take
 NORMALLY_SHUT = 0.9  # of the time in use
@@ -31,7 +30,7 @@ def find_saturated(loop: LoopHistory, cycle: float) -> Finding | None:
         error = loop.error[at & np.isfinite(loop.error)]
         if len(error):
             # One of a split range rests at its stop while the other holds the setpoint.
-            off = median(error)
+            off = np.median(error)
             if abs(off) <= noise_of(pv) or np.mean(error * off > 0) < 0.8:
                 continue
             side = "above" if off > 0 else "below"
@@ -41,7 +40,7 @@ def find_saturated(loop: LoopHistory, cycle: float) -> Finding | None:
         else:
             continue
         rows |= at
-        said.append((at.sum(), f"{median(loop.drive[at]):.0f}%", how))
+        said.append((at.sum(), f"{np.median(loop.drive[at]):.0f}%", how))
     if (share := _share(loop, rows)) is None:
         return None
     _, stop_name, how = max(said)
@@ -74,7 +73,7 @@ def works_near(loop: LoopHistory, end: float) -> tuple[float, float] | None:
     working = loop.regulating
     if not loop.scaled or working.sum() < max(0.5 * loop.in_use.sum(), 1):
         return None
-    usual, most = quantile(abs(end - loop.drive[working]), [0.5, 0.9])
+    usual, most = np.quantile(abs(end - loop.drive[working]), [0.5, 0.9])
     return (usual, most) if usual < NEAR_SEAT and most < 1.75 * NEAR_SEAT else None
 
 
@@ -99,11 +98,11 @@ def find_leak(loop: LoopHistory) -> Finding | None:
     settled &= np.isfinite(loop["flow"]) & ~(loop["running"] == 0)
     if settled.sum() < max(loop.samples_in(SHUT_FOR), 3):
         return None
-    flow = float(median(loop["flow"][settled]))
+    flow = float(np.median(loop["flow"][settled]))
     if flow <= max(LEAK * loop.high_flow, 3 * noise_of(loop["flow"])):
         return None
     opened = loop["flow"][loop.in_use & ~loop.shut & np.isfinite(loop["flow"])]
-    if not len(opened) or flow >= quantile(opened, 0.9):
+    if not len(opened) or flow >= np.quantile(opened, 0.9):
         return None  # the meter is dead, or this may be the end at which the valve is open
     share = 100 * flow / loop.high_flow
     evidence = (

@@ -14,7 +14,6 @@ from pipeline.method.models.relation import Trend
 from pipeline.method.models.trend import fit_curve, step_slope
 from pipeline.method.signals.in_use import MOST_MODES, NO_FLOW, SHUT
 from pipeline.method.signals.layout import ABSENT, OPENINGS, Layout, Tag, Working
-from pipeline.ranks import quantile
 from pipeline.roles import TagUse
 
 FEWEST_SAMPLES = 30
@@ -46,7 +45,7 @@ def at_work(layout: Layout, values: Array) -> tuple[Array, Array]:
     if not (known := in_use & np.isfinite(flow)).any():
         return in_use, in_use
     # A valve that is normally shut lifts for a few samples in a thousand.
-    high = max(quantile(flow[known], 0.99), quantile(flow[known], 0.999) / 3)
+    high = max(np.quantile(flow[known], 0.99), np.quantile(flow[known], 0.999) / 3)
     return in_use, known & (flow > NO_FLOW * high)
 
 
@@ -55,7 +54,7 @@ def _with_scale(tag: Tag, values: Array) -> Tag:
         return replace(tag, travel=(tag.low, tag.high))
     if not len(values):
         return tag
-    least, middle, most = quantile(values, [0.005, 0.5, 0.995]).tolist()
+    least, middle, most = np.quantile(values, [0.005, 0.5, 0.995]).tolist()
     low, high = SIGNALS.get(
         (tag.unit or "").strip().casefold().removesuffix("dc").strip(), (0.0, 0.0)
     )

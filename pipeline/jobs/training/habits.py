@@ -15,7 +15,6 @@ from pipeline.method.signals.in_use import SHUT, WIDE_OPEN
 from pipeline.method.signals.layout import ABSENT, OPENINGS, STEPPED, Layout, Tag, Working
 from pipeline.method.signals.routing import Readings
 from pipeline.method.strokes import spells
-from pipeline.ranks import quantile
 from pipeline.roles import TagUse
 
 FEWEST_SAMPLES = FEWEST_ROWS
@@ -56,8 +55,8 @@ def _behaviour(tag: Tag, running: Array, readings: Array, layout: Layout) -> Tag
         return tag
     levels, counts = np.unique(readings[np.isfinite(readings)], return_counts=True)
     steps = np.abs(np.diff(running))
-    least, typical, most = quantile(running, [0.001, 0.5, 0.999])
-    resolution = float(quantile(np.diff(levels), 0.25)) if len(levels) > 1 else 0.0
+    least, typical, most = np.quantile(running, [0.001, 0.5, 0.999])
+    resolution = float(np.quantile(np.diff(levels), 0.25)) if len(levels) > 1 else 0.0
     resolution = max(resolution, tag.resolution)
     if len(levels) <= 3:
         resolution = 0.0  # it has states, and no steps of an instrument
@@ -80,7 +79,9 @@ def _behaviour(tag: Tag, running: Array, readings: Array, layout: Layout) -> Tag
         typical=float(typical),
         saturates=float(levels[-1]) if pegged else None,
         resolution=resolution,
-        noise=float(quantile(steps, 0.75) or np.min(steps, where=steps > 0, initial=most - least))
+        noise=float(
+            np.quantile(steps, 0.75) or np.min(steps, where=steps > 0, initial=most - least)
+        )
         if resolution
         else 0.0,
         longest_flat=longest if most > least else 0,

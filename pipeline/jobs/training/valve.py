@@ -32,7 +32,6 @@ from pipeline.method.signals.routing import Readings
 from pipeline.method.strokes import spells
 from pipeline.method.tests.settings import Setting
 from pipeline.method.witnesses.hours import WHOLE
-from pipeline.ranks import quantile
 from pipeline.roles import TagUse, of_valve
 
 MOST_TAGS = 200
@@ -211,7 +210,7 @@ def _watch(
 def _histogram(residual: Array) -> tuple[tuple[float, int], ...]:
     if not len(residual):
         return ()
-    low, high = quantile(residual, [0.001, 0.999])
+    low, high = np.quantile(residual, [0.001, 0.999])
     counts, edges = np.histogram(residual, 30, range=(low, high + 1e-6 * max(abs(high), 1e-3)))
     return tuple(zip(((edges[:-1] + edges[1:]) / 2).tolist(), counts.tolist(), strict=True))
 

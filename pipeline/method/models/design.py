@@ -11,7 +11,6 @@ from pipeline.method.models.pressures import heads
 from pipeline.method.models.relation import HEAD, OPENING, Caution, Gate, Relation, Trend
 from pipeline.method.models.trend import seen_range
 from pipeline.method.signals.layout import ABSENT, Layout
-from pipeline.ranks import median, quantile
 
 BRIEF = 0.02  # the share of the history, at each end of the openings, that does not count as seen
 HABIT = 0.15  # the share of the history at a stop that makes it a place of rest, and no overload
@@ -64,12 +63,12 @@ class Design:
         """Fit the level alone, under the form's own slope."""
         form = self.form.trend
         left = self.left_by(replace(form, level=0.0), rows)
-        return replace(form, level=float(np.clip(left, *quantile(left, [0.025, 0.975])).mean()))
+        return replace(form, level=float(np.clip(left, *np.quantile(left, [0.025, 0.975])).mean()))
 
     def curve(self, rows: Array, priors: trends.Priors, knotted: bool = False) -> Trend:
         """Fit the target over the head as a curve of the opening."""
         rows = self.pressed(rows)
-        low, high = quantile(self._worked(self.opening[rows]), [BRIEF, 1 - BRIEF])
+        low, high = np.quantile(self._worked(self.opening[rows]), [BRIEF, 1 - BRIEF])
         form = replace(self.form.trend, driver_range=(float(low), float(high)))
         rows = self.near(form, rows)
         opening, target = self.opening[rows], self.target[rows] / self.head[rows]
@@ -89,7 +88,9 @@ class Design:
 
     def pressed(self, rows: Array) -> Array:
         head = self.head[rows]
-        pressed: Array = rows[head > 0.2 * median(head[~np.isnan(head)])]
+        if np.isnan(head).all():
+            return rows[:0]
+        pressed: Array = rows[head > 0.2 * np.nanmedian(head)]
         return pressed
 
     def timed(self, curve: Trend, rows: Array, longest_lag: float) -> "Design":

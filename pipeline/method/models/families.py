@@ -78,14 +78,6 @@ class SparseGaussianProcess(RegressorMixin, BaseEstimator):  # type: ignore[misc
         mean: Array = self.regression_.predict(self.kernel_.transform(x))
         return mean
 
-    def predict_variance(self, x: Array) -> Array:
-        """The variance of the function, without the noise."""
-        features = self.kernel_.transform(x)
-        _, deviation = self.regression_.predict(features, return_std=True)
-        unspanned = (1 - np.sum(features**2, axis=1)) / self.regression_.lambda_
-        variance: Array = deviation**2 - 1 / self.regression_.alpha_ + unspanned
-        return variance
-
 
 def gp(x: Array, y: Array) -> Fitted:
     model = SparseGaussianProcess().fit(x, y)

@@ -15,7 +15,6 @@ import scipy
 from pipeline.compiled import Array, kernel
 from pipeline.method.models.predictor import end_slope, fading, taken_up
 from pipeline.method.models.relation import Trend
-from pipeline.ranks import median, quantile
 
 DELAYS = (0, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8)
 LAGS = (0, 0.25, 0.5, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
@@ -32,13 +31,13 @@ Priors = Callable[[Array, Array], tuple[float, float]]  # of the opening and the
 
 
 def seen_range(values: Array) -> tuple[Array, Array]:
-    low, high = quantile(values, [TAILS, 1 - TAILS], axis=0)
+    low, high = np.quantile(values, [TAILS, 1 - TAILS], axis=0)
     return low, high
 
 
 def robust_width(values: Array) -> float:
     """The standard deviation, were the values Gaussian; outliers do not move it."""
-    return float(1.4826 * median(np.abs(values - median(values))))
+    return float(1.4826 * np.median(np.abs(values - np.median(values))))
 
 
 def block_means(values: Array, length: int) -> Array:
@@ -139,10 +138,10 @@ def step_slope(opening: Array, flow: Array) -> float:
     opened, rose = (np.diff(block_means(series, length)) for series in (opening, flow))
     if len(rose) * STEPS < 10:
         return 0.0
-    largest = np.abs(rose) > quantile(np.abs(rose), 1 - STEPS)
+    largest = np.abs(rose) > np.quantile(np.abs(rose), 1 - STEPS)
     if largest.sum() < 10:
         return 0.0
-    low, middle, high = quantile(opened[largest] / rose[largest], [0.25, 0.5, 0.75])
+    low, middle, high = np.quantile(opened[largest] / rose[largest], [0.25, 0.5, 0.75])
     return float(1 / middle) if high - low < abs(middle) else 0.0
 
 
@@ -158,7 +157,7 @@ def with_knots(trend: Trend, opening: Array, target: Array) -> Trend:
     opening, target = opening[inside], np.clip(target[inside], *seen_range(target))
     # Half by travel and half by time, so that neither the ends nor the usual openings go short.
     shares = np.linspace(0, 1, KNOTS)
-    x = np.unique((quantile(opening, shares) + low + shares * (high - low)) / 2)
+    x = np.unique((np.quantile(opening, shares) + low + shares * (high - low)) / 2)
     steps = np.empty((len(x) - 1, len(opening)))  # each rises over one interval
     for step, start, width in zip(steps, x, np.diff(x), strict=False):
         step[:] = way * np.clip((opening - start) / width, 0, 1)
@@ -206,7 +205,7 @@ def fit_dynamics(trend: Trend, driver: Array, target: Array, longest_lag: float)
 
 def usual_motion(trend: Trend, driver: Array) -> float:
     fade = fading(trend.lag, trend.delay)
-    return float(quantile(scipy.signal.lfilter([1], [1, -fade], np.abs(np.diff(driver))), 0.95))
+    return float(np.quantile(scipy.signal.lfilter([1], [1, -fade], np.abs(np.diff(driver))), 0.95))
 
 
 def _bent(x: Array, bend: float) -> Array:
@@ -226,10 +225,10 @@ def _without_outliers(x: Array, y: Array) -> tuple[Array, Array]:
     """Drop the blocks far from a parabola through the bulk, such as those of an old fault."""
     keep = np.ones(len(x), bool)
     for series in (x, y):
-        low, high = quantile(series, [0.03, 0.97])
+        low, high = np.quantile(series, [0.03, 0.97])
         keep &= (series >= low) & (series <= high)
     powers = np.vander((x - x.mean()) / (x.std() or 1), 3)
     for _ in range(3):
         left = y - powers @ np.linalg.lstsq(powers[keep], y[keep])[0]
-        keep = np.abs(left) <= 3 * quantile(np.abs(left), 0.9)
+        keep = np.abs(left) <= 3 * np.quantile(np.abs(left), 0.9)
     return x[keep], y[keep]

@@ -20,7 +20,6 @@ from pipeline.method.relations.policy import Policy, Residuals
 from pipeline.method.signals.layout import ABSENT, Layout
 from pipeline.method.tests.base import NEVER, RINGING, WEAR
 from pipeline.method.tests.residual import Swing
-from pipeline.ranks import median
 
 SLOWEST_FLOW = 30 * SECOND  # as a time constant: the valve's, with its transmitter's damping
 # The near side matters: a failing valve answers its command with too little.
@@ -75,7 +74,7 @@ class Flow(Kind):
 
         def priors(opening: Array, flow: Array) -> tuple[float, float]:
             """Flow is in proportion to the opening, unless its steps show another slope."""
-            middle, level, least = median(opening), median(flow), 0.05 * (high - low)
+            middle, level, least = np.median(opening), np.median(flow), 0.05 * (high - low)
             direct, reverse = level / max(middle - low, least), -level / max(high - middle, least)
             usual, other = (direct, reverse) if layout.ends(driver)[0] == low else (reverse, direct)
             stepped = step_slope(opening, flow)

@@ -46,7 +46,10 @@ def test_the_compiled_scorer_agrees_with_scikit_learn(family, seed):
 def test_the_gaussian_process_widens_its_bounds_by_two_deviations(seed):
     estimator, new, rows = fitted_at_random("gp", seed)
 
-    variance = np.maximum(estimator.predict_variance(new), 0)
+    features, regression = estimator.kernel_.transform(new), estimator.regression_
+    noisy = regression.predict(features, return_std=True)[1] ** 2
+    unspanned = (1 - np.sum(features**2, axis=1)) / regression.lambda_
+    variance = np.maximum(noisy - 1 / regression.alpha_ + unspanned, 0)
     np.testing.assert_allclose((rows["above"] / 2) ** 2, variance, atol=1e-4, rtol=1e-2)
 
 
