@@ -15,7 +15,7 @@ from pipeline.method.signals.layout import AT_STOP
 from pipeline.method.strokes import spells, step_of
 
 NO_FLOW = 0.03  # of a high flow: about where meters cut off
-COARSE = 0.5  # % of travel: a command with such steps comes from a controller with a deadband
+COARSE = 0.25  # % of travel: a controller with no deadband takes smaller steps
 FROZEN = 12 * HOUR
 LEFT_ALONE = HOUR  # no controller holds its command this long while the pv moves
 
@@ -91,18 +91,35 @@ class LoopHistory:
             return np.asarray(self["mode"] == 1)
         still = np.diff(self["command"], prepend=np.nan) == 0
         alone = lasting(still, max(self.samples_in(LEFT_ALONE), 10))
-        errors = abs(self.error[~still & np.isfinite(self.error)])
-        if len(errors) and step_of(self["command"]) >= COARSE:  # it moves only for a large error
-            alone = lasting(alone & (abs(self.error) > 2 * np.quantile(errors, 0.9)), 3)
+        if (band := self._deadband()) is not None:
+            alone = lasting(alone & (abs(self.error) > 2 * band), 3)
         return np.asarray(~alone | self.stops[0] | self.stops[1])
+
+    def _deadband(self) -> float | None:
+        """Give the error that a controller lets stand, if one moves the command in coarse steps.
+
+        Its steps come in runs, or when the error is at its largest. An operator's come singly.
+        """
+        steps, errors = abs(np.diff(self["command"], prepend=np.nan)), abs(self.error)
+        moves, rests = (
+            np.flatnonzero(rows & np.isfinite(errors)) for rows in (steps > 0, steps == 0)
+        )
+        if len(moves) < 2 or not len(rests) or step_of(self["command"]) < COARSE:
+            return None
+        in_runs = np.median(np.diff(moves)) <= self.samples_in(LEFT_ALONE)
+        provoked = np.median(np.fmax(errors[moves - 1], errors[moves])) > np.quantile(
+            errors[rests], 0.9
+        )
+        return float(np.quantile(errors[moves], 0.9)) if in_runs or provoked else None
 
     @cached_property
     def frozen(self) -> Array:
         """Where no tag moves, though some measure what is never quite still."""
         measured = [self[role] for role in ("flow", "pv") if role in self]
         flat = [np.diff(one, prepend=np.nan) == 0 for one in (self.drive, *measured)]
-        alive = np.any([one != 0 for one in measured], axis=0)
-        return lasting(np.all(flat, axis=0) & alive, max(self.samples_in(FROZEN), 10))
+        alive = np.any([(one != 0) & (one != 100) for one in measured], axis=0)  # or else pegged
+        repeats = lasting(np.all(flat, axis=0) & alive, max(self.samples_in(FROZEN), 10))
+        return np.asarray(repeats | np.append(repeats[1:], False))  # with what they repeat
 
     @cached_property
     def in_use(self) -> Array:

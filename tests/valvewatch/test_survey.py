@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -42,6 +43,15 @@ def test_the_screen_gives_evidence_and_next_steps(export):
     assert screen.startswith("Valves with findings: 3 of 4")
     for said in ("FV-101 stiction It sticks by about", "No findings: FV-103", "Stroke the valve"):
         assert said in screen
+
+
+def test_a_frozen_loop_is_not_said_to_have_no_findings(tmp_path):
+    time = pd.date_range("2025-01-01", periods=3000, freq="min", tz="UTC")
+    still = {"valve": "TV-1", "command": 40.0, "pv": 21.3, "setpoint": 21.0}
+    pd.DataFrame({"time": time, **still}).to_parquet(tmp_path / "frozen.parquet")
+    screen = " ".join(run("survey", tmp_path / "frozen.parquet").stdout.split())
+    assert "all frozen for 100% of the time, which is not judged: TV-1" in screen
+    assert "No findings" not in screen
 
 
 def test_one_export_splits_into_a_sound_day_and_a_bad_one(export):

@@ -20,6 +20,7 @@ FEWEST_SAMPLES = 30
 SIGNALS = {"v": (0.0, 10.0), "ma": (4.0, 20.0), "psi": (3.0, 15.0)}  # by the unit of an opening
 # The codes of the mode words in which no controller drives the valve: MAN, ROUT, IMAN, LO, ...
 MANUAL_CODES = (0.0, 4.0, 5.0, 6.0, 9.0, 10.0, 12.0)
+LEFT_ALONE = 0.02  # the share of samples at which an operator moves the command, at most
 AT_END = 0.05  # of travel
 SPLIT = 0.15  # the least share of a command's travel that, if the valve ignores it, is another's
 
@@ -103,6 +104,9 @@ def _with_modes(layout: Layout, declared: tuple[float, ...] | None, values: Arra
     automatic |= ~np.isin(codes, MANUAL_CODES) & np.array(
         [not free[modes == code].any() for code in codes]
     )
+    # A code that says manual is believed of a command that stands still, if it is not on/off.
+    throttles = free.any() or np.nanmin(command) == np.nanmax(command)
+    automatic &= ~(np.isin(codes, MANUAL_CODES) & (busy < LEFT_ALONE) & throttles)
     auto = set(codes[automatic & (usual | ~np.isin(codes, MANUAL_CODES))].tolist())
     manual = {*codes.tolist(), *MANUAL_CODES} - auto
     return replace(layout, auto=tuple(sorted(auto)), manual=tuple(sorted(manual)))
@@ -202,8 +206,9 @@ def _learned_stroke(
     moving = np.isfinite(command) & (position > low + margin) & (position < high - margin)
     if moving.sum() < FEWEST_SAMPLES or np.std(position[moving]) < margin / 2:
         return None
-    if abs(np.corrcoef(command[moving], position[moving])[0, 1]) < 0.95:
+    command, position = command[moving], position[moving]
+    if not np.ptp(command) or abs(np.corrcoef(command, position)[0, 1]) < 0.95:
         return None
-    ends = np.polyval(np.polyfit(position[moving], command[moving], 1), [low, high])
+    ends = np.polyval(np.polyfit(position, command, 1), [low, high])
     first, last = np.clip(np.sort(ends), *command_tag.travel).tolist()
     return (first, last) if 0 < last - first < (1 - SPLIT) * command_tag.span else None

@@ -92,7 +92,7 @@ function findingsOf(valve) {
   return element(
     "section.card",
     valve.details.map(found),
-    !valve.findings.length && valve.in_use && element("p", "No findings."),
+    !valve.findings.length && !valve.note && element("p", "No findings."),
     valve.note && element("div.found", element("p.quiet", valve.note)),
     SURVEY.cycles.filter(({ valves }) => valves.includes(valve.valve)).map(sharedCycle),
   );

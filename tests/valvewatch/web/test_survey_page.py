@@ -107,3 +107,16 @@ def test_a_long_name_leaves_the_paper_to_the_evidence(address, visit):
     on_paper(page)
     assert overflow(page) == split_words(page) == []
     assert page.locator(".why").first.bounding_box()["width"] > 250
+
+
+@pytest.mark.parametrize("alive", [0, 300])
+def test_a_frozen_loop_is_not_said_to_have_no_findings(alive, tmp_path, visit):
+    plant = {"valves": 1, "days": 2, "period": "60s", "four_tags": True, "nuisances": "none"}
+    frame = valvewatch.simulate(**plant).table().to_pandas()
+    roles = ["command", "pv", "setpoint"]
+    frame.loc[alive:, roles] = frame.loc[alive, roles].to_numpy(float)
+    valvewatch.survey(frame, report=tmp_path / "survey.html")
+    page = visit((tmp_path / "survey.html").as_uri())
+    page.get_by_role("link", name="FV-101").click()
+    expect(page.locator(".found").last).to_contain_text("all frozen")
+    expect(page.get_by_text("No findings.", exact=True)).to_have_count(0)

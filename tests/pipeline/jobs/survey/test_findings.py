@@ -88,11 +88,32 @@ def test_a_swinging_load_gives_its_period(period, surveyed):
 
 
 @pytest.mark.parametrize("mode", [{"mode": 0}, {}], ids=["by its mode", "by its command"])
-def test_manual(mode, surveyed):
-    command = 40.0 + MINUTES // 500
+@pytest.mark.parametrize("steps", [1, 0], ids=["stepped by hand", "never moved"])
+def test_manual(mode, steps, surveyed):
+    command = 40.0 + steps * (MINUTES // 500)
     valve = surveyed(command=command, pv=command + wander(1), setpoint=50.0, **mode)
     assert valve.findings == ["manual"]
     assert valve.automatic < 0.01
+
+
+@pytest.mark.parametrize("load", [wave(DAY, 4), 8.0 * (MINUTES // 400 % 2)], ids=["slow", "steps"])
+def test_a_damper_that_moves_only_when_the_error_leaves_its_deadband_is_not_manual(load, surveyed):
+    command, pv = np.empty((2, len(MINUTES)))
+    blade = 50.0
+    for minute, disturbed in enumerate(load + noise(0.05)):
+        pv[minute] = blade + disturbed
+        blade -= 2 * np.sign(pv[minute] - 50) * (abs(pv[minute] - 50) > 1.5)
+        command[minute] = blade
+    valve = surveyed(command=command, pv=pv, setpoint=50.0)
+    assert "manual" not in valve.findings
+    assert valve.automatic == 1
+
+
+@pytest.mark.parametrize("command", [0.0, 40.0, 100.0])
+def test_a_loop_whose_tags_are_all_frozen_is_not_judged_and_says_so(command, surveyed):
+    valve = surveyed(command=np.full(len(MINUTES), command), pv=21.3, setpoint=21.0, mode=1)
+    assert (valve.findings, valve.in_use) == ([], 0)
+    assert valve.note.startswith("Its tags were all frozen for 100% of the time")
 
 
 def test_a_plant_whose_code_for_automatic_is_0_is_not_in_manual(surveyed):
