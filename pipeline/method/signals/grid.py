@@ -6,6 +6,8 @@ reading that decided it.
 
 The grid adapts to two kinds of feed that the history did not show. One that has become slower
 gets a longer period. One that sends only changes has its quiet tags held.
+
+A witness only lends its last value to the samples that the valve's own readings make.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,9 +17,9 @@ import numpy as np
 
 from pipeline.clock import HOUR, MINUTE
 from pipeline.compiled import Array, Rows, Struct, inlined, kernel, offsets
-from pipeline.method.signals.layout import ABSENT, OPENINGS, STEPPED, Layout, Tag
+from pipeline.method.signals.layout import ABSENT, AT_STOP, OPENINGS, STEPPED, Layout, Tag
 from pipeline.method.signals.routing import Readings
-from pipeline.roles import STROKE_ROLES
+from pipeline.roles import STROKE_ROLES, WITNESS
 
 SILENT = -np.inf  # stands in a sample for a missing value; NaN is a reading of bad quality
 
@@ -36,6 +38,7 @@ class Valve(Struct):
     silence: int
     first_tag: int
     tags: int
+    own: int
     ring: int
     depth: int
 
@@ -64,9 +67,8 @@ class Channel(Struct):
     nearest: bool
     polled: bool
     unmoved: float
-    stops: Annotated[
-        Array, float, 2
-    ]  # past which a compressed tag is pegged, and has nothing to send
+    # Past which a compressed tag is pegged, and has nothing to send.
+    stops: Annotated[Array, float, 2]
 
 
 class Last(Struct):
@@ -103,6 +105,7 @@ class Grid:
                     "silence": layout.silence,
                     "first_tag": self.first_tag[index],
                     "tags": len(layout.tags),
+                    "own": layout.own_tags,
                     "ring": self.first_cell[index],
                     "depth": depths[index],
                 }
@@ -125,7 +128,9 @@ class Grid:
                     "stops": _stops(tag),
                     # Where a stem is compared with it, a slow start must not be missed.
                     "pegged_wait": FOREVER if layout.slots("position", "flow") else PEGGED_WAIT,
-                    "max_gap": FOREVER
+                    "max_gap": tag.max_gap
+                    if tag.role == WITNESS
+                    else FOREVER
                     if tag.hold and tag.role in STEPPED
                     else min(tag.max_gap, layout.max_gap),
                 }
@@ -137,6 +142,14 @@ class Grid:
         self.tag_state = Last.zeros(len(self.tags))
         self.waiting = np.zeros(self.first_cell[-1])  # a ring of undecided samples for each valve
         self._burst = int(np.diff(self.first_cell).max())  # the most that one reading releases
+
+    def reached(self, valves: Array) -> Array:
+        """Give the time up to which each valve's undecided samples hold values."""
+        state = self.valve_state[valves]
+        newest = np.maximum.reduceat(self.tag_state["time"], self.first_tag[:-1])[valves]
+        furthest = state["clock"] + self.valves["silence"][valves] * (1 + state["skipped"])
+        reached: Array = np.clip(newest, state["clock"], furthest)
+        return reached
 
     def align(self, readings: Readings) -> Iterator[Samples]:
         """Take readings in order of time within each valve; count and drop any that are not."""
@@ -158,7 +171,7 @@ def _stops(tag: Tag) -> tuple[float, float]:
     if not tag.compressed:
         return -np.inf, np.inf
     if tag.role in OPENINGS:
-        return tag.travel[0] + UNMOVED * tag.span, tag.travel[1] - UNMOVED * tag.span
+        return tag.travel[0] + AT_STOP * tag.span, tag.travel[1] - AT_STOP * tag.span
     return UNMOVED * tag.typical if tag.role == "flow" else -np.inf, np.inf
 
 
@@ -184,30 +197,36 @@ def _align(
         tag, last = tags[channel], tag_states[channel]
         valve, state = valves[tag.valve], valve_states[tag.valve]
         first, width = valve.first_tag, valve.tags
-        if last.seen and time == last.time:
+        own, skipped, resumes = channel - first < valve.own, state.skipped, False
+        if not own:
+            if last.seen and time <= last.time:
+                continue
+            _lend(valve, state, tag, last, waiting, channel - first, time, values[index])
+            if time != state.clock:
+                continue
+        elif last.seen and time == last.time:
             state.repeated += 1
             continue
-        if state.started and time < state.clock:
+        elif state.started and time < state.clock:
             state.late += 1
             continue
-
-        if tag.polled and values[index] == last.value and time < last.time + tag.interval:
+        elif tag.polled and values[index] == last.value and time < last.time + tag.interval:
             continue  # a value that is held is not a measurement
-        if tag.stepped and not state.started:  # a valve starts with its first measurement
+        elif tag.stepped and not state.started:  # a valve starts with its first measurement
             last.seen, last.time, last.value = True, time - 1, values[index]
             continue
-
-        # After a silence of the whole valve, give out what waited and start a new grid.
-        skipped = _heed_feed(valve, state, tag, last, time, values[index])
-        silent = time - state.clock > valve.silence * (1 + skipped)
-        resumes = not state.started or silent or skipped != state.skipped
+        else:
+            # After a silence of the whole valve, give out what waited and start a new grid.
+            skipped = _heed_feed(valve, state, tag, last, time, values[index])
+            silent = time - state.clock > valve.silence * (1 + skipped)
+            resumes = not state.started or silent or skipped != state.skipped
         for restart in range(0 if resumes else 1, 2):
             if restart and resumes:
                 again = state.started and state.clock == time  # it may be given out already
                 state.due = min(state.due, time + valve.period) if again else time
                 state.started, state.skipped = True, skipped
             period = valve.period * (1 + state.skipped)
-            if restart:
+            if restart and own:
                 state.clock = time
                 at, row = state.due, state.head
                 if last.seen and last.time >= at:
@@ -223,7 +242,11 @@ def _align(
                 due, known = state.due, 0
                 for slot in range(width - 1, -1, -1):
                     other, latest = tags[first + slot], tag_states[first + slot]
-                    if latest.seen and latest.time >= due:
+                    if slot >= valve.own and not (latest.seen and latest.time > due):
+                        if time == due and latest.seen and latest.time == due - period:
+                            break  # it came with the last row, and so should with this one
+                        value = _lent(other, latest, due)
+                    elif latest.seen and latest.time >= due:
                         value = waiting[valve.ring + state.head * width + slot]
                     elif time > due and not (
                         restart and _awaited(valve, state, other, latest, time)
@@ -244,6 +267,36 @@ def _align(
                 state.due += period
                 state.head = state.head + 1 if state.head + 1 < valve.depth else 0
     return len(times), count, cells
+
+
+@inlined
+def _lend(
+    valve: Valve,
+    state: Clock,
+    tag: Channel,
+    last: Last,
+    waiting: Array,
+    slot: int,
+    time: int,
+    value: float,
+) -> None:
+    """Take a witness's reading, and leave its last in the samples that come before that."""
+    if state.started:
+        period, at, row = valve.period * (1 + state.skipped), state.due, state.head
+        end = min(time - 1, state.clock + valve.silence * (1 + state.skipped))
+        end = min(end, at + (valve.depth - 1) * period)
+        if last.seen and last.time > at:
+            filled = (last.time - 1 - at) // period + 1
+            at, row = at + filled * period, (row + filled) % valve.depth
+        while at <= end:
+            waiting[valve.ring + row * valve.tags + slot] = _lent(tag, last, at)
+            at, row = at + period, row + 1 if row + 1 < valve.depth else 0
+    last.seen, last.time, last.value = True, time, value
+
+
+@inlined
+def _lent(tag: Channel, last: Last, at: int) -> float:
+    return float(last.value) if last.seen and at - last.time <= tag.max_gap else SILENT
 
 
 @inlined
@@ -271,7 +324,7 @@ def _heed_feed(
         state.sparse = min(max(state.sparse + (1 if unmoved else -2), 0), SPARSEST)
     state.slowest = min(state.slowest, missed) if state.paced else missed
     state.paced += 1
-    if state.paced < PACE_READINGS * valve.tags:
+    if state.paced < PACE_READINGS * valve.own:
         return skipped
     state.paced = state.sparse = 0  # the tags were slow, and not unchanged
     return int(state.slowest)
