@@ -1,4 +1,4 @@
-"""Sorts a fleet into cohorts: the valves that are judged in step, and so can speak for each other."""
+"""Sorts a fleet into cohorts: valves that are judged in step, and so can speak for each other."""
 
 from collections.abc import Sequence
 from typing import Protocol

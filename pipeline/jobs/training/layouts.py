@@ -33,7 +33,7 @@ def filled_in(
     layout: Layout, uses: Sequence[TagUse], readings: Readings
 ) -> tuple[Layout, Array, Array]:
     """Align the readings, with the compressed tags held if they were stored on change, and else
-    interpolated. A historian thins all of a valve's tags in one way, so they are decided together."""
+    interpolated. A historian thins all of a valve's tags in one way, so it is decided once."""
     steps = {}
     for slot, (tag, use) in enumerate(zip(layout.tags, uses, strict=True)):
         own = readings.value[readings.channel == slot] if tag.compressed else np.empty(0)

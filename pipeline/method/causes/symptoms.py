@@ -43,7 +43,7 @@ class Seen:
 
     @property
     def residual(self) -> float:
-        """Its present error: of the last samples if a fault is sudden, or else of the last hours."""
+        """Its present error: of the last samples if a fault is sudden, else of the last hours."""
         sums, recent = self.sums, self.state.recent.residuals
         if sums.samples < ENOUGH or self.jumps:
             return float(recent.mean())

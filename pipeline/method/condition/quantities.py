@@ -133,7 +133,7 @@ def as_log(percent: float) -> float:
 
 
 def wander_of(days: Array) -> float:
-    """Give the spread of some days' changes about zero, or NaN. A few days show less than a year."""
+    """Give the spread of some days' changes about zero, or NaN. A few show less than a year."""
     known = days[np.isfinite(days)]
     if len(known) < 2:
         return math.nan

@@ -35,7 +35,7 @@ def follow(state: Blindness, found: Screened, status: int, time: int, period: in
     steady = away == period or away == state.step
     state.time, state.step, state.down = time, away, found.use == DOWN
     trouble, slot, lost = int(found.trouble), int(found.slot), away if steady else period
-    if trouble == troubles.NONE and (status == OUT_OF_RANGE or status == BAD_DATA):
+    if trouble == troubles.NONE and status in (OUT_OF_RANGE, BAD_DATA):
         trouble, slot = troubles.UNKNOWN if status == OUT_OF_RANGE else troubles.UNSETTLED, ABSENT
     if status == OFF and (state.down or trouble == troubles.NONE):
         trouble, lost = troubles.NONE, 0
