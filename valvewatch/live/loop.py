@@ -43,7 +43,7 @@ def scored_tags(monitor: Monitor) -> list[dict[str, int]]:
 
 def holes_in(monitor: Monitor) -> dict[str, list[tuple[int, int]]]:
     """Give the gaps that scoring has passed, which a source may have filled since."""
-    found = {}
+    found: dict[str, list[tuple[int, int]]] = {}
     for valve, one in monitor.in_use.items():
         holes = monitor.holes(valve)
         found |= {name: holes[slot] for name, slot in _names(one) if holes[slot]}
