@@ -81,7 +81,8 @@ class Checkpoints:
 
         An alarm outlasts any change of model but a new baseline, which ends all but a data alarm.
         The record does too, and also outlasts a restart.
-        A part of which a valve has no rows, as a migration may leave it, starts clean.
+        A migration may leave out what it has nothing to say of: a part of which a valve has no
+        rows starts clean, and a field that is missing is zero.
         """
         self._check(saved)
         _, found, old = np.intersect1d(self._valves[valves], saved["valves"], return_indices=True)
@@ -109,12 +110,12 @@ class Checkpoints:
             self._engine.alarms.take_over(valve)
 
     def _check(self, saved: Checkpoint) -> None:
-        """Refuse any array or field that is missing, unknown or of another type."""
+        """Refuse an array that is missing or unknown, and a field of unknown name or type."""
         expected = self.save(np.arange(0))
         if odd := saved.keys() ^ expected.keys():
             raise FormatError(f"it differs from this version's in {', '.join(sorted(odd))}")
         for name, _, _ in self._parts():
-            odd = set(_fields(saved[name].dtype)) ^ set(_fields(expected[name].dtype))
+            odd = set(_fields(saved[name].dtype)) - set(_fields(expected[name].dtype))
             if odd and len(saved[name]):
                 raise FormatError(f"its {name!r} differs from this version's in {min(odd)}")
 
