@@ -5,7 +5,7 @@ import math
 from pipeline.store.migrations.plain import Plain
 
 SECOND = 1_000_000
-DURATIONS = {"20 s": 20 * SECOND, "5 min": 300 * SECOND, "1 h": 3600 * SECOND}
+DURATIONS = {"20 s": 20 * SECOND, "5 min": 300 * SECOND, "60 min": 3600 * SECOND}
 # The samples of a block that is as steady as each old average: twice its memory. Shortest first.
 MEANS = {"fast mean": 32, "medium mean": 256, "slow mean": 2048}
 SPREADS = {"fast spread": 64, "slow spread": 1024}
