@@ -164,7 +164,13 @@ class Store:
         with self.writing() as connection:
             settings = config.Config(attributes={"connection": connection})
             settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-            command.upgrade(settings, "head")
+            try:
+                command.upgrade(settings, "head")
+            except (LookupError, TypeError, ValueError) as error:
+                raise StoreError(
+                    f"the store {self.name} holds something that cannot be converted ({error!r}). "
+                    "It is unchanged, and the version that wrote it can still open it"
+                ) from error
 
 
 def upsert(connection: sql.Connection, table: sql.Table, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -30,7 +30,20 @@ with pressures, supply, seat and loop.
 | P-1          | three plain signals      | out of service             | sound                     |
 | FV-199       | none                     |                            |                           |
 
-Both monitors were stopped at 2025-01-23 00:20, with readings still waiting.
+STANDING is of commit ca67fc0 too. Each fault that stands is mended on 2025-01-24 at 12:00.
+
+| Valve  | Model                  | At the checkpoint                                  |
+|--------|------------------------|----------------------------------------------------|
+| FV-101 | flow with no pressures | failure: 14% less flow, which took days to blame   |
+| LV-102 | a loop with four tags  | failure: stuck                                     |
+| LV-103 | a loop with four tags  | failure: stiction                                  |
+| FV-104 | every tag              | failure: stiction                                  |
+| XV-105 | on/off                 | failure: fails to open                             |
+| FV-106 | every tag              | failure: 5% more flow                              |
+| FV-107 | flow with no pressures | clogging that was repaired, and checked for 2 hours |
+| FV-108 | every tag              | a `supply` alarm of its own                        |
+
+All the monitors were stopped at 2025-01-23 00:20, with readings still waiting.
 """
 
 import shutil
@@ -84,6 +97,18 @@ SECOND = Release(
         "FV-111": "c1ff4477f3efd9a0",
         "FV-112": "aa20292c8a91a5d5",
         None: "b90e4cdf03482442",
+    },
+)
+STANDING = Release(
+    "ca67fc0-standing",
+    {
+        "FV-101": "bc63b00f500aaad9",
+        "LV-102": "96373bd55b1cdd12",
+        "LV-103": "683946f064cf33bd",
+        "FV-104": "8e4d3441235a7dc3",
+        "XV-105": "a2ff9339d9711c77",
+        "FV-106": "5320fb518738fc62",
+        "FV-108": "058e5cdd50cdc0e9",
     },
 )
 

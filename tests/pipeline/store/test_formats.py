@@ -12,6 +12,8 @@ import valvewatch
 from pipeline.engine.checkpoint import from_bytes, to_bytes
 from pipeline.errors import FormatError
 from pipeline.jobs.monitoring.live_engine import LiveEngine
+from pipeline.method.causes.rules import CAUSES
+from pipeline.method.tests.base import NAMES
 from pipeline.store import model_format, models
 from pipeline.store.database import MIGRATIONS
 from tests.monitored import FAULTS, PLANT, plant
@@ -95,16 +97,28 @@ def test_a_checkpoint_that_is_cut_short_or_newer_is_refused(saved):
         from_bytes(newer.getvalue())
 
 
-def test_causes_are_restored_by_name(saved):
-    def cause_after(checkpoint):
-        (engine := fresh()).restore(checkpoint, EVERY)
-        again = engine.save(EVERY)
-        return again["causes"][again["diagnoses"]["told"]["causes"][0, 0]]
+def test_a_field_that_a_migration_left_out_is_zero(saved):
+    tests = saved["tests"]
+    assert tests["sums"].any() and tests["latch"]["blamed"].any()
+    (engine := fresh()).restore(saved | {"tests": tests[["latch", "time"]]}, EVERY)
+    again = engine.save(EVERY)["tests"]
+    assert not again["sums"].any()
+    assert (again["latch"] == tests["latch"]).all() and (again["time"] == tests["time"]).all()
 
-    assert cause_after(saved) == "flow-sensor"
-    swap = {"flow-sensor": "leak", "leak": "flow-sensor"}
-    names = np.array([swap.get(name, name) for name in saved["causes"]])
-    assert cause_after(saved | {"causes": names}) == "leak"
+
+def test_what_a_checkpoint_holds_by_number_keeps_its_place():
+    """Add to the end of these. Any other change needs a new format."""
+    assert CAUSES[:11] == (
+        *("stuck", "stiction", "deadband", "actuator", "position-sensor"),
+        *("leak", "erosion", "clogging", "supply", "flow-sensor", "pressure-sensor"),
+    )
+    assert NAMES[:16] == (
+        "jump",
+        *("offset over 20 s", "offset over 5 min", "offset over 60 min"),
+        *("swing over 20 s", "swing over 5 min", "swing over 60 min"),
+        *("roughness over 20 s", "roughness over 5 min", "roughness over 60 min"),
+        *("stall", "no answer", "cycle", "stick-slip", "stroke", "arrival"),
+    )
 
 
 def test_no_migration_imports_todays_code():

@@ -166,7 +166,7 @@ FAULTS = {
     "position": ("TV-110", lambda rows: {"position": rows["position"] + 10}),
     "flow, by a GP": ("FV-101", lambda rows: {"flow": 0.75 * rows["flow"]}),
     "flow, with pressures": ("FV-106", lambda rows: {"flow": 0.75 * rows["flow"]}),
-    "flow, with none": ("FV-111", lambda rows: {"flow": 0.5 * rows["flow"]}),
+    "flow, with none": ("FV-111", lambda rows: {tag: 0.5 * rows[tag] for tag in ("flow", "pv")}),
     "seat": ("XV-109", lambda rows: {"flow": rows["flow"].clip(0.3 * rows["flow"].max())}),
     "on/off": ("XV-109", lambda rows: {"position": 50.0}),
     "loop": ("LV-102", seized),
