@@ -40,7 +40,7 @@ STANDING is of commit ca67fc0 too. Each fault that stands is mended on 2025-01-2
 | FV-104 | every tag              | failure: stiction                                  |
 | XV-105 | on/off                 | failure: fails to open                             |
 | FV-106 | every tag              | failure: 5% more flow                              |
-| FV-107 | flow with no pressures | clogging that was repaired, and checked for 2 hours |
+| FV-107 | flow with no pressures | repair of clogging, checked for 2 hours            |
 | FV-108 | every tag              | a `supply` alarm of its own                        |
 
 All the monitors were stopped at 2025-01-23 00:20, with readings still waiting.

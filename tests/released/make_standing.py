@@ -1,6 +1,7 @@
 """Makes the folder ca67fc0-standing. It runs only on commit ca67fc0, whose store it records:
 
-git worktree add ../released ca67fc0 && PYTHONPATH=../released python tests/released/make_standing.py
+git worktree add ../released ca67fc0
+PYTHONPATH=../released python tests/released/make_standing.py
 """
 
 import numpy as np

@@ -61,11 +61,17 @@ def test_no_bound_is_tighter_than_white_noise_would_make_it(period, tmp_path):
     for words, duration in bounds.DURATIONS.items():
         if (samples := duration // period) >= 4:
             least = Tail(**tail(samples, 1.5)).bound(rate.DEFAULT_INTERVAL)
-            assert 0.999 < Tail(**new.pop(f"offset over {words}")).bound(rate.DEFAULT_INTERVAL) / least < 3
+            assert (
+                0.999
+                < Tail(**new.pop(f"offset over {words}")).bound(rate.DEFAULT_INTERVAL) / least
+                < 3
+            )
     assert not new
 
 
-@pytest.mark.parametrize(("wander", "days", "was"), [(0.05, 14, 0.125), (0.2, 14, 0.5), (0, 1.4, 0.12)])
+@pytest.mark.parametrize(
+    ("wander", "days", "was"), [(0.05, 14, 0.125), (0.2, 14, 0.5), (0, 1.4, 0.12)]
+)
 def test_a_flow_with_no_pressures_may_fall_as_far_as_it_could(wander, days, was, tmp_path):
     old = first_model(tmp_path)
     [flow] = [one for one in old["watches"] if one["relation"]["kind"] == "flow"]
@@ -84,7 +90,9 @@ def test_a_flow_with_no_pressures_may_fall_as_far_as_it_could(wander, days, was,
     ],
 )
 def test_a_command_keeps_the_scale_that_it_was_taken_to_have(tag, travel):
-    assert models.with_scale({"role": "command", "low": None, "high": None} | tag)["travel"] == travel
+    assert (
+        models.with_scale({"role": "command", "low": None, "high": None} | tag)["travel"] == travel
+    )
 
 
 @pytest.mark.parametrize(

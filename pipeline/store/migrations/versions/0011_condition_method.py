@@ -36,7 +36,9 @@ def _size_events() -> None:
     connection = op.get_bind()
     update = sql.text("UPDATE alarm_events SET body = :body WHERE alarm = :alarm AND seq = :seq")
     changed = []
-    for alarm, seq, body in connection.execute(sql.text("SELECT alarm, seq, body FROM alarm_events")):
+    for alarm, seq, body in connection.execute(
+        sql.text("SELECT alarm, seq, body FROM alarm_events")
+    ):
         event = msgspec.json.decode(body)
         body = msgspec.json.encode(event | events.sized(event["size"])).decode()
         changed.append({"alarm": alarm, "seq": seq, "body": body})
