@@ -80,7 +80,7 @@ def main(valves: int = 400, tags: int = 5000) -> None:
 
     began = time.process_time()
     models = [fit.model for fit in with_witnesses(fits, sums, uses)]
-    choosing, hearing = time.process_time() - began, 0.0
+    choosing, judging = time.process_time() - began, 0.0
     panels = [(model, model.panel) for model in models if model.panel]
     for model, panel in panels:
         columns = [names.index(tag.name) for tag in model.layout.tags]
@@ -88,13 +88,13 @@ def main(valves: int = 400, tags: int = 5000) -> None:
         means = Means(np.arange(KEPT), day[:, 0], day[:, 1], day[:, 1], day[:, len(ROLES) :])
         began = time.process_time()
         panel.hear(means, Reading())
-        hearing += time.process_time() - began
+        judging += time.process_time() - began
 
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     wins = Counter(view.family for _, panel in panels for view in panel.views)
     print(f"{valves} valves among {tags} tags: {len(panels)} have witnesses; {dict(wins)}")
     print(f"CPU: summing {summing:.1f} s, choosing {choosing:.1f} s; at most {memory:.0f} MB")
-    print(f"A valve's day is heard in {1000 * hearing / len(panels):.2f} ms")
+    print(f"A valve's day is judged in {1000 * judging / len(panels):.2f} ms")
 
 
 if __name__ == "__main__":
