@@ -1,6 +1,7 @@
 """Measures false alarms and the detection of growing faults on a simulated plant."""
 
 import math
+import random
 from datetime import timedelta
 from statistics import median
 
@@ -14,6 +15,7 @@ TABLES = ("healthy", "growing")
 @click.command(context_settings={"show_default": True})
 @click.argument("tables", nargs=-1, type=click.Choice(TABLES))
 @click.option("--seed", default=0, help="The first seed.")
+@click.option("--fresh", is_flag=True, help="Draw the first seed at random.")
 @click.option("--seeds", default=5, help="Plants in the healthy table.")
 @click.option("--valves", default=8, help="Valves in each healthy plant.")
 @click.option("--days", default=365.0, help="Length of each healthy run.")
@@ -21,9 +23,12 @@ TABLES = ("healthy", "growing")
 @click.option("--fleet", default=44, help="Valves in the plant with growing faults.")
 @click.option("--rounds", default=3, help="Runs in which half of that fleet gets a fault.")
 @click.option("--upsets", default="headers,swings", help="As for simulate; none is a calm plant.")
+@click.option("--operations", default="none", help="As for simulate.")
+@click.option("--plantwide", is_flag=True, help="As for simulate.")
 @click.option("--drop", default="", help="Roles that no valve has, such as running.")
-def main(tables, seed, seeds, valves, days, periods, fleet, rounds, **plant) -> None:
+def main(tables, seed, fresh, seeds, valves, days, periods, fleet, rounds, **plant) -> None:
     """Print the TABLES, or both. Growing faults use the first seed and the first period."""
+    seed = random.randrange(10**4, 10**6) if fresh else seed
     if "healthy" in (tables or TABLES):
         for period in periods:
             healthy(range(seed, seed + seeds), days, valves=valves, period=period, **plant)
@@ -40,6 +45,11 @@ def healthy(seeds: range, days: float, **settings) -> None:
         rows.append({"seed": seed, **quietness(valves)})
         everyone += valves
     show(f"Healthy, at {settings['period']} s", [*rows, {"seed": "all", **quietness(everyone)}])
+    failures = max(len(trial.of_kind(valve, "failure")) for trial, valve in everyone)
+    alarmed = days * max(trial.in_alarm(valve) for trial, valve in everyone)
+    click.echo(
+        f"At worst, in {days:g} days: {failures} failures, and {alarmed:.1f} days in alarm\n"
+    )
 
 
 def growing(rounds: int, **settings) -> None:
@@ -54,6 +64,7 @@ def growing(rounds: int, **settings) -> None:
 
     rows = by("faults", outcomes, lambda outcome: outcome[1]["cause"], sharpness, total=False)
     title = f"Faults that grow for {GROWTH.days} days, at {settings['period']} s"
+    title += f", on seed {settings['seed']}"
     show(title, rows + by("faults", outcomes, gauges, sharpness))
 
 
@@ -66,6 +77,7 @@ def sharpness(outcomes: list) -> dict:
         "caught": share(delay is not None for delay in delays),
         "median share\nof full size": median(sizes),
         "failure alarms\na fault": sum(failures) / len(failures),
+        "most for\none fault": max(failures),
     }
 
 

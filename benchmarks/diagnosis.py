@@ -13,8 +13,8 @@ import numpy as np
 from tabulate import tabulate
 
 import valvewatch
-from pipeline.method.diagnosis.outlook import LIMITS
-from pipeline.method.diagnosis.rules import GROUPS
+from pipeline.method.causes.rules import GROUPS
+from pipeline.method.condition.quantities import QUANTITIES
 from sim import faults as simulated
 
 # A lost supply is a process alarm, and has no diagnosis.
@@ -116,9 +116,9 @@ def show_projections(faults: list[Fault], growth: timedelta) -> None:
     click.echo(f"Faults given a date: {len(dated)} of {len(faults)}")
     covered, errors = [], []
     for fault in (fault for fault in dated if growth and fault.cause not in OTHER_TERMS):
-        due = fault.start + growth * LIMITS[fault.cause] / abs(fault.size)
         for event in fault.events:
             if event.limit_at and event.causes[0] == fault.cause:
+                due = fault.start + growth * QUANTITIES[event.quantity].limit / abs(fault.size)
                 covered.append(event.limit_earliest <= due <= event.limit_latest)
                 errors.append(abs(event.limit_at - due) / HOUR / 24)
     if covered:

@@ -1,12 +1,12 @@
 """Measures what one refresh of the fleet page costs its server, with 50,000 open alarms.
 
-    python benchmarks/fleet_page.py [--valves 400] [--standing 1]
+    python benchmarks/fleet_page.py [--valves 400] [--standing 1] [--open-alarms 50000]
 
 One simulated valve is fitted and copied. The alarms are shared evenly: each valve has `--standing`
 failure alarms, and the rest are data alarms that have ended. The first 400 valves, which head the
-list, have a week of summaries. Every valve has daily figures, and every third a finding of the
-survey. Before each refresh ten alarms are raised, ten are updated and one is acknowledged, as if a
-monitor and its users were at work.
+list, have a week of summaries. Every valve has daily figures and a week of its condition, and every
+third a finding of the survey. Before each refresh ten alarms are raised, ten are updated and one is
+acknowledged, as if a monitor and its users were at work.
 """
 
 import argparse
@@ -33,10 +33,11 @@ from pipeline.engine.summaries import Summaries
 from pipeline.method.finding import finding
 from pipeline.store import models, shards, surveys
 from pipeline.store.alarms import save_events
+from pipeline.store.condition import save_condition
 from pipeline.store.database import Store
 from pipeline.store.summaries import save_summaries
 
-ALARMS, REFRESHES, WITH_SUMMARIES, MONITOR = 50_000, 20, 400, 1
+REFRESHES, WITH_SUMMARIES, MONITOR = 20, 400, 1
 PLANT = {"valves": 1, "period": "60s", "all_tags": True}
 END = datetime(2025, 1, 22, tzinfo=UTC)
 
@@ -56,6 +57,7 @@ def add_valves(store: Store, folder: Path, names: list[str]) -> Event:
     week = valvewatch.simulate(start="2025-01-15", days=7, faults="FV-101,clogging,5d", **PLANT)
     summaries, steps = Summaries(engine := Engine([model])), list(engine.feed(week.table()))
     hours = pa.concat_tables(map(summaries.add, steps))
+    condition = [row for step in steps for row in step.condition]
     with store.writing() as connection:
         for number, name in enumerate(names):
             own = {"valve": name, "findings": None if number % 3 else found}
@@ -64,14 +66,15 @@ def add_valves(store: Store, folder: Path, names: list[str]) -> Event:
             copy = replace(model, layout=replace(model.layout, valve=name))
             unfitted = replace(valve, valve=name, version=None, baseline=None)
             models.add_version(connection, unfitted, copy, "fit")
+            save_condition(connection, [replace(row, valve=name) for row in condition])
         for name in names[:WITH_SUMMARIES]:
             save_summaries(connection, hours.set_column(0, "valve", pa.array([name] * len(hours))))
     return next(event for step in steps for event in step.events if event.kind == "failure")
 
 
-def alarms(failure: Event, names: list[str], standing: int) -> Iterator[Event]:
+def alarms(failure: Event, names: list[str], standing: int, count: int) -> Iterator[Event]:
     ids = np.random.default_rng(0)
-    for number in range(ALARMS):
+    for number in range(count):
         valve, time = names[number % len(names)], END - timedelta(seconds=number)
         if number < standing * len(names):
             yield replace(failure, valve=valve, alarm=ids.bytes(8).hex())
@@ -97,16 +100,16 @@ def measure(server: psutil.Process, url: str) -> tuple[float, float]:
         return len(answer.read()) / 1e6, sum(server.cpu_times()[:2]) - before
 
 
-def main(folder: Path, valves: int, standing: int) -> None:
+def main(folder: Path, valves: int, standing: int, open_alarms: int) -> None:
     names = [f"V-{number:05}" for number in range(valves)]
     command = [sys.executable, "-m", "valvewatch", "serve", "--port", "0", "--store", folder]
     with Store(folder, create=True) as store, store.holding(MONITOR):
-        events = list(alarms(add_valves(store, folder, names), names, standing))
+        events = list(alarms(add_valves(store, folder, names), names, standing, open_alarms))
         pretend_to_monitor(store, names, events)
         with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as server:
             try:
                 url = re.search(r"http://\S+", server.stderr.readline())[0] + "api/fleet"
-                print(f"{valves:,} valves, {ALARMS:,} open alarms, {standing * valves:,} standing")
+                print(f"{valves:,} valves, {open_alarms:,} alarms, {standing * valves:,} standing")
                 print("first look: {:.2f} MB, {:.1f} s of CPU".format(*measure(server, url)))
                 costs = []
                 for turn in range(REFRESHES):
@@ -129,5 +132,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--valves", type=int, default=400)
     parser.add_argument("--standing", type=int, default=1)
+    parser.add_argument("--open-alarms", type=int, default=50_000)
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch), **vars(parser.parse_args()))

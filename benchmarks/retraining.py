@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from tabulate import tabulate
+from trials import Trial, quietness, show, spells_of
 
 import valvewatch
 from pipeline import status
@@ -42,6 +43,7 @@ class Watch:
     state: dict | None = None
     alarms: dict = field(default_factory=lambda: defaultdict(list))  # by valve: [raised, cleared]
     judged: dict = field(default_factory=lambda: defaultdict(list))  # by valve: a share each week
+    events: list = field(default_factory=list)  # of every kind
     decisions: list = field(default_factory=list)  # for each week
 
     def watch(self, week):
@@ -55,6 +57,7 @@ class Watch:
         counts = np.zeros((len(engine.models), len(status.NAMES)))
         for step in engine.feed(week):
             np.add.at(counts, (step.samples.valve, step.status), 1)
+            self.events += step.events
             for event in (event for event in step.events if event.kind == "failure"):
                 if event.event == "raised":
                     self.alarms[event.valve].append([event.time, None])
@@ -130,7 +133,7 @@ def new_rates(folder, policies, **plant):
     moves = {3: 125, 9: 70, 15: 100, 21: 125}  # week: percent of the normal rate
     rates = [f"{START + week * WEEK:%F},{percent}" for week, percent in moves.items()]
     watches = run(folder, 26, policies, rates=rates, **plant)
-    rows = []
+    rows, burdens, end = [], [], START + 26 * WEEK
     for policy, watch in watches.items():
         judged = np.array(list(watch.judged.values()))
         row = {"policy": policy}
@@ -140,10 +143,13 @@ def new_rates(folder, policies, **plant):
             shares = judged[:, week + (not known)]
             name = f"{'back at ' * known}{percent}%"
             row[name] = f"{shares.mean():.0%} ({shares.min():.0%})"
-        alarms = sum(map(len, watch.alarms.values()))
-        rows.append(row | {"false alarms": f"{alarms} ({alarms / len(judged) * 2:.2g}/year)"})
+        rows.append(row)
+        means = dict(zip(watch.judged, judged.mean(axis=1), strict=True))
+        trial = Trial(START, end, [], spells_of(watch.events, end), means)
+        burdens.append({"policy": policy, **quietness([(trial, valve) for valve in means])})
     print("\nHealthy valves: share of a week that is judged, mean (and worst valve)\n")
     print(tabulate(rows, "keys", "github", disable_numparse=True))
+    show("\nTheir alarms", burdens)
     _print_decisions(watches[RETRAINED])
 
 

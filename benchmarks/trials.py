@@ -1,4 +1,4 @@
-"""Fits a simulated plant and sets its alarms beside the truth, for detection.py and loops.py."""
+"""Fits a simulated plant and sets its alarms beside the truth, for the other benchmarks."""
 
 import math
 import tempfile
@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import click
+import numpy as np
 from tabulate import tabulate
 
 import valvewatch
@@ -23,6 +24,7 @@ YEAR = timedelta(days=365.25)
 class Spell:
     """The time for which an alarm of one kind stood on one valve."""
 
+    alarm: str
     kind: str
     start: datetime
     end: datetime
@@ -41,6 +43,14 @@ class Trial:
 
     def of_kind(self, valve: str, kind: str) -> list[Spell]:
         return [spell for spell in self.spells[valve] if spell.kind == kind]
+
+    def in_alarm(self, valve: str) -> float:
+        """The share of the time for which any alarm named a valve."""
+        total, until = timedelta(), self.start
+        for spell in sorted(self.spells[valve], key=lambda spell: spell.start):
+            total += max(spell.end - max(spell.start, until), timedelta())
+            until = max(until, spell.end)
+        return total / (self.end - self.start)
 
     def delay(self, fault: dict) -> timedelta | None:
         """From a fault's onset to its alarm, or None if it was missed.
@@ -76,8 +86,8 @@ class Plant:
         return Trial(
             run.start,
             run.end,
-            [row for row in run.truth if row["cause"] not in ("overload", "header")],
-            _spells(replay.events, run.end),
+            [row for row in run.truth if row["kind"] == "failure" or row["cause"] == "supply"],
+            spells_of(replay.events, run.end),
             {valve.valve: valve.judged for valve in replay.valves},
         )
 
@@ -88,17 +98,17 @@ def fitted(tags_file: bool = True, **settings) -> Iterator[Plant]:
         yield Plant(Path(folder), tags_file, **settings)
 
 
-def _spells(events: Iterable, end: datetime) -> dict[str, list[Spell]]:
+def spells_of(events: Iterable, end: datetime) -> dict[str, list[Spell]]:
+    """A valve's spell in a shared alarm ends when the alarm no longer names it."""
     spells, standing = defaultdict(list), defaultdict(dict)
     for event in events:
         own = standing[event.alarm]
-        for valve in [v for v in own if event.event == "cleared" or own[v].kind != event.kind]:
+        named = () if event.event == "cleared" else [event.valve] if event.valve else event.valves
+        for valve in own.keys() - named:
             own.pop(valve).end = event.time
-        if event.event == "cleared":
-            continue
-        for valve in [event.valve] if event.valve else event.valves:
+        for valve in named:
             if valve not in own:
-                own[valve] = Spell(event.kind, event.time, end)
+                own[valve] = Spell(event.alarm, event.kind, event.time, end)
                 spells[valve].append(own[valve])
             if event.causes:
                 own[valve].named.setdefault(event.causes[0], event.time)
@@ -106,24 +116,34 @@ def _spells(events: Iterable, end: datetime) -> dict[str, list[Spell]]:
 
 
 def quietness(valves: list[tuple[Trial, str]]) -> dict:
-    """The figures of healthy valves, each given with its trial."""
-    failures, processes, alarmed = [], [], []
-    for trial, valve in valves:
-        length, spells = trial.end - trial.start, trial.of_kind(valve, "failure")
-        failures.append(len(spells) * YEAR / length)
-        processes.append(len(trial.of_kind(valve, "process")) * YEAR / length)
-        alarmed.append(sum((spell.end - spell.start) / length for spell in spells))
-    judged = [trial.judged[valve] for trial, valve in valves]
-    worst = max(failures)
+    """The figures of healthy valves, each given with its trial.
+
+    A shared alarm counts once in the mean, and for each valve that it names in the worst.
+    """
+    years, alarms, failures, alarmed, judged = np.transpose(
+        [
+            (
+                (trial.end - trial.start) / YEAR,
+                len({spell.alarm for spell in trial.spells[valve]}),
+                len(trial.of_kind(valve, "failure")),
+                100 * trial.in_alarm(valve),
+                100 * trial.judged[valve],
+            )
+            for trial, valve in valves
+        ]
+    )
+    shown = {(id(trial), spell.alarm) for trial, valve in valves for spell in trial.spells[valve]}
     return {
-        "valve-years": sum((trial.end - trial.start) / YEAR for trial, _ in valves),
-        "failures a\nvalve-year": sum(failures) / len(valves),
-        "worst\nrate": worst,
-        "worst\nvalve": valves[failures.index(worst)][1] if worst else "",
-        "worst % of\ntime in alarm": 100 * max(alarmed),
-        "process alarms\na valve-year": sum(processes) / len(valves),
-        "% of time\njudged": 100 * sum(judged) / len(judged),
-        "least %\njudged": 100 * min(judged),
+        "valve-\nyears": years.sum(),
+        "alarms a\nvalve-year": len(shown) / years.sum(),
+        "most\nalarms": max(alarms / years),
+        "failures a\nvalve-year": failures.sum() / years.sum(),
+        "most\nfailures": max(failures / years),
+        "% of time\nin alarm": alarmed.mean(),
+        "most %\nin alarm": alarmed.max(),
+        "longest\nin alarm": valves[alarmed.argmax()][1] if alarmed.any() else "",
+        "% of time\njudged": judged.mean(),
+        "least %\njudged": judged.min(),
     }
 
 
