@@ -1,0 +1,235 @@
+"""What plants do by design or by accident, and all that a person is then shown."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import valvewatch
+from pipeline.jobs.training.fleet import histories
+from pipeline.jobs.training.fleetwide import with_cascades, with_wanders
+from pipeline.jobs.training.valve import fit_valve
+from pipeline.jobs.training.witnesses import with_witnesses
+from pipeline.roles import TagUse
+from tests import benches
+from tests.fleets import HOUR, LATER, START, events_of, fitted, story
+
+DAY = 24 * HOUR
+CALM = "setpoints,daily,wander"
+UNIT = {"valves": 4, "loops": "flow,level,pressure,temperature", "seed": 11, "period": "2min"}
+UNIT |= {"nuisances": CALM, "drop": "running"}
+PLANTS = {
+    "every tag": UNIT | {"all_tags": True},
+    "four tags": UNIT | {"four_tags": True},
+    "no pressures": UNIT
+    | {"loops": "flow", "all_tags": True, "drop": "running,inlet_pressure,outlet_pressure"},
+    "fans": UNIT | {"all_tags": True, "operations": "nights", "period": "5min"},
+    "hourly fans": UNIT | {"four_tags": True, "operations": "nights", "period": "1h"},
+    "split range": UNIT
+    | {"valves": 2, "loops": "split-range", "operations": "seasons", "period": "10min"},
+    "relief": UNIT | {"valves": 2, "loops": "relief", "all_tags": True},
+    "compressed": {"valves": 6, "period": "60s", "seed": 3},
+}
+PLANTS["plantwide"] = PLANTS["no pressures"] | {"plantwide": True, "period": "5min"}
+either_tags = pytest.mark.parametrize("plant", ["every tag", "four tags"])
+
+
+@functools.cache
+def models_of(plant, start=START):
+    """Fit two weeks as `fit` does, with the simulator's tags file."""
+    run = valvewatch.simulate(start=start, **PLANTS[plant])
+    tables, uses = [run.table()], []
+    for row in run.tags:
+        use = TagUse(row["valve"], row["role"], row["tag"], group=row["group"], phase=row["phase"])
+        if row["shut_at"]:
+            use = replace(use, shut_at=float(row["shut_at"]), open_at=float(row["open_at"]))
+        uses.append(use)
+    fits = with_cascades([fit_valve(*valve, (), "trend") for valve in histories(tables, uses)])
+    return with_wanders(with_witnesses(fits, tables, uses))
+
+
+def later(plant, *faults, days=3, start=LATER):
+    return valvewatch.simulate(start=start, days=days, faults=faults, **PLANTS[plant]).table()
+
+
+def shown(plant, *faults, **options):
+    return events_of(models_of(plant), later(plant, *faults, **options))
+
+
+def raised(events, kind=None):
+    """Word the alarms, so that a test that fails says what they were."""
+    return [
+        f"{event.time:%F %R} {event.kind} {event.valve or event.valves}: {event.message}"
+        for event in events
+        if event.event == "raised" and kind in (None, event.kind)
+    ]
+
+
+def failures(events, valve):
+    return [event for event in events if (event.kind, event.valve) == ("failure", valve)]
+
+
+@either_tags
+@pytest.mark.parametrize("hours", [3, 20])
+def test_a_trip_with_no_running_tag_is_one_event_and_no_failure(plant, hours):
+    events = shown(plant, f"FV-101,trip,30h,end={30 + hours}h", days=4)
+    assert story(events) == ["process raised", "process cleared"], raised(events)
+    assert len(events[0].valves) > 1 and events[0].time < LATER + 31 * HOUR
+    assert events[-1].time < LATER + (30 + hours) * HOUR + DAY
+
+
+@pytest.mark.parametrize("plant", ["fans", "hourly fans"])
+def test_a_fan_that_stops_each_night_raises_nothing(plant):
+    assert raised(shown(plant, days=14)) == []
+
+
+def test_a_valve_that_sticks_is_found_though_its_fan_stops_each_night():
+    events = shown("fans", "FV-101,stuck,34h", days=4)
+    assert len(raised(events, "failure")) == 1 and failures(events, "FV-101"), raised(events)
+
+
+def test_a_valve_that_is_shut_all_winter_raises_nothing():
+    autumn = pd.Timestamp("2025-10-08", tz="UTC")
+    winter = later("split range", days=120, start=autumn + 14 * DAY).to_pandas()
+    cooler = winter[(winter.valve == "TV-102") & (winter.time > "2025-12-15")]
+    assert cooler.command.median() > 55
+    assert raised(events_of(models_of("split range", autumn), winter)) == []
+
+
+@pytest.mark.parametrize("plant", ["every tag", "no pressures", "plantwide"])
+def test_a_stronger_pump_is_never_a_failure(plant):
+    events = shown(plant, "FV-101,pump,1d,size=30", days=22)
+    assert raised(events, "failure") == []
+    assert story(events) in ([], ["process raised", "process cleared"]), raised(events)
+
+
+@either_tags
+@pytest.mark.parametrize("written_as", ["no rows", "bad readings", "the last values"])
+def test_a_historians_outage_is_at_most_one_data_alarm(plant, written_as):
+    readings = later(plant).to_pandas()
+    out = readings.time.between(LATER + 30 * HOUR, LATER + 33 * HOUR)
+    tags = readings.columns.drop(["time", "valve"])
+    readings.loc[out, tags] = np.nan
+    if written_as == "the last values":
+        readings[tags] = readings.groupby("valve", observed=True)[list(tags)].ffill()
+    events = events_of(models_of(plant), readings[~out] if written_as == "no rows" else readings)
+    assert story(events) in ([], ["data raised", "data cleared"]), raised(events)
+
+
+@either_tags
+@pytest.mark.parametrize("valve", ["FV-101", "TV-104"])
+def test_a_loop_in_manual_is_not_frozen(plant, valve):
+    events = shown(plant, f"{valve},manual,6h,end=54h")
+    assert raised(events, "data") + raised(events, "failure") == []
+
+
+@either_tags
+@pytest.mark.parametrize("change", ["retune,6h,size=150", "retune,6h,size=-60", "tuning,6h"])
+def test_a_retuned_loop_is_no_stiction(plant, change):
+    for valve in ("FV-101", "LV-102", "PV-103", "TV-104"):
+        assert raised(shown(plant, f"{valve},{change}", days=2), "failure") == []
+
+
+def test_a_relief_valve_that_lifts_raises_nothing():
+    assert raised(shown("relief", "PV-101,lift,30h,end=33h,size=90", days=10)) == []
+
+
+def test_a_relief_valve_that_leaks_is_a_failure():
+    events = shown("relief", "PV-101,leak,30h", days=4)
+    assert len(raised(events, "failure")) == 1, raised(events)
+    assert failures(events, "PV-101")[-1].causes[0] == "leak"
+
+
+def minutes(start, days):
+    return pd.date_range(start, periods=days * 24 * 60, freq="1min")
+
+
+def throttled(start, days, least, stem=lambda command: command):
+    """A command that swings between `least` and 70% each day, with its position and flow."""
+    times, rng = minutes(start, days), np.random.default_rng(start.day)
+    wave = (1 + np.cos(benches.hours_of(times) * 2 * np.pi / 24)) / 2
+    command = np.clip(least + (70 - least) * wave + rng.normal(0, 0.3, len(times)), 0, 100)
+    opening, noise = stem(command), rng.normal(0, 1, (2, len(times)))
+    flow = 1.5 * opening * (1 + 0.004 * noise[1])
+    tags = {"command": command, "position": opening + 0.1 * noise[0], "flow": flow}
+    return pd.DataFrame({"time": times} | tags).round(dict.fromkeys(tags, 2))
+
+
+def tight(command):
+    """A positioner that drives the plug into its seat under 4%."""
+    return np.where(command < 4, 0.0, command)
+
+
+@pytest.mark.parametrize("least_in_history", [0, 20])
+def test_tight_shut_off_raises_nothing(least_in_history):
+    models = fitted(throttled(START, 7, least_in_history, tight))
+    assert raised(events_of(models, throttled(LATER, 4, 2.5, tight))) == []
+
+
+def test_a_valve_with_tight_shut_off_that_stays_open_is_a_failure():
+    models = fitted(throttled(START, 7, 0, tight))
+    readings = throttled(LATER, 2, 0, lambda command: np.maximum(command, 12))
+    assert raised(events_of(models, readings), "failure")
+
+
+@pytest.mark.parametrize(("zero", "span"), [(4, 16), (20, -16)], ids=["direct", "reverse"])
+def test_a_command_in_milliamps_is_judged_as_one_in_percent(zero, span):
+    def in_milliamps(readings):
+        return readings.assign(command=zero + span * readings.command / 100)
+
+    models = fitted(in_milliamps(throttled(START, 7, 20)))
+    assert raised(events_of(models, in_milliamps(throttled(LATER, 3, -10)))) == []
+    weak = throttled(LATER, 3, 20, lambda command: command - 6)
+    events = events_of(models, in_milliamps(weak))
+    assert story(events) == ["failure raised"], raised(events)
+    assert (events[-1].quantity, events[-1].value) == ("offset", pytest.approx(-6, abs=1))
+
+
+def shutter(start, days, tested_for=0):
+    """An on/off valve that is taken 15% off its open end each day, for some minutes."""
+    times = minutes(start, days)
+    testing = (times.hour == 9) & (times.minute >= 20) & (times.minute < 20 + tested_for)
+    readings = benches.shutter(times, lambda opening: opening - 15 * testing)
+    assert (readings.command[testing] == 100).all()
+    return readings
+
+
+@pytest.mark.parametrize("tags", [["position", "flow"], ["opened", "closed"]], ids=" and ".join)
+def test_a_partial_stroke_test_raises_nothing_unless_the_valve_stays_there(tags):
+    columns = ["time", "command", *tags]
+    models = fitted(shutter(START, 7)[columns])
+    assert raised(events_of(models, shutter(LATER, 3, tested_for=5)[columns])) == []
+    assert raised(events_of(models, shutter(LATER, 1, tested_for=35)[columns]), "failure")
+
+
+def test_a_seized_stem_whose_position_is_compressed_is_a_failure():
+    readings = later("compressed", "LV-102,stuck,10h,end=1d", days=3)
+    own = readings.to_pandas().query("valve == 'LV-102'").set_index("time")
+    assert own.position[LATER + 11 * HOUR : LATER + 23 * HOUR].count() < 20
+    events = failures(events_of(models_of("compressed"), readings), "LV-102")
+    assert story(events) == ["failure raised", "failure cleared"]
+    assert LATER + 10 * HOUR < events[0].time < LATER + DAY
+    assert "stuck" in events[-1].causes
+
+
+@either_tags
+@pytest.mark.parametrize("valve", ["FV-101", "LV-102", "PV-103", "TV-104"])
+def test_a_freed_valve_clears_within_about_a_day(plant, valve):
+    """With four tags, a seized stem may show only as a loop that has lost control."""
+    events = shown(plant, f"{valve},stuck,6h,end=54h", days=5)
+    assert failures(events, valve) if plant == "every tag" else raised(events)
+    last = {event.alarm: event for event in events}.values()
+    assert {event.event for event in last} == {"cleared"}, raised(events)
+    assert events[-1].time < LATER + 54 * HOUR + 30 * HOUR
+
+
+@pytest.mark.parametrize(("plant", "valve"), [("every tag", "FV-101"), ("relief", "PV-101")])
+def test_a_leak_that_grows_in_a_straight_line_gets_a_date(plant, valve):
+    fault = f"{valve},leak,1d,grow=40d,size=40"
+    events = failures(shown(plant, fault, days=14), valve)
+    assert story(events) == ["failure raised"]
+    dated = [event for event in events if event.limit_at]
+    assert dated, [event.outlook for event in events]
+    assert dated[-1].time < dated[-1].limit_at < LATER + 41 * DAY
