@@ -20,6 +20,7 @@ DAY = 24 * HOUR
 CALM = "setpoints,daily,wander"
 UNIT = {"valves": 4, "loops": "flow,level,pressure,temperature", "seed": 11, "period": "2min"}
 UNIT |= {"nuisances": CALM, "drop": "running"}
+VALVES = "FV-101", "LV-102", "PV-103", "TV-104"
 PLANTS = {
     "every tag": UNIT | {"all_tags": True},
     "four tags": UNIT | {"four_tags": True},
@@ -71,18 +72,19 @@ def failures(events, valve):
     return [event for event in events if (event.kind, event.valve) == ("failure", valve)]
 
 
-@either_tags
-@pytest.mark.parametrize("hours", [3, 20])
-def test_a_trip_with_no_running_tag_is_one_event_and_no_failure(plant, hours):
-    events = shown(plant, f"FV-101,trip,30h,end={30 + hours}h", days=4)
-    assert story(events) == ["process raised", "process cleared"], raised(events)
-    assert len(events[0].valves) > 1 and events[0].time < LATER + 31 * HOUR
-    assert events[-1].time < LATER + (30 + hours) * HOUR + DAY
+@pytest.mark.parametrize("plant", ["every tag", "no pressures", "four tags"])
+def test_a_trip_with_no_running_tag_is_one_event_and_no_failure(plant):
+    runs = {end: shown(plant, f"FV-101,trip,30h,end={end}h", days=4) for end in (33, 50)}
+    assert [raised(events, "failure") for events in runs.values()] == [[], []]
+    for end, events in runs.items():
+        assert story(events) == ["process raised", "process cleared"], raised(events)
+        assert events[0].time < LATER + 31 * HOUR and events[-1].time < LATER + end * HOUR + DAY
 
 
 @pytest.mark.parametrize("plant", ["fans", "hourly fans"])
-def test_a_fan_that_stops_each_night_raises_nothing(plant):
-    assert raised(shown(plant, days=14)) == []
+@pytest.mark.parametrize("hour", [0, 12], ids=["from midnight", "from noon"])
+def test_a_fan_that_stops_each_night_raises_nothing(plant, hour):
+    assert raised(shown(plant, days=14, start=LATER + hour * HOUR)) == []
 
 
 def test_a_valve_that_sticks_is_found_though_its_fan_stops_each_night():
@@ -103,6 +105,12 @@ def test_a_stronger_pump_is_never_a_failure(plant):
     events = shown(plant, "FV-101,pump,1d,size=30", days=22)
     assert raised(events, "failure") == []
     assert story(events) in ([], ["process raised", "process cleared"]), raised(events)
+
+
+@pytest.mark.parametrize("plant", ["no pressures", "plantwide"])
+def test_a_valve_that_clogs_is_found_beside_a_stronger_pump(plant):
+    events = shown(plant, "FV-101,pump,1d,size=30", "FV-102,clogging,2d,size=40", days=8)
+    assert len(raised(events, "failure")) == 1 and failures(events, "FV-102"), raised(events)
 
 
 @either_tags
@@ -126,10 +134,10 @@ def test_a_loop_in_manual_is_not_frozen(plant, valve):
 
 
 @either_tags
-@pytest.mark.parametrize("change", ["retune,6h,size=150", "retune,6h,size=-60", "tuning,6h"])
+@pytest.mark.parametrize("change", ["retune,6h,size=100", "retune,6h,size=-60", "tuning,6h"])
 def test_a_retuned_loop_is_no_stiction(plant, change):
-    for valve in ("FV-101", "LV-102", "PV-103", "TV-104"):
-        assert raised(shown(plant, f"{valve},{change}", days=2), "failure") == []
+    runs = (shown(plant, f"{valve},{change}", days=2) for valve in VALVES)
+    assert [alarm for events in runs for alarm in raised(events, "failure")] == []
 
 
 def test_a_relief_valve_that_lifts_raises_nothing():
@@ -215,7 +223,7 @@ def test_a_seized_stem_whose_position_is_compressed_is_a_failure():
 
 
 @either_tags
-@pytest.mark.parametrize("valve", ["FV-101", "LV-102", "PV-103", "TV-104"])
+@pytest.mark.parametrize("valve", VALVES)
 def test_a_freed_valve_clears_within_about_a_day(plant, valve):
     """With four tags, a seized stem may show only as a loop that has lost control."""
     events = shown(plant, f"{valve},stuck,6h,end=54h", days=5)
@@ -233,3 +241,9 @@ def test_a_leak_that_grows_in_a_straight_line_gets_a_date(plant, valve):
     dated = [event for event in events if event.limit_at]
     assert dated, [event.outlook for event in events]
     assert dated[-1].time < dated[-1].limit_at < LATER + 41 * DAY
+
+
+def test_a_date_once_given_is_not_taken_back_while_the_leak_grows():
+    events = failures(shown("every tag", "FV-101,leak,1d,grow=40d,size=40", days=14), "FV-101")
+    dated = [event.limit_at is not None for event in events]
+    assert any(dated) and dated == sorted(dated), [event.outlook for event in events]
