@@ -20,6 +20,7 @@ from pipeline.jobs.survey.jobs import with_survey
 from pipeline.jobs.survey.valve import Surveyed
 from pipeline.jobs.training.fleet import Job, Unfitted, for_each_valve, try_to_fit
 from pipeline.jobs.training.fleetwide import Fitted, with_cascades, with_wanders
+from pipeline.jobs.training.plant import HourlySums
 from pipeline.jobs.training.selection import CHOICES
 from pipeline.jobs.training.witnesses import with_witnesses
 from pipeline.method.tests import rate
@@ -29,7 +30,7 @@ from pipeline.store.database import Store
 from pipeline.store.settings import save_setting
 from valvewatch.api import inputs
 from valvewatch.api.inputs import DEFAULT_STORE, Location, Paths, TableFile
-from valvewatch.api.retrain import objections_to_refit
+from valvewatch.api.retrain import check_refits
 from valvewatch.cluster import connect
 
 log = logging.getLogger(__name__)
@@ -62,7 +63,8 @@ def fit(
     with connect(cluster) as workers, Store(store, create=True) as opened:
         saved = inputs.saved_options(opened)
         readings = Files(inputs.located(files, cluster), options, saved)
-        uses = inputs.tag_uses(readings, tags, inputs.merged(options, saved))
+        hourly, ignored = HourlySums(), inputs.ignored_tags(tags, inputs.merged(options, saved))
+        uses = inputs.tag_uses(readings, tags, inputs.merged(options, saved), hourly.add)
         with opened.reading() as connection:
             uses = as_registered(uses, models.list_valves(connection))
         inputs.log_account(readings)
@@ -79,8 +81,8 @@ def fit(
         with opened.writing() as connection:
             save_setting(connection, "reading", asdict(inputs.merged(options, saved)))
             known = models.list_valves(connection)
-        again = {name: known[name] for name in valves if name in known}
-        objections = objections_to_refit(opened, readings, again, excluded, workers)
+        again = known if valves.keys() & known.keys() else {}  # with all their neighbours
+        refits = check_refits(opened, readings, again, excluded, workers)
 
         def job_for(name: str) -> Job[tuple[Fitted | Unfitted, Surveyed, Array]]:
             job = partial(try_to_fit, excluded=excluded.get(name, ()), family=model)
@@ -92,7 +94,7 @@ def fit(
             fits = for_each_valve(inputs.Shown(readings, "Sorting"), uses, job_for)
         done = list(tqdm(fits, "Fitting", len(valves), unit=" valves", disable=None, leave=False))
         fitted = [found for found, _, _ in done if isinstance(found, Fitted)]
-        fitted = with_witnesses(with_cascades(fitted), inputs.Shown(readings, "Relating"), uses)
+        fitted = with_witnesses(with_cascades(fitted), hourly, uses, ignored)
         finished = {model.valve: model for model in with_wanders(fitted)}
         surveyed = {one.valve: one for one in compare([survey for _, survey, _ in done])[0]}
         kept = []
@@ -101,10 +103,10 @@ def fit(
             valve = replace(valve, false_alarms=false_alarms or valve.false_alarms)
             own = tuple(valves[found.valve])
             learned = found.reason if isinstance(found, Unfitted) else finished[found.valve]
-            survey, objection = surveyed[found.valve], objections.get(found.valve)
+            survey, refit = surveyed[found.valve], refits.get(found.valve)
             sticks = survey.stiction.stiction
             with opened.writing() as connection:
-                valve = keep_fit(connection, valve, own, learned, objection, sticks)
+                valve = keep_fit(connection, valve, own, learned, refit, sticks)
                 surveys.save_survey(connection, survey.valve, survey.findings, counts)
             kept.append(valve)
         with opened.reading() as connection:

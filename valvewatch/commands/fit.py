@@ -50,20 +50,30 @@ def command(output_format: str, **arguments: Any) -> None:
     if any(valve.findings for valve in valves):
         click.echo("\nA model takes what the survey found for normal. `survey` gives the evidence.")
     print_sharpness(valves)
+    _print_witnesses(valves)
     suspect = [
-        {"valve": valve.valve, **asdict(period)}
+        {"valve": valve.valve, "start": period.start, "end": period.end, "reason": period.reason}
         for valve in valves
         for period in valve.left_out
-        if "fault" in period.reason
+        if period.suspect
     ]
     if suspect:
         click.echo("\nLeft out, and worth a look:")
         print_rows(suspect, "table")
 
 
+def _print_witnesses(valves: list["valvewatch.ValveInfo"]) -> None:
+    if rows := [{"valve": v.valve, "witnesses": v.predicted} for v in valves if v.predicted]:
+        click.echo()
+        print_rows(rows, "table")
+    if wins := Counter(view.family for valve in valves for view in valve.views):
+        counts = ", ".join(f"{family} {count:,}" for family, count in wins.most_common())
+        click.echo(f"\nPredictions from witnesses, by the family that won: {counts}.")
+
+
 def _left_out(valve: "valvewatch.ValveInfo") -> list[str]:
     durations: Counter[str] = Counter()
     for period in valve.left_out:
-        reason = "before a step" if valve.step and valve.step in period.reason else period.reason
+        reason = "before a step" if period.step else period.reason
         durations[reason] += int((period.end - period.start).total_seconds() * SECOND)
     return [f"{spoken(duration)} {reason}" for reason, duration in durations.most_common()]

@@ -113,6 +113,9 @@ def _print_tables(found: "Inspection", every_tag: bool) -> None:
     if good := len(tags) - len(listed):
         click.echo(f"\nGood tags, which --all lists: {good:,} of {len(tags):,}.")
     _print_faults(found)
+    if rows := [{"valve": v.valve, "witnesses": v.predicted} for v in found.valves if v.predicted]:
+        click.echo()
+        print_rows(rows, "table")
 
 
 def _print_faults(found: "Inspection") -> None:

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pipeline import status
-from pipeline.clock import HOUR, as_datetime
+from pipeline.clock import HOUR
 from pipeline.compiled import Array
-from pipeline.engine.model import LeftOut, ValveModel, Watch
+from pipeline.engine.model import LeftOut, ValveModel, Watch, step_in_words
 from pipeline.errors import InputError
 from pipeline.jobs.training.calibration import calibrate
 from pipeline.jobs.training.episodes import odd_episodes
@@ -33,7 +33,7 @@ from pipeline.method.strokes import spells
 from pipeline.method.tests.settings import Setting
 from pipeline.method.witnesses.hours import WHOLE
 from pipeline.ranks import quantile
-from pipeline.roles import TagUse, of_valve
+from pipeline.roles import WITNESS, TagUse, of_valve
 
 MOST_TAGS = 200
 MOST_LISTED = 50  # periods left out for each reason; the longest are listed
@@ -55,6 +55,7 @@ def fit_valve(
     first, last = readings.time[[0, -1]].tolist() if len(readings.time) else (0, 0)
     readings = readings.take(~within(readings.time, excluded))
     good = np.bincount(readings.channel[np.isfinite(readings.value)], minlength=len(uses)) > 0
+    good &= [use.role != WITNESS for use in uses]  # they are chosen anew, by the whole fleet's fit
     # A measurement that never varied is a dead tag, and the valve is better off without it.
     dead = [
         slot
@@ -85,7 +86,7 @@ def fit_valve(
         fitted = _watches(history, usable & ~odd, family)
     watches = tuple(one.watch for one in fitted)
     measured = np.isfinite(history.values[:, [watch.relation.target for watch in watches]])
-    time = history.time
+    time, period = history.time, history.layout.period
     gaps = np.flatnonzero(np.diff(time) > history.layout.silence)
     left_out = [
         *([changed] if changed else []),
@@ -95,9 +96,9 @@ def fit_valve(
             for a, b in excluded
             if a <= last and b >= first
         ),
-        *_listed(history, history.status != status.HEALTHY, "off"),
-        *_listed(history, usable & ~measured.all(axis=1), "bad data"),
-        *_listed(history, odd, "suspected fault"),
+        *listed(time, period, history.status != status.HEALTHY, "off"),
+        *listed(time, period, usable & ~measured.all(axis=1), "bad data"),
+        *listed(time, period, odd, "suspected fault", suspect=True),
         *(LeftOut(int(time[at]), int(time[at + 1]), "gap") for at in gaps[:MOST_LISTED]),
     ]
     model = ValveModel(
@@ -106,7 +107,7 @@ def fit_valve(
         start=int(history.time[0]),
         end=int(history.time[-1]),
         samples=int(np.sum(usable & ~odd & measured.any(axis=1))),
-        left_out=tuple(sorted(left_out, key=lambda period: period.start)),
+        left_out=tuple(sorted(left_out, key=lambda one: one.start)),
         family=family,
     )
     settings = model.watched()
@@ -121,10 +122,12 @@ def fit_valve(
         fit = replace(fit, flows=flow.days["capacity"].value.dropna())
     if (flow and not flow.policy.indirect) or history.layout.slot("position", "command") == ABSENT:
         return fit
-    return replace(fit, hours=_hours(history, usable & ~odd & (bool(flow) | history.working), flow))
+    return replace(
+        fit, hours=hours_at_work(history, usable & ~odd & (bool(flow) | history.working), flow)
+    )
 
 
-def _hours(history: History, working: Array, flow: _Learned | None) -> pd.DataFrame:
+def hours_at_work(history: History, working: Array, flow: _Learned | None = None) -> pd.DataFrame:
     """Give the means of the hours in which the loop was at work, as the engine takes them."""
     values, hour = history.values, history.time // HOUR
     measured = values[:, flow.watch.relation.target] if flow else 0.0
@@ -237,15 +240,10 @@ def _before_a_change(history: History, usable: Array) -> LeftOut | None:
         change = change_under(fit_head(layout, values, values[:, opening], values[:, flow]))
     if change is None or np.sum(usable & (history.time >= change.time)) < 2 * FEWEST_ROWS:
         return None
-    reason = (
-        f"before its flow at the same opening stepped {'up' if change.size > 0 else 'down'} by "
-        f"{abs(change.size):.0%} on {as_datetime(change.time):%Y-%m-%d %H:%M}; "
-        "it learned from what followed"
-    )
-    return LeftOut(int(history.time[0]), change.time, reason)
+    reason = f"before {step_in_words(change.size, change.time)}"
+    return LeftOut(int(history.time[0]), change.time, reason, step=change.size)
 
 
-def _listed(history: History, mask: Array, reason: str) -> list[LeftOut]:
+def listed(time: Array, period: int, mask: Array, why: str, suspect: bool = False) -> list[LeftOut]:
     longest = sorted(spells(mask), key=lambda spell: spell[0] - spell[1])[:MOST_LISTED]
-    time, period = history.time, history.layout.period
-    return [LeftOut(int(time[a]), int(time[b - 1]) + period, reason) for a, b in longest]
+    return [LeftOut(int(time[a]), int(time[b - 1]) + period, why, suspect) for a, b in longest]

@@ -14,7 +14,7 @@ from pipeline.method.witnesses.view import View, covariance, delayed
 VIEWS, MOST_INPUTS = 3, 5
 DELAYS = (0, 1, 3)  # hours
 SHORTLIST, ROUNDS = 25, 3  # tags, in each of so many
-CHANCE = 0.01  # that any one of a plant's unrelated tags leads a valve's shortlist
+CHANCE = 0.01  # that any one of a plant's unrelated tags is shortlisted in a round
 FOLDS, GAP = 4, 6  # blocks of time, and the hours left out on each side of one
 # The most of the error that may be left by one more input, and by the richer family; and of the
 # valve's own spread by its best view.
@@ -45,7 +45,7 @@ def shortlist(target: Array, tags: Array, steps: list[Array], allowed: Array) ->
     A tag may show only once a stronger one is allowed for, so what each leaves is tried in turn.
     """
     tried = 12 * max(allowed.sum(), 1)  # two signs, two delays and three steps of each
-    sure, likely = scipy.stats.norm.isf([CHANCE / tried, 1 / tried])
+    sure = scipy.stats.norm.isf(CHANCE / tried)
     listed: list[int] = []
     for _ in range(ROUNDS):
         sureness = np.zeros(len(allowed))
@@ -54,8 +54,8 @@ def shortlist(target: Array, tags: Array, steps: list[Array], allowed: Array) ->
                 shared = own[delay:].astype(others.dtype) @ others[: len(others) - delay]
                 sureness = np.maximum(sureness, np.abs(shared) * math.sqrt(np.count_nonzero(own)))
         best = np.argsort(-sureness * allowed)[:SHORTLIST]
-        best = best[(sureness[best] > likely) & allowed[best]]
-        if not len(best) or not (listed or sureness[best[0]] > sure):
+        best = best[(sureness[best] > sure) & allowed[best]]
+        if not len(best):
             break
         listed += best.tolist()
         changes = np.diff([target, tags[:, best[0]]])
@@ -132,7 +132,7 @@ def _best_family(x: Array, y: Array, folds: Folds) -> tuple[View, Array]:
     best: tuple[View, Array] | None = None
     for name, family in FAMILIES.items():
         with warnings.catch_warnings(action="ignore"):  # of convergence; the error is the judge
-            tried = [family(blank, z[train], y[train]).predict(z[test])[0] for train, test in folds]
+            tried = [family(blank, z[train], y[train]).expected(z[test]) for train, test in folds]
             error = float(np.mean(np.abs(y - np.concatenate(tried))))
             if not best or error < (FAMILY_GAIN if name == "gp" else 1) * best[0].error:
                 best = replace(family(blank, z, y), family=name, error=error), np.concatenate(tried)
@@ -159,7 +159,7 @@ def _gp(blank: View, z: Array, y: Array) -> View:
     """An exact process about the linear trend, with the settings of greatest likelihood."""
     linear = _lasso(blank, z, y)
     rows = np.unique(np.linspace(0, len(y) - 1, GP_HOURS).astype(int))
-    points, left = z[rows], (y - linear.predict(z)[0])[rows]
+    points, left = z[rows], (y - linear.expected(z))[rows]
     fits = []
     for length in (1.0, 2.0):
         length *= math.sqrt(z.shape[1])

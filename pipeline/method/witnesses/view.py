@@ -11,6 +11,19 @@ PAST_THE_RANGE = 0.7  # of a change that is carried on past the history: trims a
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Visit:
+    """A range of z that retraining has added. It only chooses a value within the doubt there."""
+
+    low: Array
+    high: Array
+    share: float  # of the doubt past the view's error, from -1 to 1
+    margin: float  # of that doubt, what remains
+
+    def holds(self, z: Array) -> Array:
+        return np.asarray(((self.low <= z) & (z <= self.high)).all(axis=1))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class View:
     """level + weights · z + k(z, points) · pulls, where z are the inputs, delayed and scaled.
 
@@ -32,6 +45,7 @@ class View:
     length: float = 1.0
     variance: float = 0.0  # of the process, and
     noise: float = 1.0  # of an hour, as a share of that
+    visits: tuple[Visit, ...] = ()  # oldest first
 
     def inputs_of(self, witnesses: Array) -> Array:
         """Give z for each of some hours in a row."""
@@ -42,10 +56,25 @@ class View:
         z: Array = (x - self.mean) / self.scale
         return z
 
+    def expected(self, z: Array) -> Array:
+        value: Array = self.level + z @ self.weights
+        if len(self.points):
+            value += covariance(z, self.points, self.length) @ self.pulls
+        return value
+
     def predict(self, z: Array) -> tuple[Array, Array]:
         """Give the prediction, and how far a sound valve could be from it for want of history."""
+        value, doubt = self._by_history(z)
+        room = np.maximum(doubt - self.error, 0.0)
+        for visit in self.visits:  # the oldest has the say, so that no range is learned twice
+            taken = room * visit.holds(z)
+            value, room = value + visit.share * taken, room - taken
+            doubt = doubt - taken + np.minimum(visit.margin, (1 - abs(visit.share)) * taken)
+        return value, doubt
+
+    def _by_history(self, z: Array) -> tuple[Array, Array]:
         inside = np.clip(z, self.low, self.high)
-        value = self.level + z @ self.weights
+        value = self.expected(z)
         doubt = PAST_THE_RANGE * np.abs(z - inside) @ np.abs(self.weights)
         if not len(self.points):
             return value, doubt
@@ -56,7 +85,7 @@ class View:
         root = scipy.linalg.cholesky(own, lower=True, check_finite=False)
         known = scipy.linalg.solve_triangular(root, near.T, lower=True, check_finite=False)
         unknown = self.variance * np.maximum(1 - np.sum(known**2, axis=0), 0.0)
-        return value + near @ self.pulls, doubt + np.sqrt(unknown)
+        return value, doubt + np.sqrt(unknown)
 
 
 def covariance(one: Array, other: Array, length: float) -> Array:
@@ -65,6 +94,4 @@ def covariance(one: Array, other: Array, length: float) -> Array:
 
 
 def delayed(series: Array, hours: int) -> Array:
-    return np.concatenate(
-        [np.full((hours, *series.shape[1:]), np.nan), series[: len(series) - hours]]
-    )
+    return np.concatenate([np.full((hours, *series.shape[1:]), np.nan), series])[: len(series)]
