@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_limits
 
 import valvewatch
 from pipeline.jobs.training.fleet import histories
 from pipeline.jobs.training.fleetwide import with_cascades, with_wanders
+from pipeline.jobs.training.plant import HourlySums
 from pipeline.jobs.training.valve import fit_valve
 from pipeline.jobs.training.witnesses import with_witnesses
 from pipeline.roles import TagUse
@@ -47,14 +49,16 @@ def models_of(plant, start=START):
         if row["shut_at"]:
             use = replace(use, shut_at=float(row["shut_at"]), open_at=float(row["open_at"]))
         uses.append(use)
-    fits = with_cascades([fit_valve(*valve, (), "trend") for valve in histories(tables, uses)])
-    return with_wanders(with_witnesses(fits, tables, uses))
+    with threadpool_limits(1):
+        fits = with_cascades([fit_valve(*valve, (), "trend") for valve in histories(tables, uses)])
+    return with_wanders(with_witnesses(fits, HourlySums(tables), uses))
 
 
 def later(plant, *faults, days=3, start=LATER):
     return valvewatch.simulate(start=start, days=days, faults=faults, **PLANTS[plant]).table()
 
 
+@functools.cache
 def shown(plant, *faults, **options):
     return events_of(models_of(plant), later(plant, *faults, **options))
 
@@ -148,6 +152,11 @@ def test_a_relief_valve_that_leaks_is_a_failure():
     events = shown("relief", "PV-101,leak,30h", days=4)
     assert len(raised(events, "failure")) == 1, raised(events)
     assert failures(events, "PV-101")[-1].causes[0] == "leak"
+
+
+def test_a_relief_valve_that_fails_to_open_is_a_failure():
+    events = shown("relief", "PV-101,fails-to-open,6h", "PV-101,lift,30h,end=33h", days=2)
+    assert len(raised(events, "failure")) == 1 and failures(events, "PV-101"), raised(events)
 
 
 def minutes(start, days):

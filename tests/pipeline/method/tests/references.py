@@ -38,14 +38,14 @@ def offset(r, below, above, transient, tolerated, **_):
     return max(abs(r.mean()) - np.mean(doubt + transient), 0.0)
 
 
-def swing(r, x, transient, **_):
+def swing(r, x, below, above, transient, **_):
     least = min(np.std(r - b * x) for b in np.linspace(-0.35, 0.35, 1401))
-    return max(least - 0.3 * transient.mean(), 0.0)
+    return max(least - 0.3 * (transient.mean() + min(below.mean(), above.mean())), 0.0)
 
 
-def roughness(r, x, **_):
+def roughness(r, x, below, above, **_):
     rough, pace = (np.abs(np.diff(one, prepend=one[0])).mean() for one in (r, x))
-    return max(rough - 0.35 * pace, 0.0)
+    return max(rough - 0.35 * pace - 0.3 * min(below.mean(), above.mean()), 0.0)
 
 
 def stops(command):
@@ -86,16 +86,17 @@ def no_answer(command, pv, error, answer, longest_stall, step):
     gain = min(step / MINUTE, 1.0)
     pv = scipy.signal.lfilter([gain], [1, gain - 1], pv)
 
-    stuck, before = np.zeros(len(command), bool), None
+    stuck, before, side = np.zeros(len(command), bool), None, 0
     for stay in (run for run in runs(stop) if stalled[run].max() > longest_stall):
         between, at = slice(before, stay.start), stay.start
-        if before is None or (proof > np.where(stuck, 3, 1))[between].any():
+        afresh = before is None or (proof > np.where(stuck, 3, 1))[between].any()
+        if afresh:
             swept = False
         elif stop[at] == stop[before]:
             away = np.abs(command[between] - 100 * (stop[at] > 0))[stop[between] == 0]
             swept = away.max(initial=0) > 50 and rested[between].max() < HOUR / 2
         else:
-            swept = error[at] * error[before] < 0
+            swept = error[at] * side < 0
         if swept:
             now = at + first(stalled[stay] > max(longest_stall, 20 * MINUTE))
             if now == stay.stop:
@@ -103,6 +104,8 @@ def no_answer(command, pv, error, answer, longest_stall, step):
             towards = -np.sign(error[now]) * pv[before : now + 1]
             if (towards - np.minimum.accumulate(towards)).max() < answer:
                 stuck[now : now + first(proof[now:] > 3)] = True
+        if afresh or stop[at] != stop[before]:
+            side = error[at]  # on which it first lost control at this stop
         before = stay.stop - 1
     return stuck
 

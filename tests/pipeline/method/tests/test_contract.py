@@ -156,7 +156,7 @@ def sweeps(rng, fault):
     times = np.arange(minutes[-1])
     command, pv = (np.interp(times, minutes, np.repeat(one, 2)) for one in (ends, levels))
     error = 5.0 * np.repeat(signs, np.add(stays, moves))
-    error = np.roll(error, 5)  # so that its sign changes between the stays
+    error = np.r_[error[:5], error[:-5]]  # so that its sign changes between the stays
     pv += rng.normal(0, 0.1, len(pv))
     settings = {"answer": 2.0, "longest_stall": 10 * MINUTE, "step": MINUTE}
     return {"command": command, "pv": pv, "error": error, **settings}
