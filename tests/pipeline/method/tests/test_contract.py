@@ -159,6 +159,8 @@ def sweeps(rng, fault):
     error = np.r_[error[:5], error[:-5]]  # so that its sign changes between the stays
     pv += rng.normal(0, 0.1, len(pv))
     settings = {"answer": 2.0, "longest_stall": 10 * MINUTE, "step": MINUTE}
+    if fault is None and rng.random() < 0.25:  # a sweep then takes hours
+        settings["step"] = HOUR
     return {"command": command, "pv": pv, "error": error, **settings}
 
 
@@ -172,8 +174,9 @@ def cycles(rng, fault):
     else:  # a load swings the command as far, but the pv stays on its setpoint
         size, pace, error = 3, np.full(count, 0.1), 1 if fault else 0.05
     wave = np.sin(np.cumsum(pace))
-    settings = {"usual_error": 0.1, "least_swing": 1.5, "step": STEP}
-    settings["tolerated"] = rng.choice([0, 5]) if fault is None else 0
+    settings = {"usual_error": 0.1, "least_swing": 1.5, "tolerated": 0, "step": STEP}
+    if fault is None:
+        settings |= {"tolerated": rng.choice([0, 5]), "step": rng.choice([STEP, 7 * MINUTE])}
     return {
         "command": 50 + size * wave + rng.normal(0, 0.2, count),
         "error": error * wave,
