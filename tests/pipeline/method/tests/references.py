@@ -40,7 +40,8 @@ def offset(r, below, above, transient, tolerated, **_):
 
 def swing(r, x, below, above, transient, **_):
     least = min(np.std(r - b * x) for b in np.linspace(-0.35, 0.35, 1401))
-    return max(least - 0.3 * (transient.mean() + min(below.mean(), above.mean())), 0.0)
+    moving = min(transient.mean(), np.abs(np.diff(x, prepend=x[0])).mean())
+    return max(least - 0.3 * (moving + min(below.mean(), above.mean())), 0.0)
 
 
 def roughness(r, x, below, above, **_):
@@ -173,8 +174,8 @@ def stick_slip(command, pv, setpoint, step, **settings):
                 period = step * width
                 found = examine(LoopHistory("", period, np.arange(points) * period, clip))
                 says_so = found.stiction == "yes" and 2.25 < sizes[last] < 15
-                verdicts += (2 if found.points >= PLAIN else 1) if says_so else -1
-                start, verdicts = last + 1, np.clip(verdicts, 0, 4)
+                verdicts += (3 if found.points >= PLAIN else 1) if says_so else -1
+                start, verdicts = last + 1, np.clip(verdicts, -3, 6)
             sticks[last] = verdicts
     return sticks
 
@@ -188,13 +189,17 @@ def arrival(way, short, step, **_):
 
 
 def stroke_time(way, short, slow, step):
-    """A slow stroke that is turned back before it arrives is no late reading, and counts twice."""
+    """To be still short of its end when it is sent back is no late reading, and counts twice."""
     taken, seconds = {1: [0, 0], -1: [0, 0]}, np.zeros(len(way))
-    for stroke in runs(way)[1:]:
-        samples = first(~short[stroke])
-        took, arrives = samples * step / SECOND, stroke.start + samples < stroke.stop
-        taken[way[stroke.start]] += [took] * (1 if arrives else 2 * (took > slow))
-        seconds[stroke.start + samples :] = max(min(own[-2:]) for own in taken.values())
+    for stroke in runs(way):
+        own, arrives = taken[way[stroke.start]], stroke.start + first(~short[stroke])
+        if stroke.start and arrives < stroke.stop:
+            own.append((arrives - stroke.start) * step / SECOND)
+            seconds[arrives:] = max(min(one[-2:]) for one in taken.values())
+        away = in_a_row(short[stroke])[-1] * step / SECOND
+        if away > slow + 600 * (arrives < stroke.stop or not stroke.start):
+            own += [away, away]
+            seconds[stroke.stop :] = max(min(one[-2:]) for one in taken.values())
     return seconds
 
 

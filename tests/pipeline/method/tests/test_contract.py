@@ -199,7 +199,7 @@ def strokes_that(take):
     def inputs(rng, fault):
         if fault is None:
             way = spells(rng, np.resize([1, -1], 40), 40)
-            way = np.r_[way, np.full(200, way[-1])]
+            way = np.r_[way, np.full(200, way[-1]), -way[-1]]
             short = np.r_[spells(rng, np.arange(len(way)) % 2, 20, len(way) - 100), np.ones(100)]
         else:
             way, took = np.repeat(np.resize([1, -1], 8), 100), np.full(8, 2)
@@ -321,7 +321,7 @@ def test_it_speaks_on_its_fault_alone(test, fault):
 
 
 def judged_at(period, test, trouble):
-    """Give the mean of a statistic over the last six of eight hours, as the judge computes it."""
+    """Give the mean of a statistic from the judge, once it has had four hours to settle."""
     seconds = np.arange(0, 8 * 3600, period // SECOND)
     rng, rows = np.random.default_rng(0), Prediction.zeros(len(seconds))
     rows["expected"] = 50 + 5 * np.sin(seconds / 2000)
@@ -333,7 +333,7 @@ def judged_at(period, test, trouble):
     judge = Judge([[setting_of(period, test)]])
     judge.valves["day_end"] = base.NEVER
     list(judge.run(judged))
-    return judged.trace[len(rows) // 4 :, test.place].mean()
+    return judged.trace[len(rows) // 2 :, test.place].mean()
 
 
 ON_BLOCKS = {  # a trouble, and its statistic
