@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.compiled import Array
-from pipeline.method.models.predictor import Predictor
+from pipeline.compiled import Array, Rows
+from pipeline.method.models.predictor import Prediction, Predictor
 from pipeline.method.models.relation import Relation
 from pipeline.method.signals.grid import Grid, Samples
 from pipeline.method.signals.layout import Layout
@@ -26,7 +26,7 @@ class History:
     def samples(self, rows: slice = slice(None)) -> Samples:
         return samples_of(self.time[rows], self.values[rows])
 
-    def predict(self, relation: Relation, rows: slice = slice(None)) -> Array:
+    def predict(self, relation: Relation, rows: slice = slice(None)) -> Rows[Prediction]:
         return Predictor([(self.layout, [relation])]).predict(self.samples(rows)).rows
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from pipeline.compiled import Array
+from pipeline.compiled import Array, Rows
 from pipeline.engine.model import Validation
 from pipeline.jobs.training.history import History, samples_of
 from pipeline.method.models.design import Design
@@ -35,7 +35,7 @@ CHOICES = ("trend", "ridge", "pls", "pca", "polynomial", "gp", "mlp")  # simples
 class Selected:
     relation: Relation
     validation: Validation
-    unseen: Array  # a prediction for each sample, by a model that had not learned from it
+    unseen: Rows[Prediction]  # for each sample, by a model that had not learned from it
 
 
 def early_part(rows: Array) -> Array:
@@ -145,7 +145,7 @@ def _turns_back(
     return bool(np.max(np.maximum.accumulate(curve) - curve) > TURNS_BACK * np.ptp(curve))
 
 
-def _predicted(design: Design, remainder: Remainder, table: Array) -> Array:
+def _predicted(design: Design, remainder: Remainder, table: Array) -> Rows[Prediction]:
     """Run a remainder alone. The table has the target, and then a column for each input."""
     columns = tuple(range(1, table.shape[1]))
     alone = Relation("", 0, Trend(0.0), replace(remainder, inputs=columns))
@@ -229,7 +229,7 @@ def _errors(design: Design, trend: Trend, remainder: Remainder, rows: Array) -> 
     return np.array([block.mean() for block in np.array_split(errors, BLOCKS)])
 
 
-def _unseen(history: History, models: list[Relation], starts: list[int]) -> Array:
+def _unseen(history: History, models: list[Relation], starts: list[int]) -> Rows[Prediction]:
     unseen = Prediction.empty(len(history.time))
     edges = [0, *starts[1:], len(unseen)]
     for model, start, stop in zip(models, edges, edges[1:], strict=False):

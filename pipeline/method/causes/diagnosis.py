@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.clock import DAY, HOUR, as_datetime
 from pipeline.compiled import Array, Struct
 from pipeline.method.causes import wording
-from pipeline.method.causes.rules import CAUSES, HIGH, Fault, find_fault, is_behind_the_stem
+from pipeline.method.causes.rules import CAUSES, GROUPS, HIGH, Fault, find_fault, is_behind_the_stem
 from pipeline.method.causes.symptoms import Seen, Symptoms
 from pipeline.method.condition.quantities import QUANTITIES
 from pipeline.method.relations import kind_of
@@ -121,6 +121,9 @@ def _unrenamed(fault: Fault, told: Told, time: int) -> Fault:
     """As a stem's fault grows it mimics others: wide stiction looks like play, and a stem that
     has lost its air stands still. Only friction that ends in a seized stem has become another."""
     before = causes_of(told)
+    alike = any({*before[:1], *fault.causes[:1]} <= group for group in GROUPS[1:])
+    if alike and before and fault.quantity == "capacity":  # nothing new could have told them apart
+        return replace(fault, causes=tuple(dict.fromkeys((before[0], *fault.causes))))
     if not (before and fault.causes) or time < told.named + SETTLED or before[0] == fault.causes[0]:
         return fault
     seized = fault.causes[0] == "stuck" and before[0] in ("stiction", "deadband")

@@ -80,7 +80,7 @@ def _of_the_stem(symptoms: Symptoms, stem: Seen, flow: Seen | None) -> Fault:
     if track is not None and track.worn and not stem.jumps:
         offset = float(track.level)
     # What the flow would show, against the position, if the stem were really at its command.
-    unreal = -offset * _flow_sense(stem, flow) / flow.travel if flow else 0.0
+    unreal = -offset * _flow_sense(stem, flow) / flow.travel if flow and flow.travel else 0.0
     telling = (flow and not flow.setting.policy.indirect) or (
         flow and abs(unreal) > 0.2 * flow.expected
     )
@@ -106,6 +106,7 @@ def _held(symptoms: Symptoms, seen: Seen) -> Fault | None:
     direct, behind = kind_of(seen.setting.relation).shows == STEM, is_behind_the_stem(seen)
     error, led = abs(seen.travel * seen.residual), seen.travel * float(seen.state.stem.led)
     (lost, jumped), sweep = seen.friction, seen.sweep
+    causes: tuple[str, ...]
     # A controller that holds its flow against a changing trim keeps it as still.
     still = direct or (not seen.setting.relation.control and _ignores(symptoms, seen))
     if sweep > max(SEIZED, 3 * lost, 2 * led) and still and not behind:
@@ -198,7 +199,7 @@ def _of_a_gauge(flow: Seen, supply: Seen | None, excess: float) -> Fault | None:
 def _by_witnesses(symptoms: Symptoms, excess: float) -> Fault:
     """Only the opening is seen, so a stem that is not where it is taken to be looks the same."""
     layout = symptoms.relations[0].setting.layout
-    causes = ("erosion", "leak") if excess > 0 else ("clogging", "supply")
+    causes: tuple[str, ...] = ("erosion", "leak") if excess > 0 else ("clogging", "supply")
     if not layout.action.opens:  # it is only taken to open as its command rises
         causes = causes[0], "clogging" if excess > 0 else "erosion"
     causes = (causes[0], "actuator", causes[1]) if layout.slot("position") == ABSENT else causes

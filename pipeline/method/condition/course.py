@@ -16,6 +16,7 @@ LATEST = 3  # days whose median is the level, where there is no trend
 STEP = 5.0  # times the noise, from one day to the next: a repair, or a sudden fault
 LASTING = 3.0  # days for which a sound valve's wander goes the same way
 SIGNIFICANT = 3.0  # standard errors
+FREE_START = 1.25  # times the error of a slope whose start is known
 SHORTEST_TREND = 3  # days
 SPEEDS_UP = 0.1  # the share by which real wear departs from a straight line
 HORIZON = 730  # days
@@ -71,7 +72,7 @@ def _fit(values: Array, noise: Array) -> tuple[float, float, float, int]:
         return level, 0.0, 0.0, onset
     x = np.minimum(np.maximum(days - days[best_first], 0), length)
     level = (weight * (values[days] + best_slope * (length - x))).sum() / total
-    return level, best_slope, math.sqrt(scatter / best_information), onset
+    return level, best_slope, FREE_START * math.sqrt(scatter / best_information), onset
 
 
 def course_of(values: Array, noise: Array) -> Course:

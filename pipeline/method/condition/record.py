@@ -141,7 +141,10 @@ class Record:
         setting = settings[measure.relation] if measure.relation != ABSENT else None
         blamed = setting and self._judge.of_valve(valve)[measure.relation].latch.blamed
         reading = reading._replace(value=reading.value + measure.worn)
-        weigh(track, measure, setting, reading, bound_of(measure, settings), bool(blamed))
+        if not (
+            setting and setting.relation.control
+        ):  # a cycle has its own test, which sees it end
+            weigh(track, measure, setting, reading, bound_of(measure, settings), bool(blamed))
 
         quantity, limit = QUANTITIES[measure.quantity], limit_of(measure.quantity, setting)
         least = LEAST_INDIRECT / WANDERS if is_indirect(measure, settings) else quantity.finest

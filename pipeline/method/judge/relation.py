@@ -208,8 +208,7 @@ def test_command(
             )
             own.clip_ready = cycle.record(own.cycle, command, row.measured, row.expected, turned)
             values[base.CYCLE] = own.cycle.turns
-            lasts = own.cycle.age > base.RINGING
-            values[base.STICK_SLIP] = PLAIN * (lasts and own.cycle.sticks >= cycle.CONVINCING)
+            values[base.STICK_SLIP] = PLAIN * cycle.stick_slip(own.cycle)
 
 
 @inlined
@@ -264,9 +263,9 @@ def _close_blocks(tests: Tests, state: RelationState, time: int) -> None:
             lenience = 1 - racing * (1.0 if state.latch.blamed else tests.arrives)
             wider = residual.swing(block, lenience) - tests.usual_swing - allowed
             rougher = residual.roughness(block, lenience) - tests.usual_roughness - allowed
-            gain = min(block[SAMPLES] / SWING_SAMPLES, 0.5)  # one block may hold one upset
-            values[SWING + level] += gain * (max(wider, 0.0) - values[SWING + level])
-            values[ROUGHNESS + level] += gain * (max(rougher, 0.0) - values[ROUGHNESS + level])
+            gain = min(block[SAMPLES] / SWING_SAMPLES, 1.0)
+            values[SWING + level] = _pooled(values[SWING + level], wider, gain)
+            values[ROUGHNESS + level] = _pooled(values[ROUGHNESS + level], rougher, gain)
         if level + 1 < LEVELS:
             blocks.merge(block, sums[level + 1])
         else:
@@ -277,6 +276,12 @@ def _close_blocks(tests: Tests, state: RelationState, time: int) -> None:
     for place in range(OFFSET, STALL):
         if values[place] > state.score * tests.bounds[place]:
             state.score, state.worst = values[place] / tests.bounds[place], place
+
+
+@inlined
+def _pooled(before: float, now: float, gain: float) -> float:
+    """One block may hold one upset, and so counts for half of a rise at most."""
+    return before + (min(gain, 0.5) if now > before else gain) * (max(now, 0.0) - before)
 
 
 @inlined

@@ -100,7 +100,7 @@ class Judge:
             latch.withdraw(states[place].latch)
             one.start_afresh(states[place])
         states["values"] = states["unmoved"] = states["ended"] = 0
-        command.sweep.stuck = command.sweep.lost_at = self.valves[valve].blamed = 0
+        command.sweep.stuck, command.sweep.lost_at, self.valves[valve].blamed = False, 0, 0
 
     def of_valve(self, valve: int) -> Rows[RelationState]:
         return self.relations[self.first_relation[valve] : self.first_relation[valve + 1]]
@@ -137,6 +137,8 @@ def _judge(
             row, verdict = rows[place], judged.verdicts[place]
             verdict.status = HEALTHY if IN_USE < use <= setting.works_through else screened
             verdict.score = np.nan
+            if verdict.status == OFF and not state.time:  # it will start from a stop
+                state.time = time - setting.settling
             if np.isnan(row.expected) or found.shifted >> relation & 1:
                 verdict.status = max(verdict.status, BAD_DATA)
                 if 0 < found.since <= state.latch.calm:  # its breach has proved to be the feed's

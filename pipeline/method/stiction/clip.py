@@ -3,6 +3,7 @@
 import numpy as np
 
 from pipeline.clock import MINUTE
+from pipeline.compiled import Array
 from pipeline.method.loop import LoopHistory
 from pipeline.method.signals.layout import ABSENT
 from pipeline.method.stiction.verdict import PLAIN, examine
@@ -14,6 +15,7 @@ LEAST_STICK = 2.25  # percent of travel; turns that only just count are alike, w
 WIDEST_STICK = 15.0  # percent of travel; a wider cycle is a schedule's, or an unstable loop's
 # A controller needs a minute to work through a sticking stem's band, and a load moves within five.
 UNTRACED = (MINUTE, 5 * MINUTE)
+PURE = 0.9  # of its variance; a square wave has 0.81 in its first harmonic
 
 
 def judge_clip(cycle: Cycling, setting: Setting) -> None:
@@ -26,11 +28,20 @@ def judge_clip(cycle: Cycling, setting: Setting) -> None:
     thinned = frozenset(tag.role for tag in layout.tags if tag.compressed and not tag.hold)
     period = layout.period * width
     found = examine(LoopHistory(layout.valve, period, np.arange(len(pv)) * period, values, thinned))
-    # Too fast for its shape to be seen, a regular cycle that the history lacked is the stem's.
+    # Too fast for its shape to be seen, a cycle that the history lacked, and is no sine, is the stem's.
     untraced = 2 * cycle.usual_leg < FEWEST_A_CYCLE * layout.period
-    sticks = found.stiction == "yes" or (untraced and UNTRACED[0] <= layout.period <= UNTRACED[1])
+    untraced &= UNTRACED[0] <= layout.period <= UNTRACED[1] and not _is_sine(pv)
+    sticks = found.stiction == "yes" or untraced
     sticks &= LEAST_STICK < cycle.swing < WIDEST_STICK
     weight = (CONVINCING if found.points >= PLAIN or untraced else 1) if sticks else -1
     cycle.sticks = min(max(cycle.sticks + weight, -CONVINCING), 2 * CONVINCING)
     cycle.band = min(found.size or np.inf, cycle.swing)
     cycle.clipped = cycle.stride = cycle.clip_turns = 0
+
+
+def _is_sine(values: Array) -> bool:
+    """Two samples of a sine foretell the next, however few there are to a cycle. A stem that
+    jumps at every other sample would pass too, so the cycle must be slower than that."""
+    x = values - values.mean()
+    (last, _), left, *_ = np.linalg.lstsq(np.column_stack([x[1:-1], x[:-2]]), x[2:])
+    return bool(last > -0.5 and left.sum() < (1 - PURE) * np.sum(x**2))

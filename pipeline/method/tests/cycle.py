@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.clock import HOUR
 from pipeline.compiled import Array, Struct, inlined
 from pipeline.method.strokes import Leg, turns
-from pipeline.method.tests.base import CYCLE, STICK_SLIP, Test
+from pipeline.method.tests.base import CYCLE, RINGING, STICK_SLIP, Test
 
 MOST_TURNS = 40
 LONGEST_LEG = 3 * HOUR  # anything slower is the day's load
@@ -52,7 +52,13 @@ class Cycle(Test):
 
 @dataclass(frozen=True)
 class StickSlip(Test):
-    """A cycle of the valve's own making: the clips in a row that `stiction.verdict` finds so."""
+    """A cycle of the valve's own making: the clips in a row that `stiction.verdict` finds so.
+
+    >>> state = Cycling.zeros(1)[0]
+    >>> state.turns, state.age, state.sticks = 30, 4 * HOUR, CONVINCING
+    >>> stick_slip(state)
+    True
+    """
 
     first, learned = STICK_SLIP, False
 
@@ -90,6 +96,11 @@ def cycle(
         state.turns = max(state.turns - 2, 0.0)
     state.swings[0], state.swings[1], state.leg_time, state.errors = swing, state.swings[0], 0, 0.0
     return True
+
+
+@inlined
+def stick_slip(state: Cycling) -> bool:
+    return bool(state.age > RINGING and state.sticks >= CONVINCING)
 
 
 @inlined

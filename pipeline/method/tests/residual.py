@@ -76,7 +76,8 @@ def offset(block: Array, tolerated_below: float, tolerated_above: float) -> floa
 
 @dataclass(frozen=True)
 class Swing(BlockTest):
-    """Stick-slip or play: the least std(r − b·x) for |b| ≤ 0.35, less 0.3 of the doubt.
+    """Stick-slip or play: the least std(r − b·x) for |b| ≤ 0.35, less 0.3 of the doubt and
+    of the mean step of x, as far as that is quicker than usual.
 
     A gain that is a little off is no swing, and a stem that stands still is one:
 

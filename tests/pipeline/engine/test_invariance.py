@@ -53,8 +53,8 @@ def test_a_valve_with_direct_evidence_of_its_own_is_judged_alike_alone():
 
     alone = [event for model in plant() for event in events_of([model], table)]
 
-    # A process alarm waits to hear from the valve's neighbours.
-    own = [in_order(e for e in some if e.kind != "process") for some in (alone, events)]
+    # Process and data alarms wait to hear from the valve's neighbours.
+    own = [in_order(e for e in some if e.kind == "failure") for some in (alone, events)]
     assert own[0] == own[1]
 
 
