@@ -25,6 +25,7 @@ conditions = sql.Table(
     *(sql.Column(name, sql.Integer) for name in DAYS[1:]),
     sql.Column("limit", sql.Double),
     sql.Column("odd_witness", sql.Text),
+    *(sql.Column(name, sql.Double) for name in ("opening", "predicted_opening")),
     sqlite_with_rowid=False,
 )
 

@@ -20,6 +20,7 @@ SCHEMA = pa.schema(
     | dict.fromkeys(("value", "low", "high"), pa.float64())
     | dict.fromkeys(("limit_at", "limit_earliest", "limit_latest"), pa.timestamp("us", "UTC"))
     | {"limit": pa.float64(), "odd_witness": pa.string()}
+    | dict.fromkeys(("opening", "predicted_opening"), pa.float64())
 )
 
 

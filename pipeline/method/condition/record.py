@@ -49,6 +49,9 @@ class ConditionRow:
     limit_latest: datetime | None = None
     limit: float = math.inf
     odd_witness: str | None = None  # a tag that the valve's other witnesses contradicted that day
+    # Of a capacity from witnesses alone: the day's mean, and what they called for, in % of travel.
+    opening: float | None = None
+    predicted_opening: float | None = None
 
 
 class Watched(NamedTuple):
@@ -124,8 +127,16 @@ class Record:
                     alone = not has_neighbours(changes, self._groups[cohort], place)
                     reading, odd = self._witnessed(valve, reading, explained[place], alone, day)
                 if math.isfinite(reading.value):
-                    rows.append(replace(self._add(valve, number, reading, day), odd_witness=odd))
+                    row = replace(self._add(valve, number, reading, day), odd_witness=odd)
+                    rows.append(row if number else self._with_openings(valve, row, day))
         return rows
+
+    def _with_openings(self, valve: int, row: ConditionRow, day: int) -> ConditionRow:
+        panel = self._valves[valve].panel
+        if not panel or not panel.views or panel.of_flow:
+            return row
+        both = panel.openings(self._judge.hours.means(valve, (day + 1) * DAY))
+        return replace(row, opening=both[0], predicted_opening=both[1]) if both else row
 
     def _witnessed(
         self, valve: int, own: Reading, shared: float, alone: bool, day: int

@@ -58,6 +58,15 @@ class Panel:
     def opened(self, hours: Means) -> Array:
         return (hours.opening - self.shut) / (self.full - self.shut)
 
+    def openings(self, hours: Means) -> tuple[float, float] | None:
+        """Give the day's mean opening and the best view's prediction of it, in % of travel."""
+        z, opened = self.views[0].inputs_of(hours.witnesses)[-24:], self.opened(hours)[-24:]
+        known = np.isfinite(z.sum(axis=1) + opened)
+        if known.sum() < FEWEST_HOURS:
+            return None
+        predicted, _ = self.views[0].predict(z[known])
+        return round(100 * float(opened[known].mean()), 3), round(100 * float(predicted.mean()), 3)
+
     def hear(self, hours: Means, own: Reading) -> tuple[list[Reading], int | None]:
         """Give the readings of the last 24 hours that must agree; and any witness that is odd."""
         target = self.target(hours)[-24:]

@@ -21,7 +21,7 @@ ROWS = [
     row("A", "capacity", 900, limit=15.0, odd_witness="FT-1", **DATES),
     row("A", "leak", 1),
     row("B", "capacity", 0),
-    row("B", "capacity", 2),
+    row("B", "capacity", 2, opening=51.5, predicted_opening=48.0),
 ]
 
 

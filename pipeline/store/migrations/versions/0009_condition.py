@@ -17,5 +17,6 @@ def upgrade() -> None:
         *(sql.Column(f"limit_{name}", sql.Integer) for name in ("at", "earliest", "latest")),
         sql.Column("limit", sql.Double),
         sql.Column("odd_witness", sql.Text),
+        *(sql.Column(name, sql.Double) for name in ("opening", "predicted_opening")),
         sqlite_with_rowid=False,
     )
