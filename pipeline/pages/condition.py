@@ -7,6 +7,8 @@ from pipeline.method.condition.quantities import QUANTITIES
 from pipeline.method.condition.record import ConditionRow
 from pipeline.pages.evidence import Plain
 
+DRAWN = ("value", "low", "high", "odd_witness", "opening", "predicted_opening")
+
 
 def condition_of(rows: Sequence[ConditionRow], repairs: Sequence[datetime]) -> Plain:
     """`rows` are one valve's, and each quantity's are in order of time."""
@@ -18,7 +20,7 @@ def condition_of(rows: Sequence[ConditionRow], repairs: Sequence[datetime]) -> P
             "time": [1000 * row.time.timestamp() for row in own],
             **{
                 column: [getattr(row, column) for row in own]
-                for column in ("value", "low", "high", "odd_witness")
+                for column in DRAWN
             },
             "last": own[-1],
         }

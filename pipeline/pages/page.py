@@ -22,6 +22,7 @@ SCRIPTS = (
     "traces",
     "trends",
     "condition",
+    "witnesses",
     "shapes",
     "alarms",
     "valve",
@@ -43,9 +44,7 @@ def compressed(data: Any) -> str:
 def page(fleet: Any = None, valves: Mapping[str, str] | None = None) -> str:
     """Embed a fleet and its valves' compressed evidence; without them, the page asks its server."""
     live = fleet is None
-    scripts = [
-        ASSETS / f"{name}.js" for name in (*SCRIPTS, "witnesses", *LIVE_SCRIPTS * live, "main")
-    ]
+    scripts = [ASSETS / f"{name}.js" for name in (*SCRIPTS, *LIVE_SCRIPTS * live, "main")]
     if not live:
         entries = fleet["entries"]
         fleet = fleet | {"areas": areas_of(entries), "indexes": list(map(index_of, entries))}

@@ -20,7 +20,6 @@ from pipeline.pages.evidence import View, evidence
 from pipeline.pages.page import compressed, page
 from pipeline.pages.ranking import Entry, peak_scores, ranked
 from pipeline.pages.thinning import Rows, Thinned
-from pipeline.pages.witnessed import witnessed
 from pipeline.store.overview import headings
 from pipeline.store.register import Details, load_details
 from pipeline.store.surveys import load_findings
@@ -56,7 +55,6 @@ def parts_of(
         end = max((row.time + timedelta(days=1) for row in days[model.valve]), default=None)
         mended = [one.at for one in repairs.get(model.valve, ()) if end and one.at <= end]
         shown["condition"] = condition_of(days[model.valve], mended)
-        shown["witnesses"] = witnessed(model, kept.openings)
         # A feed that failed and came back needs nobody's attention.
         listed = [one for one in episodes if not one.cleared or one.latest.kind != "data"]
         scores = np.fmax.reduce([rows["score"] for rows in kept.whole])

@@ -18,8 +18,6 @@ from pipeline.engine.summaries import COUNTS, LOOP_ROLES
 from pipeline.method.models.predictor import Predictions
 from pipeline.method.signals.grid import Samples
 from pipeline.method.signals.layout import ABSENT
-from pipeline.method.witnesses.panel import Trial
-from pipeline.pages.witnessed import Openings
 from pipeline.status import ALARM
 
 FLEET_ROOM = 900_000  # stretches, shared among all traces
@@ -55,7 +53,6 @@ class Thinned:
     whole: list[Rows]
     latest: list[Rows]
     close_ups: dict[int, list[Rows]]  # by the time of the sample that raised an alarm
-    openings: Trial | None = None  # if witnesses predict them
 
 
 class _CloseUp(NamedTuple):
@@ -106,10 +103,8 @@ class Thinner:
         self._stretches = np.zeros((self._first[-1], room, len(COLUMNS)))
         self._recent = np.zeros((self._first[-1], room // 2, len(COLUMNS)))  # a ring of samples
         self._close_ups = [list[_CloseUp]() for _ in engine.models]
-        self._openings = Openings(engine.models)
 
     def add(self, step: Step) -> None:
-        self._openings.add(step)
         kept = self._first, self._relations, self._slots, self._state, self._stretches, self._recent
         verdicts = np.asarray(step.verdicts)
         scores = step.samples, step.status, step.failing, step.predictions, verdicts
@@ -135,7 +130,6 @@ class Thinner:
             list(map(_rows, whole)),
             list(map(_rows, latest)),
             {raised: list(map(_rows, sums)) for raised, sums in sorted(close_ups.items())},
-            self._openings.trial(valve),
         )
 
     def _latest(self, valve: int) -> Array:

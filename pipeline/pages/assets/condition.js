@@ -3,18 +3,34 @@
 const LIMIT = "#b3261e";
 const LEAST_AHEAD = 60 * DAY; // of a projection that is shown, or as long as the record
 const LONGEST_JOINED = 3 * DAY; // between two figures
-const ODD_DAYS = 14; // after which a witness that has agreed again is not named
 
 const utcDay = (time) => new Date(time).toISOString().slice(0, 10);
 const noon = (time) => +new Date(time) + DAY / 2;
 const tenths = (value) => (Math.round(10 * value) / 10 + 0).toFixed(1);
 
+/** Put each figure in the middle of its period, and break the lines where many are missing. */
+function centred({ time, ...figures }, period) {
+  const gap = (at) => time[at] - time[at - 1] > LONGEST_JOINED;
+  const broken = (values, blank = () => NaN) =>
+    values.flatMap((one, at) => (gap(at) ? [blank(at), one ?? NaN] : [one ?? NaN]));
+  const middles = time.map((start) => start + period / 2);
+  return {
+    time: broken(middles, (at) => (middles[at - 1] + middles[at]) / 2),
+    ...Object.fromEntries(Object.entries(figures).map(([name, one]) => [name, broken(one)])),
+  };
+}
+
+function wholeTimeline(start, end, period, chosen) {
+  const span = [start, end];
+  return new Timeline({ span, views: [{ start, end }], kept: [span], period }, chosen);
+}
+
 class ConditionPlot extends TimePlot {
   constructor(course, repairs, timeline) {
     super(timeline, 150);
     this.course = course;
-    const [plot, { last, signed }] = [this.plots[0], course];
-    const points = (this.points.data = this.broken(course));
+    const [plot, { last, signed, time, value, low, high, odd_witness }] = [this.plots[0], course];
+    const points = (this.points.data = centred({ time, value, low, high, odd_witness }, DAY));
     // A quantity with two sides is drawn against the limit that it is nearer to.
     this.limit = (last.limit ?? NaN) * (signed && last.value < 0 ? -1 : 1);
     const band = areas(points.time, points.low, points.high);
@@ -30,18 +46,6 @@ class ConditionPlot extends TimePlot {
     const odd = (values) => values.filter((_, at) => points.odd_witness[at]);
     const rings = { x: odd(points.time), y: odd(points.value) };
     if (rings.x.length) plot.scatter({ ...rings, size: 8, line_color: INK, fill_color: null });
-  }
-
-  /** Give the columns, with a break wherever days are missing. */
-  broken({ time, value, low, high, odd_witness }) {
-    const gap = (at) => time[at] - time[at - 1] > LONGEST_JOINED;
-    const column = (values, blank) =>
-      values.flatMap((one, at) => (gap(at) ? [blank(at), one] : [one]));
-    const [figures, lows, highs] = [value, low, high].map((one) => column(one, () => NaN));
-    return {
-      time: column(time.map(noon), (at) => (noon(time[at - 1]) + noon(time[at])) / 2),
-      ...{ value: figures, low: lows, high: highs, odd_witness: column(odd_witness, () => null) },
-    };
   }
 
   project(plot, { time, value, limit_at, limit_earliest, limit_latest }) {
@@ -81,42 +85,42 @@ class ConditionPlot extends TimePlot {
   }
 }
 
-function oddWitnesses({ time, odd_witness }) {
-  const lately = odd_witness.slice(-ODD_DAYS);
-  return [...new Set(lately.filter(Boolean))].map((tag) => {
-    const days = plural(lately.filter((one) => one === tag).length, "day");
-    const last = utcDay(time[odd_witness.lastIndexOf(tag)]);
-    const text = ` disagreed with this valve's other witnesses on ${days} lately, last on ${last}.`;
-    return element("p.small", element("b", tag), text, " If that lasts, check its instrument.");
-  });
-}
-
-/** `chosen` remembers the zoom. */
-function conditionTrends({ courses, repairs }, chosen, canvas) {
+/** From the first figure to the latest projected date or repair. `chosen` remembers the zoom. */
+function conditionTimeline({ courses, repairs }, chosen) {
   const start = Math.min(...courses.map(({ time }) => time[0]));
   const today = Math.max(...courses.map(({ time }) => time.at(-1)));
   const due = courses.map(({ last }) => last.limit_latest).filter(Boolean);
   const ahead = Math.max(today, ...[...due, ...repairs].map(Date.parse));
   const end = Math.min(ahead, today + Math.max(today - start, LEAST_AHEAD));
-  const span = [start, end];
-  const timeline = new Timeline({ span, views: [{ start, end }], kept: [span], period: DAY }, chosen);
+  return wholeTimeline(start, end, DAY, chosen);
+}
+
+function conditionTrends({ courses, repairs }, timeline, canvas) {
   const plots = courses.map((course) => new ConditionPlot(course, repairs, timeline));
-  timeline.begin();
-  const about = "A figure for each day, against its baseline.";
   return [
-    element("div.bar", element("h2", "Condition"), element("span.quiet.small", about)),
+    element("div.bar", element("h2", "Condition"), timeline.buttons()),
     element(
       "section.card.condition",
       key(
         ["line", "daily figure"],
         ["band", "90% interval"],
         ["limit", "limit"],
-        due.length && ["projected", "projection"],
+        courses.some(({ last }) => last.limit_at) && ["projected", "projection"],
         repairs.length && ["repair", "repair"],
         courses.some((one) => one.odd_witness.some(Boolean)) && ["ring", "a witness disagreed"],
       ),
       plots.map((plot) => plot.place(canvas)),
-      courses.map(oddWitnesses),
     ),
   ];
+}
+
+/** The slow evidence: the valve's condition, and what its witnesses say. */
+function recordTrends(valve, chosen, canvas) {
+  const timeline = valve.condition.courses.length && conditionTimeline(valve.condition, chosen);
+  const parts = [
+    timeline && conditionTrends(valve.condition, timeline, canvas),
+    witnesses(valve, timeline, canvas),
+  ];
+  if (timeline) timeline.begin();
+  return parts;
 }

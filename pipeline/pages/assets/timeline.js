@@ -73,31 +73,34 @@ class Timeline {
     return this.marked().length && ["kept", "every sample is kept"];
   }
 
-  controls() {
+  /** The keys press the buttons of one timeline on a page: the one that is `keyed`. */
+  buttons(keyed) {
     const zoom = (shift, scale) => () => {
       const { start, end } = this.times;
       const [middle, half] = [(start + end) / 2, (end - start) / 2];
       this.move(middle + (shift - scale) * half, middle + (shift + scale) * half);
     };
-    const button = (id, sign, ariaLabel, onclick) => {
-      const title = `${ariaLabel} (key ${Object.keys(KEYS).find((key) => KEYS[key] === id)})`;
-      return element("button", { id, ariaLabel, title, onclick }, sign);
+    const button = (id, sign, label, onclick) => {
+      const title = `${label} (key ${Object.keys(KEYS).find((key) => KEYS[key] === id)})`;
+      const named = keyed ? { id, title } : { title: label };
+      return element("button", { ...named, ariaLabel: label, onclick }, sign);
     };
+    return element(
+      "div.buttons",
+      button("earlier", "‹", "Earlier", zoom(-1, 1)),
+      button("zoom-in", "+", "Zoom in", zoom(0, 0.5)),
+      button("zoom-out", "−", "Zoom out", zoom(0, 2)),
+      button("later", "›", "Later", zoom(1, 1)),
+      button("unzoom", "↺", "Undo the zoom", () => this.unzoom()),
+    );
+  }
+
+  controls() {
     const choose = (view) => ((this.chosen.view = view), this.unzoom());
     const labels = this.views.map(({ label, time }) =>
       time ? `${label} ${shortMoment(time)}` : label,
     );
-    return [
-      choices(labels, this.chosen.view, choose),
-      element(
-        "div.buttons",
-        button("earlier", "‹", "Earlier", zoom(-1, 1)),
-        button("zoom-in", "+", "Zoom in", zoom(0, 0.5)),
-        button("zoom-out", "−", "Zoom out", zoom(0, 2)),
-        button("later", "›", "Later", zoom(1, 1)),
-        button("unzoom", "↺", "Undo the zoom", () => this.unzoom()),
-      ),
-    ];
+    return [choices(labels, this.chosen.view, choose), this.buttons(true)];
   }
 
   footnote() {

@@ -138,9 +138,7 @@ async function drawEvidence(valve, chosen, pager) {
     ? trends(valve, chosen, canvas)
     : element("p.card", "There are no readings to draw.");
   const below = element("div");
-  chosen.record ??= { view: 0 };
-  const worn = valve.condition.courses.length;
-  const record = worn && conditionTrends(valve.condition, chosen.record, canvas);
+  const record = recordTrends(valve, (chosen.record ??= { view: 0 }), canvas);
   // The page keeps its height meanwhile, and so its place.
   const { style, offsetHeight } = byId("evidence");
   style.minHeight = `${offsetHeight}px`;
@@ -152,7 +150,6 @@ async function drawEvidence(valve, chosen, pager) {
   const fitted = valve.relations.filter(({ validation: { errors, chosen } }) => errors[chosen]);
   fill(
     below,
-    witnesses(valve.witnesses, canvas),
     curves.length && [
       element("div.bar", element("h2", "Baseline against now")),
       element("div.grid", curves),

@@ -1,33 +1,81 @@
-// A valve's hourly opening, against what the plant's other tags predict.
+// A valve's opening, against what the plant's other tags predict.
 
-function openingCard({ title, start, actual, predicted }, canvas) {
-  const x = actual.map((_, hour) => start + ((hour + 0.5) * DAY) / 24);
-  const plot = newPlot({
-    height: 200,
-    x_axis_type: "datetime",
-    x_range: new Bokeh.Range1d(extent(x, 0, DAY / 24)),
-    y_range: new Bokeh.Range1d(extent([...actual, ...predicted])),
-  });
-  plot.xgrids[0].ticker = timeAxis(plot.xaxes[0], 4);
-  const gapped = (values) => values.map((value) => value ?? NaN);
-  plot.line({ x, y: gapped(actual), color: INK });
-  plot.line({ x, y: gapped(predicted), ...DASHED });
-  return element(
-    "section.card",
-    element("h3", `${title}: opening (% of travel)`),
-    key(["line", "actual"], ["dashed", "predicted"]),
-    canvas.place(plot),
+class OpeningPlot extends TimePlot {
+  /** Each point is the mean of one of the timeline's periods. */
+  constructor(label, columns, timeline) {
+    super(timeline, 150);
+    this.label = label;
+    this.points.data = centred(columns, timeline.period);
+    const line = { x: field("time"), source: this.points };
+    this.plots[0].line({ ...line, y: field("predicted"), ...DASHED });
+    this.plots[0].line({ ...line, y: field("actual"), color: INK, line_width: 1.4 });
+    if (timeline.period < DAY) return;
+    this.plots[0].scatter({ ...line, y: field("predicted"), color: GREY, size: 3 });
+    this.plots[0].scatter({ ...line, y: field("actual"), color: INK, size: 3 });
+  }
+
+  heading() {
+    return [this.label, element("span.quiet", " (% of travel)")];
+  }
+
+  frame({ actual, predicted }) {
+    return extent([...actual, ...predicted], 0.1);
+  }
+
+  when(time) {
+    return this.timeline.period < DAY ? moment(time) : utcDay(time);
+  }
+
+  describe({ actual, predicted }) {
+    if (isNaN(actual - predicted)) return ["no figure"];
+    return [`actual ${tenths(actual)}`, `predicted ${tenths(predicted)}`];
+  }
+}
+
+function dailyOpening(courses, timeline) {
+  const course = courses.find(({ opening }) => opening.some(Number.isFinite));
+  if (!course) return null;
+  const { time, opening: actual, predicted_opening: predicted } = course;
+  return new OpeningPlot("Opening, each day", { time, actual, predicted }, timeline);
+}
+
+function historyOpening(history) {
+  const timeline = wholeTimeline(history.time[0], history.time.at(-1), HOUR, { view: 0 });
+  const plot = new OpeningPlot("Opening, each hour of its history", history, timeline);
+  timeline.begin();
+  return plot;
+}
+
+/** The days follow the `timeline` of the valve's condition. */
+function witnesses({ witnesses: { text, history }, condition }, timeline, canvas) {
+  const plots = [dailyOpening(condition.courses, timeline), history && historyOpening(history)];
+  const drawn = plots.filter(Boolean).map((plot) => plot.place(canvas));
+  const meaning =
+    "More open than predicted, it passes less than it did, as when clogged. Less open, it passes more, as when eroded.";
+  return (
+    text && [
+      element("div.bar", element("h2", "Against the rest of the plant")),
+      element(
+        "section.card.witnesses",
+        element("p", `${text}.`),
+        oddWitnesses(condition.courses),
+        drawn.length && [key(["line", "actual"], ["dashed", "predicted"]), ...drawn],
+        drawn.length && element("p.quiet.small", meaning),
+      ),
+    ]
   );
 }
 
-function witnesses({ text, plots }, canvas) {
-  return (
-    text &&
-    element(
-      "div.witnesses",
-      element("div.bar", element("h2", "Against the rest of the plant")),
-      element("p.card", `${text}.`),
-      plots.map((one) => openingCard(one, canvas)),
-    )
-  );
+/** A witness that has agreed again for so long is not named. */
+function oddWitnesses(courses, lately = 14 * DAY) {
+  const today = Math.max(...courses.map(({ time }) => time.at(-1)));
+  const odd = courses
+    .flatMap(({ time, odd_witness }) => time.map((one, at) => [odd_witness[at], one]))
+    .filter(([tag, time]) => tag && time > today - lately);
+  return [...new Set(odd.map(([tag]) => tag))].map((tag) => {
+    const days = odd.filter(([one]) => one === tag).map(([, time]) => time);
+    const when = `${plural(days.length, "day")} lately, last on ${utcDay(days.at(-1))}`;
+    const text = ` disagreed with this valve's other witnesses on ${when}.`;
+    return element("p", element("b", tag), text, " If that lasts, check its instrument.");
+  });
 }
