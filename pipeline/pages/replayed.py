@@ -14,7 +14,7 @@ from pipeline.engine.alarms.events import Event
 from pipeline.engine.model import Sensitivity, ValveModel
 from pipeline.jobs.evaluation.coverage import Coverage
 from pipeline.method.condition.record import ConditionRow
-from pipeline.pages.condition import condition_of
+from pipeline.pages.condition import as_recorded, condition_of, forecasts
 from pipeline.pages.episodes import Episode, episodes_by_valve
 from pipeline.pages.evidence import View, evidence
 from pipeline.pages.page import compressed, page
@@ -36,6 +36,7 @@ class Part:
     evidence: str  # compressed
     times: Array
     scores: Array
+    forecasts: list[str]
 
 
 def parts_of(
@@ -50,7 +51,9 @@ def parts_of(
         days[row.valve].append(row)
     first = {model.valve: model for model in baselines}
     for kept in thinned:
-        model, episodes = kept.model, own.get(kept.model.valve, [])
+        model = kept.model
+        last = {row.quantity: row for row in days[model.valve]}.values()
+        episodes = [as_recorded(one, last) for one in own.get(model.valve, [])]
         shown = evidence(model, first[model.valve], kept.whole, _views(kept, episodes), episodes)
         end = max((row.time + timedelta(days=1) for row in days[model.valve]), default=None)
         mended = [one.at for one in repairs.get(model.valve, ()) if end and one.at <= end]
@@ -59,7 +62,11 @@ def parts_of(
         listed = [one for one in episodes if not one.cleared or one.latest.kind != "data"]
         scores = np.fmax.reduce([rows["score"] for rows in kept.whole])
         times = kept.whole[0]["start"].copy()
-        yield Part(model.valve, listed, model.sensitivity(), compressed(shown), times, scores)
+        failing = any(one.latest.kind == "failure" and not one.cleared for one in listed)
+        ahead = [] if failing else list(forecasts(last))
+        yield Part(
+            model.valve, listed, model.sensitivity(), compressed(shown), times, scores, ahead
+        )
 
 
 def recorded(connection: sql.Connection) -> dict[str, Entry]:
@@ -91,6 +98,7 @@ def report(parts: Iterable[Part], coverage: Sequence[Coverage], known: Mapping[s
             stored,
             status=valve.status,
             episodes=part.episodes,
+            notes=[*stored.notes, *part.forecasts],
             sensitivity=part.sensitivity,
             judged=valve.judged,
             seen=valve.last,

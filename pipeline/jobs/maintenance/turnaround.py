@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime
-from itertools import groupby
 from typing import Any
 
 import sqlalchemy as sql
@@ -11,7 +10,7 @@ import sqlalchemy as sql
 from pipeline.clock import DAY, YEAR, as_datetime, as_time
 from pipeline.engine.alarms.events import Event
 from pipeline.jobs.maintenance import turnaround_record as record
-from pipeline.jobs.maintenance.turnaround_plot import Plot, plot_of
+from pipeline.jobs.maintenance.turnaround_plot import Plot, plots_of
 from pipeline.jobs.maintenance.unjudged import doubts
 from pipeline.method.condition.record import ConditionRow
 from pipeline.method.finding import Finding
@@ -113,8 +112,7 @@ def plan(connection: sql.Connection, now: int, by: date, area: str | None) -> Pu
             others = (f"Also found: {other.finding}" for other in found if other is not job)
             caveat = [f"Not judged: {doubt.reason}"] if doubt else []
             jobs.append(replace(job, notes=(*job.notes, *others, *caveat)))
-            courses = (list(own) for _, own in groupby(rows, lambda row: row.quantity))
-            plots[name] = [plot_of(own, [one.at for one in mended]) for own in courses]
+            plots[name] = plots_of(rows, [one.at for one in mended])
 
     def place(job: Job) -> tuple[object, ...]:
         rank, due = Details(criticality=job.criticality).rank, job.limit_at or as_datetime(0)

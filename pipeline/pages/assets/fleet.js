@@ -59,9 +59,9 @@ function findingCell(episode, others, remarks, end) {
   );
 }
 
-function episodeCells({ latest, cleared }, end) {
+function episodeCells({ latest, cleared, verdict }, end) {
   const { since, limit_at, limit_earliest, limit_latest, outlook, check } = latest;
-  const near = (time) => (new Date(time) - new Date(end) < 180 * DAY ? shortDay(time) : day(time));
+  const near = (time) => (new Date(time) - new Date(end) < 180 * DAY ? shortUtcDay : utcDay)(time);
   const interval =
     limit_earliest && `${near(limit_earliest)} to ${limit_latest ? near(limit_latest) : "later"}`;
   const soon = limit_at
@@ -70,8 +70,8 @@ function episodeCells({ latest, cleared }, end) {
   const length = cleared ? `lasted ${lasting(since, cleared)}` : `for ${lasting(since, end)}`;
   return [
     element("td.when.small", moment(since), element("div.quiet", length)),
-    element("td.outlook.small", { title: outlook }, !cleared && soon),
-    element("td.check.small", check),
+    element("td.outlook.small", { title: outlook }, !cleared && !verdict && soon),
+    element("td.check.small", !verdict && check),
   ];
 }
 

@@ -23,7 +23,10 @@ const fromClock = (text) => new Date(zoneName() === "UTC" ? `${text}Z` : text).t
 const instant = (time) => onClock(time).toISOString().slice(0, 19).replace("T", " ");
 const moment = (time) => instant(time).slice(0, 16);
 const day = (time) => instant(time).slice(0, 10);
-const shortDay = (time) => onClock(time).toUTCString().slice(5, 11);
+// The days of the record, and the dates projected from them, are the same in every zone.
+const utcDay = (time) => new Date(time).toISOString().slice(0, 10);
+const shortUtcDay = (time) => new Date(time).toUTCString().slice(5, 11);
+const shortDay = (time) => shortUtcDay(onClock(time));
 const shortMoment = (time) => `${shortDay(time)} ${moment(time).slice(11)}`;
 
 function duration(length) {

@@ -20,7 +20,7 @@ function dailyBars(days, name, title, canvas) {
 function dailyTable(days, pv) {
   const percent = (share) => `${Math.round(100 * share)}%`;
   const columns = {
-    "Day (UTC)": ({ start }) => new Date(start).toISOString().slice(0, 10),
+    "Day (UTC)": ({ start }) => utcDay(start),
     "In use": ({ hours }) => `${figure(hours, 2)} h`,
     Travel: ({ travel }) => percent(travel / 100),
     Reversals: ({ reversals }) => `${Math.round(reversals)}`,

@@ -5,7 +5,7 @@ class OpeningPlot extends TimePlot {
   constructor(label, columns, timeline) {
     super(timeline, 150);
     this.label = label;
-    this.points.data = centred(columns, timeline.period);
+    this.points.data = gapped(columns);
     const line = { x: field("time"), source: this.points };
     this.plots[0].line({ ...line, y: field("predicted"), ...DASHED });
     this.plots[0].line({ ...line, y: field("actual"), color: INK, line_width: 1.4 });
@@ -33,14 +33,14 @@ class OpeningPlot extends TimePlot {
 }
 
 function dailyOpening(courses, timeline) {
-  const course = courses.find(({ opening }) => opening.some(Number.isFinite));
+  const course = courses.find(({ points }) => points.opening.some(Number.isFinite));
   if (!course) return null;
-  const { time, opening: actual, predicted_opening: predicted } = course;
+  const { time, opening: actual, predicted_opening: predicted } = course.points;
   return new OpeningPlot("Opening, each day", { time, actual, predicted }, timeline);
 }
 
 function historyOpening(history) {
-  const timeline = wholeTimeline(history.time[0], history.time.at(-1), HOUR, { view: 0 });
+  const timeline = wholeTimeline([history.time[0], history.time.at(-1)], HOUR, { view: 0 });
   const plot = new OpeningPlot("Opening, each hour of its history", history, timeline);
   timeline.begin();
   return plot;
@@ -49,17 +49,19 @@ function historyOpening(history) {
 /** The days follow the `timeline` of the valve's condition. */
 function witnesses({ witnesses: { text, history }, condition }, timeline, canvas) {
   const plots = [dailyOpening(condition.courses, timeline), history && historyOpening(history)];
+  const odd = oddWitnesses(condition.courses);
   const drawn = plots.filter(Boolean).map((plot) => plot.place(canvas));
   const meaning =
     "More open than predicted, it passes less than it did, as when clogged. Less open, it passes more, as when eroded.";
   return (
-    text && [
+    (text || odd.length) && [
       element("div.bar", element("h2", "Against the rest of the plant")),
       element(
         "section.card.witnesses",
-        element("p", `${text}.`),
-        oddWitnesses(condition.courses),
-        drawn.length && [key(["line", "actual"], ["dashed", "predicted"]), ...drawn],
+        text && element("p", `${text}.`),
+        odd,
+        drawn.length && key(["line", "actual"], ["dashed", "predicted"]),
+        drawn,
         drawn.length && element("p.quiet.small", meaning),
       ),
     ]
@@ -68,9 +70,9 @@ function witnesses({ witnesses: { text, history }, condition }, timeline, canvas
 
 /** A witness that has agreed again for so long is not named. */
 function oddWitnesses(courses, lately = 14 * DAY) {
-  const today = Math.max(...courses.map(({ time }) => time.at(-1)));
+  const today = Math.max(...courses.map(({ points }) => points.time.at(-1)));
   const odd = courses
-    .flatMap(({ time, odd_witness }) => time.map((one, at) => [odd_witness[at], one]))
+    .flatMap(({ points }) => points.odd_witness.map((tag, at) => [tag, points.time[at]]))
     .filter(([tag, time]) => tag && time > today - lately);
   return [...new Set(odd.map(([tag]) => tag))].map((tag) => {
     const days = odd.filter(([one]) => one === tag).map(([, time]) => time);

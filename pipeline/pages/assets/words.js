@@ -68,7 +68,9 @@ const age = ({ latest, cleared }, end) =>
 const sureness = ({ latest }) => latest.confidence && `${capital(latest.confidence)} confidence`;
 const sharing = ({ sharers }) => sharers && `Shared by ${plural(sharers, "valve")}`;
 
-function statusText({ status, judged, seen, silent }) {
+function statusText({ status, judged, seen, silent, group }) {
+  // Readings from before the work say nothing of a repair.
+  if (status === "closed" && ["checking", "relearning"].includes(group)) return "";
   if (silent) {
     const before = status === "off" ? ", while the unit was down" : "";
     return `Its readings stopped at ${moment(seen)}${before}`;

@@ -14,6 +14,7 @@ import sqlalchemy as sql
 
 from pipeline.clock import as_time
 from pipeline.engine.model import Sensitivity, ValveModel
+from pipeline.pages.condition import as_recorded, forecasts
 from pipeline.pages.episodes import Episode
 from pipeline.pages.evidence import Plain
 from pipeline.pages.findable import areas_of, index_of
@@ -187,9 +188,12 @@ class LiveFleet:
         # Either says more than advice from the days before it.
         mended = entry.repair and entry.repair.check in verdicts.UNDER_WAY
         alarmed = saved and saved.status == "alarm"
-        advice = None if alarmed or mended else self._lately.advice.get(entry.valve)
-        notes = valve.note or valve.finding, advice, entry.wear and entry.wear.note
-        shown = self._shown(entry, episodes)
+        rows = self._lately.condition.get(entry.valve, [])
+        advice = (
+            () if alarmed or mended else (*forecasts(rows), self._lately.advice.get(entry.valve))
+        )
+        notes = valve.note or valve.finding, *advice, entry.wear and entry.wear.note
+        shown = self._shown(entry, [as_recorded(one, rows) for one in episodes])
         return replace(shown, status=status, notes=[note for note in notes if note])
 
     def _select(self, chosen: Selection) -> list[_Line]:

@@ -1,5 +1,7 @@
 """The condition record on a valve's page, and a page whose readings come as exports."""
 
+import math
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -7,10 +9,11 @@ from playwright.sync_api import expect
 
 import valvewatch
 from pipeline.store.condition import save_condition
-from tests.desk import LEAK, THEN, store, url  # noqa: F401
+from tests.desk import LEAK, THEN, save
 from tests.pages import CLOGGED, ODD, PHONE, SOUND, open_valve, overflow, row_of
 
 FIRST = THEN.replace(hour=0, minute=0) - timedelta(days=90)
+DATES = [FIRST + timedelta(days=days) for days in (150, 140, 165)]
 GLYPHS = """(card) => {
     const plot = canvas.views.find((view) => card.contains(view.el)).model;
     const drawn = plot.renderers.map(({ glyph, data_source }) => [glyph.type, data_source.data]);
@@ -22,38 +25,95 @@ def milliseconds(days):
     return 1000 * (FIRST + timedelta(days=days)).timestamp()
 
 
-@pytest.mark.parametrize("screen", [{}, PHONE])
-def test_months_are_drawn_with_the_limit_projection_and_repair(store, url, visit, screen):  # noqa: F811
-    dates = [FIRST + timedelta(days=days) for days in (150, 140, 165)]
+def wear(store, valve, days=range(90)):
     rows = [
         valvewatch.ConditionRow(
-            *(FIRST + timedelta(days=day), CLOGGED, "capacity"),
+            *(FIRST + timedelta(days=day), valve, "capacity"),
             *(-day / 10 + side for side in (0, -1, 1)),
-            *(*dates, 15.0, ODD if day > 86 else None),
+            *(*DATES, 15.0, ODD if day > 86 else None),
         )
-        for day in range(90)
+        for day in days
     ]
     with store.writing() as connection:
         save_condition(connection, rows)
+    return rows
+
+
+@pytest.mark.parametrize("screen", [{}, PHONE])
+def test_months_are_drawn_with_the_limit_projection_and_repair(store, url, visit, screen):
+    rows = wear(store, CLOGGED, range(93))
     valvewatch.close_alarm(LEAK.alarm, "repaired", store, at=THEN + timedelta(hours=1))
     page = visit(url, **screen)
     open_valve(page, CLOGGED)
 
     card = page.locator(".condition")
-    expect(card).to_contain_text(f"-8.9 on 2025-01-05, at its limit about {dates[0]:%Y-%m-%d}")
-    expect(card).to_contain_text(f"{ODD} disagreed with this valve's other witnesses on 3 days")
+    caption = f"Capacity: -9.2 on 2025-01-08, at its limit of -15 about {DATES[0]:%Y-%m-%d}"
+    expect(card).to_contain_text(caption)
+    expect(card).to_contain_text("repaired 2025-01-07")
+    odd = f"{ODD} disagreed with this valve's other witnesses on 6 days"
+    expect(page.locator(".witnesses")).to_contain_text(odd)
     plot = card.evaluate(GLYPHS)
     lines = [data for kind, data in plot["drawn"] if kind == "Line"]
-    assert lines[0]["y"] == [-8.9, -15] and lines[0]["x"][1] == milliseconds(150.5)
+    assert lines[0]["y"] == [-9.2, -15] and lines[0]["x"][1] == milliseconds(150.5)
     assert lines[1]["value"] == [row.value for row in rows]
     assert dict(plot["drawn"])["VSpan"]["x"] == [milliseconds(91) + 1_800_000]
     assert plot["frame"][0] < -15 and plot["to"] >= milliseconds(165) and not overflow(page)
+    page.get_by_role("button", name="Zoom in").first.click()
+    assert card.evaluate(GLYPHS)["to"] < milliseconds(130)
 
 
-def test_after_an_export_the_page_gives_its_age_and_judges_the_valves(plant, store, url, visit):  # noqa: F811
+def test_the_page_and_the_turnaround_list_draw_one_chart(store, url, visit):
+    wear(store, CLOGGED, [*range(40), *range(60, 90)])
+    page, paper = visit(url), visit(f"{url}turnaround.html?by=2025-06-01")
+    open_valve(page, CLOGGED)
+
+    caption = paper.locator("figcaption strong").inner_text()
+    expect(page.locator(".condition h3")).to_contain_text(caption)
+    days = dict(page.locator(".condition").evaluate(GLYPHS)["drawn"])["Line"]["value"]
+    assert [at for at, value in enumerate(days) if math.isnan(value)] == [40]
+    assert paper.locator("path.value").get_attribute("d").count("M") == 2
+
+
+def test_a_standing_alarm_is_sized_as_its_record_has_it(store, url, visit):
+    clog = replace(LEAK, alarm="clog", valve=SOUND, time=FIRST + timedelta(days=50), size="old")
+    save(store, replace(clog, quantity="capacity", value=-5.0))
+    wear(store, SOUND)
+    page = visit(url, timezone_id="America/Chicago")
+
+    expect(row_of(page, SOUND)).to_contain_text("Passes 9% less than at baseline")
+    expect(row_of(page, SOUND)).to_contain_text(f"Limit about {DATES[0]:%d %b}")
+    open_valve(page, SOUND)
+    outlook = f"reaches the limit of 15% about {DATES[0]:%Y-%m-%d}"
+    expect(page.locator("#verdict .episode")).to_contain_text(outlook)
+
+
+def test_a_valve_on_course_for_its_limit_is_not_called_healthy(plant, store, url, visit):
+    list(valvewatch.monitor(plant.live, store.name, once=True, valves=SOUND))
+    wear(store, SOUND, [90])
+    line = row_of(visit(url), SOUND)
+
+    expect(line).to_contain_text("Advisory")
+    expect(line).to_contain_text(f"same opening, at its limit about {DATES[0]:%Y-%m-%d}")
+
+
+def test_after_an_export_the_page_gives_its_age_and_judges_the_valves(plant, store, url, visit):
     list(valvewatch.monitor(plant.live, store.name, once=True, valves=SOUND))
     page = visit(url)
 
     expect(page.locator("#banners")).to_contain_text("d old, of 2025-01-06 23:5")
     expect(page.locator("#banners")).not_to_contain_text("stopped")
     expect(row_of(page, SOUND)).to_contain_text("Healthy")
+
+
+def test_readings_from_before_a_repair_are_not_held_against_it(plant, store, url, visit):
+    list(valvewatch.monitor(plant.live, store.name, once=True, valves=CLOGGED))
+    for alarm in valvewatch.list_alarms(store, kind="failure"):
+        valvewatch.close_alarm(alarm.alarm, "repaired", store, at=THEN + timedelta(days=2))
+    wear(store, CLOGGED, [90])
+    line = row_of(page := visit(url), CLOGGED)
+
+    expect(line).to_contain_text("will be checked once its readings reach")
+    expect(line).not_to_contain_text("still disagrees")
+    expect(line.locator(".outlook")).to_be_empty()
+    open_valve(page, CLOGGED)
+    expect(page.locator(".condition")).to_contain_text("-9.0 on 2025-01-06, within its limit")

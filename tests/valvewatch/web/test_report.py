@@ -300,5 +300,5 @@ def test_plots_scroll_under_a_finger_and_print_whole(report, visit):
         }"""
     )
     assert inked == [[690, True]] * page.locator(".trend .plot").count()
-    page.get_by_role("button", name="Zoom in").click()
+    page.get_by_role("button", name="Zoom in").last.click()
     assert drawn(page)["from"] > whole["from"]

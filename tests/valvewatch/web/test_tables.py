@@ -4,7 +4,7 @@ import pytest
 
 import valvewatch
 from pipeline.store.database import Store
-from tests.pages import PHONE, on_paper, overflow, served, split_words
+from tests.pages import CLOGGED, PHONE, STUCK, on_paper, overflow, served, split_words
 from tests.released import SECOND
 
 LONG = "Unit12_CrudeDistillation_OverheadReflux_FlowControlValve_0101"
@@ -27,3 +27,12 @@ def test_no_word_is_split(url, visit, path, paper):
     if paper:
         on_paper(page)
     assert split_words(page) == overflow(page) == []
+
+
+def test_short_names_leave_room_for_what_is_under_them(store, visit):
+    valvewatch.remove_valve(STUCK, store)
+    valvewatch.set_valve(CLOGGED, store, criticality="high")
+    with served(store) as url:
+        page = visit(url, viewport={"width": 1100, "height": 900})
+        page.get_by_text("criticality high").wait_for()
+        assert split_words(page) == []
