@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from pipeline.jobs.maintenance.turnaround_record import DATES, DAY, is_past
+from pipeline.jobs.maintenance.turnaround_record import DAY, is_past
 from pipeline.method.condition.quantities import QUANTITIES
 from pipeline.method.condition.record import ConditionRow
 
@@ -82,8 +82,9 @@ def charts_of(rows: Sequence[ConditionRow], repairs: Sequence[datetime]) -> list
         own = runs[row.quantity]
         if not own or row.time - own[-1][-1].time > LONGEST_JOINED:
             own.append([])
-        mended = any(row.time < time for time in repairs)  # which ends its projection
-        own[-1].append(replace(row, **dict.fromkeys(DATES)) if mended else row)
+        if any(row.time < time for time in repairs):  # which ends its projection
+            row = replace(row, limit_at=None, limit_earliest=None, limit_latest=None)
+        own[-1].append(row)
     charts = (Chart(own) for own in runs.values() if own)
     return sorted(charts, key=lambda one: (not is_past(one.last), not one.last.limit_at))
 
