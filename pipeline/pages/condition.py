@@ -23,8 +23,10 @@ DRAWN = ("value", "low", "high", "odd_witness", "opening", "predicted_opening")
 FORESEEN = timedelta(days=365)
 
 
-def forecasts(rows: Iterable[ConditionRow]) -> Iterator[str]:
-    """Tell of wear that is beyond doubt and nears its limit, from each quantity's last row."""
+def forecasts(rows: Iterable[ConditionRow], episodes: Iterable[Episode]) -> Iterator[str]:
+    """Tell of wear that nears its limit with no alarm, from each quantity's last row."""
+    if any(one.latest.kind == "failure" and not one.cleared for one in episodes):
+        return
     for row in filter(has_changed, rows):
         if is_past(row):
             yield f"wearing: {size_of(row)}, which is past its limit"

@@ -62,8 +62,7 @@ def parts_of(
         listed = [one for one in episodes if not one.cleared or one.latest.kind != "data"]
         scores = np.fmax.reduce([rows["score"] for rows in kept.whole])
         times = kept.whole[0]["start"].copy()
-        failing = any(one.latest.kind == "failure" and not one.cleared for one in listed)
-        ahead = [] if failing else list(forecasts(last))
+        ahead = list(forecasts(last, episodes))
         yield Part(
             model.valve, listed, model.sensitivity(), compressed(shown), times, scores, ahead
         )

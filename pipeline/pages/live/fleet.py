@@ -189,10 +189,9 @@ class LiveFleet:
         mended = entry.repair and entry.repair.check in verdicts.UNDER_WAY
         alarmed = saved and saved.status == "alarm"
         rows = self._lately.condition.get(entry.valve, [])
-        advice = (
-            () if alarmed or mended else (*forecasts(rows), self._lately.advice.get(entry.valve))
-        )
-        notes = valve.note or valve.finding, *advice, entry.wear and entry.wear.note
+        advice = None if alarmed or mended else self._lately.advice.get(entry.valve)
+        ahead = forecasts(rows, episodes)
+        notes = valve.note or valve.finding, *ahead, advice, entry.wear and entry.wear.note
         shown = self._shown(entry, [as_recorded(one, rows) for one in episodes])
         return replace(shown, status=status, notes=[note for note in notes if note])
 

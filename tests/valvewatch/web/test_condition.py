@@ -81,7 +81,8 @@ def test_a_standing_alarm_is_sized_as_its_record_has_it(store, url, visit):
     page = visit(url, timezone_id="America/Chicago")
 
     expect(row_of(page, SOUND)).to_contain_text("Passes 9% less than at baseline")
-    expect(row_of(page, SOUND)).to_contain_text(f"Limit about {DATES[0]:%d %b}")
+    expect(row_of(page, SOUND)).to_contain_text(f"Limit about {DATES[0]:%Y-%m-%d}")
+    expect(row_of(page, SOUND)).not_to_contain_text("Wearing")
     open_valve(page, SOUND)
     outlook = f"reaches the limit of 15% about {DATES[0]:%Y-%m-%d}"
     expect(page.locator("#verdict .episode")).to_contain_text(outlook)
