@@ -33,7 +33,8 @@ def prediction_of(model: ValveModel) -> str | None:
     """Say what explains a valve or that nothing does, unless it has no need of witnesses."""
     layout, views = model.layout, views_of(model)
     if model.panel and views:
-        best, others = views[0], [tag for view in views[1:] for tag in view.tags]
+        best = views[0]
+        others = [tag for view in views[1:] for tag in view.tags if tag not in best.tags]
         predicted = f"is predicted from {_listed(best.tags)}, to within {best.error:.1f}%"
         if model.panel.of_flow:
             return f"Its flow at a given opening {predicted} on average"
