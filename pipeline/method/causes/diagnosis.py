@@ -121,6 +121,8 @@ def _unrenamed(fault: Fault, told: Told, time: int) -> Fault:
     """As a stem's fault grows it mimics others: wide stiction looks like play, and a stem that
     has lost its air stands still. Only friction that ends in a seized stem has become another."""
     before = causes_of(told)
+    if before[:1] == ("stuck",) and fault.causes[:1] == ("actuator",) and fault.share > 2:
+        return Fault(fault.shown)  # one wild reading is no move, while it is still so far off
     alike = any({*before[:1], *fault.causes[:1]} <= group for group in GROUPS[1:])
     if alike and before and fault.quantity == "capacity":  # nothing new could have told them apart
         return replace(fault, causes=tuple(dict.fromkeys((before[0], *fault.causes))))

@@ -19,6 +19,7 @@ SIGNIFICANT = 3.0  # standard errors
 FREE_START = 1.25  # times the error of a slope whose start is known
 SHORTEST_TREND = 3  # days
 SPEEDS_UP = 0.1  # the share by which real wear departs from a straight line
+BEGUN = 1 / 8  # of the way to the limit; instruments drift by as much
 HORIZON = 730  # days
 
 
@@ -93,7 +94,7 @@ def days_to(limit: float, course: Course, error: float, signed: bool) -> tuple[f
     """
     way = math.copysign(1.0, course.level) if signed else 1.0
     left, pace = limit - way * course.level, way * course.slope
-    if left <= 0 or pace <= 0 or left > HORIZON * pace:
+    if not 0 < left < (1 - BEGUN) * limit or pace <= 0 or left > HORIZON * pace:
         return ()
     doubt = Z90 * math.hypot(course.slope_error / pace, SPEEDS_UP, error / left)
     return left / pace / (1 + doubt), left / pace, min(left / pace / max(1 - doubt, 1e-9), HORIZON)

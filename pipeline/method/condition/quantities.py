@@ -21,6 +21,7 @@ from pipeline.method.tests.settings import Setting
 FEWEST_HOURS, FULL_HOURS = 2.0, 8.0  # that say anything of a day, and that say it all
 FULL_HISTORY = 14  # days
 FEWEST_REVERSALS = 3
+RACING = 1.0  # percent of travel a sample: such a command crosses a stem's band unseen
 LOW_FLOW = 0.25  # of the typical: a share of less means little
 LEAST_LEFT = 0.05  # of a capacity; a meter cannot tell less from none
 MOST_FLOW = 300.0  # percent more than expected; beyond that, the meter is at fault
@@ -109,6 +110,7 @@ def read(
     unit, hours = per_unit(quantity, setting, sums), sums.samples * setting.layout.period / HOUR
     if quantity == "friction":
         enough = sums.reversals >= (FEWEST_REVERSALS if fewest_hours else 1)
+        enough &= unit * sums.pace < RACING * sums.samples
         return Reading(unit * sums.lost / sums.reversals) if enough else Reading()
     if quantity == "capacity":  # time with little flow says little
         flow = max(sums.size, sums.size + sums.residual) / sums.samples

@@ -54,6 +54,7 @@ class Tests(Struct):
     blind: float  # the doubt at which it is out of range
     finest: float  # its tightest bound on an offset
     tremor: float  # 0 unless it shows the stem
+    commanded: bool  # its target shows the stem's answer to the command
     arrives: float  # the share of a period by which a sound stem has made its move
     zero: float  # of the command, and the percent of travel in each unit of that
     percent: float
@@ -67,7 +68,7 @@ class Tests(Struct):
     works_through: int
     refuted_by: int  # an earlier relation of its tag, as a step back from it; or 0
     essential: bool
-    ridden_out: bool
+    ridden_out: float
     holds: bool  # it is a loop with a setpoint
 
 
@@ -122,7 +123,8 @@ def tests_of(settings: list[Setting], number: int) -> dict[str, Any]:
         "blind": max(2 * limits[JUMP], BLIND * relation.typical),
         "finest": setting.least_offset,
         "tremor": tremor * policy.shows_stem,
-        "arrives": max(1 - STROKING / layout.period, 0.0) * policy.shows_stem,
+        "arrives": max(1 - STROKING / layout.period, 0.0),
+        "commanded": policy.shows_stem and relation.trend.driver == layout.slot("command"),
         "zero": low,
         "percent": 100 / (high - low),
         "stroke": abs(relation.trend.slope) * (high - low) * (base.ARRIVAL in patience),
@@ -260,7 +262,7 @@ def _close_blocks(tests: Tests, state: RelationState, time: int) -> None:
             allowed = 0.0 if tests.command != ABSENT else tests.tolerated[2]
             # A sticking stem sets its command racing, which must not then clear it.
             racing = min(block[blocks.TRANSIENT] / (block[blocks.PACE] + 1e-300), 1.0)
-            lenience = 1 - racing * (1.0 if state.latch.blamed else tests.arrives)
+            lenience = 1 - racing * tests.commanded * max(state.latch.blamed, tests.arrives)
             wider = residual.swing(block, lenience) - tests.usual_swing - allowed
             rougher = residual.roughness(block, lenience) - tests.usual_roughness - allowed
             gain = min(block[SAMPLES] / SWING_SAMPLES, 1.0)

@@ -161,7 +161,7 @@ def _judge(
             holds |= setting.holds and not state.latch.broken
             if state.latch.blamed:
                 blamed = relation + 1
-            elif state.latch.broken and not (setting.ridden_out and holds):
+            elif state.latch.broken and not (holds and state.values[JUMP] < setting.ridden_out):
                 news = _is_news(state, verdict.score > 1, time) or (
                     state.values[STALL] > setting.bounds[STALL] and valve.broken
                 )

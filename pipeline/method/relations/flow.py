@@ -103,7 +103,7 @@ class Flow(Kind):
             # A header that valves share may do more than that, and they will bear witness to it.
             gross=float("inf") if direct or layout.group else GROSS * size,
             indirect=not direct,
-            ridden_out=True,
+            ridden_out=float("inf"),
             shows_stem=layout.slot("command") != ABSENT and not layout.action.on_off,
         )
 

@@ -28,7 +28,7 @@ class Policy:
     indirect: bool = False  # the header moves it too, so only the day's record blames the valve
     works_through: int = IN_USE  # the strongest reason to be `off` that does not silence it
     essential: bool = True  # the valve is not judged while this is not
-    ridden_out: bool = False  # its upsets are no news while the loop holds its setpoint
+    ridden_out: float = 0.0  # an upset up to this is no news while the loop holds its setpoint
     shows_stem: bool = False  # its target moves when the stem does
     working: tuple[float, float] = (-1e300, 1e300)  # the openings at which it can prove sound
     settling: int = 0  # the longest that it takes to recover from a stop

@@ -11,6 +11,7 @@ from pipeline.method.signals.layout import ABSENT, Layout
 from pipeline.method.tests.base import NEVER
 
 LOST_DROP = 0.4  # of the valve's pressure drop, which costs it a quarter of its flow
+COLLAPSED = 2.0  # times that, after which no valve can open far enough
 LOST_INLET = 0.25  # of the inlet pressure, where the drop is not known
 
 
@@ -41,7 +42,7 @@ class Supply(Kind):
 
     def policy(self, layout: Layout, relation: Relation, seen: Residuals) -> Policy:
         tests = offset_tests(layout, layout.tags[relation.target], _lost(layout), NEVER, alone=True)
-        return Policy(tests, sign=-1.0, essential=False, ridden_out=True)
+        return Policy(tests, sign=-1.0, essential=False, ridden_out=COLLAPSED * _lost(layout))
 
     def cause(self, layout: Layout, relation: Relation, breach: Breach) -> Cause:
         share = abs(breach.residual / (relation.trend.level or 1.0))

@@ -12,9 +12,10 @@ from pipeline.method.tests.cycle import CONVINCING, Cycling
 from pipeline.method.tests.settings import Setting
 
 LEAST_STICK = 2.25  # percent of travel; turns that only just count are alike, whatever made them
-WIDEST_STICK = 15.0  # percent of travel; a wider cycle is a schedule's, or an unstable loop's
+WIDEST_STICK = 20.0  # percent of travel; a wider cycle is a schedule's, or an unstable loop's
 # A controller needs a minute to work through a sticking stem's band, and a load moves within five.
 UNTRACED = (MINUTE, 5 * MINUTE)
+STEADY = 0.1  # from one clip to the next; a cycle from tuning waxes and wanes with the load
 PURE = 0.9  # of its variance; a square wave has 0.81 in its first harmonic
 
 
@@ -28,12 +29,14 @@ def judge_clip(cycle: Cycling, setting: Setting) -> None:
     thinned = frozenset(tag.role for tag in layout.tags if tag.compressed and not tag.hold)
     period = layout.period * width
     found = examine(LoopHistory(layout.valve, period, np.arange(len(pv)) * period, values, thinned))
-    # Too fast for its shape to be seen, a cycle that the history lacked, and is no sine, is the stem's.
+    # Where a cycle is too fast for its shape to be seen, a stem's band still keeps its size.
     untraced = 2 * cycle.usual_leg < FEWEST_A_CYCLE * layout.period
     untraced &= UNTRACED[0] <= layout.period <= UNTRACED[1] and not _is_sine(pv)
-    sticks = found.stiction == "yes" or untraced
+    steady = abs(cycle.swing - cycle.judged_swing) < STEADY * cycle.swing
+    sticks = found.stiction == "yes" or (untraced and steady)
     sticks &= LEAST_STICK < cycle.swing < WIDEST_STICK
-    weight = (CONVINCING if found.points >= PLAIN or untraced else 1) if sticks else -1
+    weight = (CONVINCING if found.points >= PLAIN else 1) if sticks else -bool(cycle.judged_swing)
+    cycle.judged_swing = cycle.swing
     cycle.sticks = min(max(cycle.sticks + weight, -CONVINCING), 2 * CONVINCING)
     cycle.band = min(found.size or np.inf, cycle.swing)
     cycle.clipped = cycle.stride = cycle.clip_turns = 0

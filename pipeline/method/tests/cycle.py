@@ -25,11 +25,13 @@ class Cycling(Struct):
     swing: float  # its usual one, in percent of travel
     swings: Annotated[Array, float, 2]  # the last two
     leg_time: int
+    idle: int  # the time since the last turn that was one of them
     usual_leg: float
     errors: float  # of the pv, summed over this leg
     age: int
     sticks: int  # verdicts that it does, less those that it does not
     band: float  # by how much
+    judged_swing: float  # at the last verdict
     points: Annotated[Array, np.float32, CLIP, 3]
     clipped: int  # samples
     stride: int  # of those, in each point, less one
@@ -74,9 +76,9 @@ def cycle(
     step: int,
 ) -> bool:
     """Follow the command, in percent of travel, and say whether it has just turned."""
-    state.leg_time += step
+    state.leg_time, state.idle = state.leg_time + step, state.idle + step
     state.errors += abs(error) * step
-    if state.turns and state.leg_time > OVERDUE * state.usual_leg:
+    if state.turns and state.idle > OVERDUE * state.usual_leg:
         state.turns = max(state.turns - 2 * step / state.usual_leg, 0.0)
     state.age = state.age + step if state.turns else 0
     swing = turns(state.leg, command, least_swing)
@@ -86,7 +88,7 @@ def cycle(
     repeats = _alike(swing, state.swings[0]) or _alike(swing, state.swings[1])
     errs = state.errors > state.leg_time * usual_error
     if repeats and errs and swing > tolerated and state.leg_time <= LONGEST_LEG:
-        state.turns = min(state.turns + 1, MOST_TURNS)
+        state.turns, state.idle = min(state.turns + 1, MOST_TURNS), 0
         gain = 1 / state.turns
         state.swing += gain * (swing - state.swing)
         # The mean of a logarithm, so that the long wait before a burst does not count for much.
@@ -113,6 +115,7 @@ def record(state: Cycling, command: float, pv: float, setpoint: float, turned: b
     """Add to the clip while there is a cycle, and say whether it is ready for a verdict."""
     if not state.turns:
         state.clipped = state.stride = state.clip_turns = state.sticks = 0
+        state.judged_swing = 0.0
         return False
     clip, width = state.points, state.stride + 1
     if state.clipped == CLIP * width:  # too few turns so far: make room at half the detail
