@@ -155,7 +155,7 @@ class Record:
         if not (
             setting and setting.relation.control
         ):  # a cycle has its own test, which sees it end
-            weigh(track, measure, setting, reading, bound_of(measure, settings), bool(blamed))
+            weigh(track, measure, setting, reading, bound_of(measure, settings), bool(blamed), day)
 
         quantity, limit = QUANTITIES[measure.quantity], limit_of(measure.quantity, setting)
         least = LEAST_INDIRECT / WANDERS if is_indirect(measure, settings) else quantity.finest

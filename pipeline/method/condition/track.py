@@ -15,6 +15,7 @@ from pipeline.method.tests.settings import Setting
 
 KEPT = 90  # days
 UNMETERED_DAY = 0.34  # with no flow to go by, it takes three days: longer than a weekend
+HALF_LIFE = 4  # days without a figure, which is longer than a weekend
 DOUBT_SHARE = 0.3  # of the doubt, which is a bound, that is a usual error
 
 
@@ -38,8 +39,11 @@ def weigh(
     reading: Reading,
     bound: float,
     blamed: bool,
+    day: int,
 ) -> None:
     """Add a day to the evidence of wear. `blamed` says that its relation is in alarm already."""
+    if not track.worn:  # odd days that lie weeks apart are no lasting change
+        track.evidence *= 0.5 ** ((day - track.day - 1) / HALF_LIFE)
     if track.worn or blamed:
         bound *= RELEASE / wear.NEUTRAL  # what is hovering about its bound is one fault
     # Doubt does not accuse, but nor does it clear.
