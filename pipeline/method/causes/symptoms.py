@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from pipeline.clock import DAY
 from pipeline.compiled import Rows
 from pipeline.method import blocks
@@ -69,7 +71,7 @@ class Seen:
     @property
     def travel(self) -> float:
         """The percent of travel in one unit of its residual."""
-        return per_unit("offset", self.setting)
+        return per_unit("offset", self.setting, opening=float(np.nan_to_num(self.row.opening)))
 
     @property
     def sweep(self) -> float:
@@ -90,7 +92,7 @@ class Seen:
         extents = {
             base.STALL: self.command.stay.stalled / 1e6,
             base.CYCLE: self.command.cycle.swing,
-            base.STICK_SLIP: self.command.cycle.band or self.command.cycle.swing,
+            base.STICK_SLIP: self.command.cycle.swing,
         }
         residual = float(self.row.measured - self.row.expected - state.reference)
         if statistic in base.OFFSETS and not (self.jumps and self.row.speaks):

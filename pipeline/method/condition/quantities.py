@@ -87,8 +87,11 @@ def measures_of(settings: Sequence[Setting]) -> list[Measure]:
     return [Measure(name, found[name]) for name in QUANTITIES if name in found]
 
 
-def per_unit(quantity: str, setting: Setting, sums: Sums | None = None) -> float:
-    """Give the quantity's change for one unit of its relation's residual."""
+def per_unit(
+    quantity: str, setting: Setting, sums: Sums | None = None, opening: float = 0.0
+) -> float:
+    """Give the quantity's change for one unit of its relation's residual, at the usual opening
+    unless another is given."""
     layout, relation, trend = setting.layout, setting.relation, setting.relation.trend
     if quantity in ("capacity", "leak"):
         typical = abs(layout.tags[relation.target].typical) or 1.0
@@ -97,7 +100,7 @@ def per_unit(quantity: str, setting: Setting, sums: Sums | None = None) -> float
         return 100 / max(size, LOW_FLOW * typical)
     low, high = layout.tags[trend.driver].stroke_ends
     head = sum(trend.head_range) / 2 if trend.head.inlet != ABSENT else 1.0
-    slope = slope_at(trend, layout.tags[trend.driver].typical) * head
+    slope = slope_at(trend, opening or layout.tags[trend.driver].typical) * head
     return 100 / (high - low) / (abs(slope) or math.inf)
 
 

@@ -29,7 +29,7 @@ FULL_BLOCK = 20  # samples, or half of its own, with which a block is tested
 SWING_SAMPLES = 50  # that give a swing within a tenth; a block with fewer is pooled with the last
 FORGETTING = 0.75  # of what a diagnosis goes by, in each hour
 SLOWER_IN_ALARM = 10  # a tag that wanders is followed so, as its fault may prove to be a new level
-STROKING = MINUTE  # the longest that a control valve takes over a move
+STROKING, NUDGING = MINUTE, 15 * SECOND  # the longest that a large move takes, and a small one
 ASTRAY = 3.0  # usual errors, past which the pv is off its setpoint
 TREMOR = 3.5  # usual steps of the residual, which is four standard deviations of its noise
 
@@ -55,7 +55,7 @@ class Tests(Struct):
     finest: float  # its tightest bound on an offset
     tremor: float  # 0 unless it shows the stem
     commanded: bool  # its target shows the stem's answer to the command
-    arrives: float  # the share of a period by which a sound stem has made its move
+    arrives: float  # the share of a period by which a sound stem has made a small move
     zero: float  # of the command, and the percent of travel in each unit of that
     percent: float
     stroke: float  # of an on/off valve, in its target's units; else 0
@@ -123,7 +123,7 @@ def tests_of(settings: list[Setting], number: int) -> dict[str, Any]:
         "blind": max(2 * limits[JUMP], BLIND * relation.typical),
         "finest": setting.least_offset,
         "tremor": tremor * policy.shows_stem,
-        "arrives": max(1 - STROKING / layout.period, 0.0),
+        "arrives": max(1 - NUDGING / layout.period, 0.0),
         "commanded": policy.shows_stem and relation.trend.driver == layout.slot("command"),
         "zero": low,
         "percent": 100 / (high - low),
@@ -263,7 +263,8 @@ def _close_blocks(tests: Tests, state: RelationState, time: int) -> None:
             # A sticking stem sets its command racing, which must not then clear it.
             racing = min(block[blocks.TRANSIENT] / (block[blocks.PACE] + 1e-300), 1.0)
             lenience = 1 - racing * tests.commanded * max(state.latch.blamed, tests.arrives)
-            wider = residual.swing(block, lenience) - tests.usual_swing - allowed
+            late = max(STROKING / tests.period, 1.0)
+            wider = residual.swing(block, lenience, late) - tests.usual_swing - allowed
             rougher = residual.roughness(block, lenience) - tests.usual_roughness - allowed
             gain = min(block[SAMPLES] / SWING_SAMPLES, 1.0)
             values[SWING + level] = _pooled(values[SWING + level], wider, gain)

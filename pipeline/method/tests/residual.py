@@ -90,15 +90,15 @@ class Swing(BlockTest):
 
 
 @inlined
-def swing(block: Array, lenience: float = 1.0) -> float:
-    """`lenience` is the share of the usual excuse for moves that is allowed."""
+def swing(block: Array, lenience: float = 1.0, late: float = 1.0) -> float:
+    """A move may be so many samples `late`, and has the share `lenience` of its usual excuse."""
     count = block[SAMPLES]
     residual, expected = block[blocks.RESIDUAL] / count, block[blocks.EXPECTED] / count
     moved = max(block[blocks.EXPECTED_SQUARES] / count - expected**2, 1e-300)
     shared = block[blocks.PRODUCT] / count - residual * expected
     gain = min(max(shared / moved, -GAIN_DOUBT * lenience), GAIN_DOUBT * lenience)
     left = block[blocks.SQUARES] / count - residual**2 - 2 * gain * shared + gain**2 * moved
-    moving = lenience * min(block[blocks.TRANSIENT], block[blocks.PACE])
+    moving = lenience * min(block[blocks.TRANSIENT], late * block[blocks.PACE])
     excused = MOTION_DOUBT * (moving + _doubt(block)) / count
     return float(max(math.sqrt(max(left, 0.0)) - excused, 0.0))
 

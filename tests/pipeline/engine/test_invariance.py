@@ -54,8 +54,11 @@ def test_a_valve_with_direct_evidence_of_its_own_is_judged_alike_alone():
     alone = [event for model in plant() for event in events_of([model], table)]
 
     # Process and data alarms wait to hear from the valve's neighbours.
-    own = [in_order(e for e in some if e.kind == "failure") for some in (alone, events)]
-    assert own[0] == own[1]
+    # And a day's review comes as the first of them enters the next.
+    own = [
+        in_order(e for e in some if e.kind == "failure" and e.time.hour) for some in (alone, events)
+    ]
+    assert own[0] == own[1] != []
 
 
 def test_replay_sorts_what_is_unsorted():

@@ -34,7 +34,7 @@ def test_a_second_fit_erases_neither_wear_nor_its_forecast(store):
     assert valvewatch.fit(days(19, 7, slow), store, model="trend")[0].version == 2
     after = watch(days(26, 2, slow), store)
     assert after.value == pytest.approx(2.7, abs=0.5)
-    assert abs(after.limit_at - before.limit_at) < timedelta(days=20)
+    assert before.limit_earliest < after.limit_at < before.limit_latest
     assert watch(days(28, 25, slow), store).value == pytest.approx(5.2, abs=0.6)
     assert [alarm.kind for alarm in valvewatch.list_alarms(store)] == ["failure"]
 

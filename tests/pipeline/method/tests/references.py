@@ -127,11 +127,13 @@ def cycling(command, error, usual_error, least_swing, tolerated, step):
     """Give at each sample the count of turns, the usual swing, and whether it has just turned."""
     counts, sizes = np.zeros((2, len(command)))
     turned, swings = np.zeros(len(command), bool), [0.0, 0.0]
-    count = size = usual = done = 0
+    count = size = usual = done = counted = 0
     for start, furthest, seen in legs(command, least_swing):
         leg = slice(done, seen + 1)
         times = step * (1 + np.arange(len(command[leg])))
-        overdue = np.cumsum(times > 4 * usual) * 2 * step / (usual or np.inf)
+        overdue = (
+            np.cumsum(times + step * (done - counted) > 4 * usual) * 2 * step / (usual or np.inf)
+        )
         counts[leg], sizes[leg] = np.maximum(count - overdue, 0), size
         if seen == len(command):
             break
@@ -141,7 +143,7 @@ def cycling(command, error, usual_error, least_swing, tolerated, step):
         if swing <= tolerated or not (repeats or errs):
             count = max(count - 2, 0)
         elif repeats and errs and times[-1] <= 3 * HOUR:
-            count = min(count + 1, 40)
+            count, counted = min(count + 1, 40), seen + 1
             size = np.average([size, swing], weights=[count - 1, 1])
             usual = (usual or times[-1]) ** (1 - 1 / count) * times[-1] ** (1 / count)
         counts[seen], sizes[seen], turned[seen], done = count, size, True, seen + 1
@@ -173,8 +175,10 @@ def stick_slip(command, pv, setpoint, step, **settings):
                 }
                 period = step * width
                 found = examine(LoopHistory("", period, np.arange(points) * period, clip))
-                says_so = found.stiction == "yes" and 2.25 < sizes[last] < 15
-                verdicts += (3 if found.points >= PLAIN else 1) if says_so else -1
+                says_so = found.stiction == "yes" and 2.25 < sizes[last] < 20
+                verdicts += (
+                    (3 if found.points >= PLAIN else 1) if says_so else -(start > spell.start)
+                )
                 start, verdicts = last + 1, np.clip(verdicts, -3, 6)
             sticks[last] = verdicts
     return sticks

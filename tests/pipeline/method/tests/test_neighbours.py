@@ -99,7 +99,7 @@ def test_an_upset_that_a_group_or_the_fleet_shares_is_one_process_alarm(names, g
     assert story(events) == ["process raised", "process cleared"]
     assert max((event.valves for event in events), key=len) == tuple(names)
     assert {(event.valve, event.alarm) for event in events} == {(None, events[0].alarm)}
-    assert hour(events[-1]) > ONSET + 60
+    assert hour(events[-1]) == ONSET + 48  # on its third day, it is how the plant now runs
 
 
 def test_a_valve_that_is_upset_later_joins_the_alarm_and_each_leaves_as_it_recovers():
