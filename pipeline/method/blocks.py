@@ -27,13 +27,14 @@ class Sums(NamedTuple):
     above: float
     transient: float  # and that of a quick move
     size: float  # the expected value, scaled as the residual is
+    ignored: float  # the expected value's steps that the stem did not answer at all
     reversals: float  # of the stem,
     lost: float  # and the travel that it lost at them
 
 
 SUMS = len(Sums._fields)
 SAMPLES, RESIDUAL, SQUARES, EXPECTED, EXPECTED_SQUARES, PRODUCT, ROUGH, PACE = range(8)
-BELOW, ABOVE, TRANSIENT, SIZE, REVERSALS, LOST = range(8, SUMS)
+BELOW, ABOVE, TRANSIENT, SIZE, IGNORED, REVERSALS, LOST = range(8, SUMS)
 
 
 def finest_level(period: int) -> int:

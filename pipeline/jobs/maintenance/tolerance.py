@@ -32,7 +32,7 @@ MARGIN = 0.5  # of its bound, at which a tolerated deviation is left
 UNSTATED_LIMIT = 3.5
 CYCLE_MARGIN = 1.2  # one turn of a cycle differs from the next by about this much
 CYCLE_SWING = 2.0  # times the stem's band, by which a command swings at most
-SWING_LIMIT = 0.08  # of the limit on an offset; stiction at its own limit leaves half as much again
+SWING_LIMIT = 0.1  # of the limit on an offset; stiction at its own limit leaves half as much again
 EPISODE = "Its model stays, as an episode says nothing of how the valve usually behaves"
 TOO_LARGE = (
     "Its model stays, as a band that allowed for this would hide a fault at its limit. "

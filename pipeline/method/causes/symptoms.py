@@ -92,7 +92,7 @@ class Seen:
         extents = {
             base.STALL: self.command.stay.stalled / 1e6,
             base.CYCLE: self.command.cycle.swing,
-            base.STICK_SLIP: self.command.cycle.swing,
+            base.STICK_SLIP: self.command.cycle.band or self.command.cycle.swing,
         }
         residual = float(self.row.measured - self.row.expected - state.reference)
         if statistic in base.OFFSETS and not (self.jumps and self.row.speaks):

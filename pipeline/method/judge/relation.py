@@ -29,7 +29,8 @@ FULL_BLOCK = 20  # samples, or half of its own, with which a block is tested
 SWING_SAMPLES = 50  # that give a swing within a tenth; a block with fewer is pooled with the last
 FORGETTING = 0.75  # of what a diagnosis goes by, in each hour
 SLOWER_IN_ALARM = 10  # a tag that wanders is followed so, as its fault may prove to be a new level
-STROKING, NUDGING = MINUTE, 15 * SECOND  # the longest that a large move takes, and a small one
+STROKING = MINUTE  # the longest that a control valve takes over a move
+STICKY = 0.2  # of the command's travel: by chance, a sound stem stands still for far less
 ASTRAY = 3.0  # usual errors, past which the pv is off its setpoint
 TREMOR = 3.5  # usual steps of the residual, which is four standard deviations of its noise
 
@@ -55,7 +56,6 @@ class Tests(Struct):
     finest: float  # its tightest bound on an offset
     tremor: float  # 0 unless it shows the stem
     commanded: bool  # its target shows the stem's answer to the command
-    arrives: float  # the share of a period by which a sound stem has made a small move
     zero: float  # of the command, and the percent of travel in each unit of that
     percent: float
     stroke: float  # of an on/off valve, in its target's units; else 0
@@ -123,7 +123,6 @@ def tests_of(settings: list[Setting], number: int) -> dict[str, Any]:
         "blind": max(2 * limits[JUMP], BLIND * relation.typical),
         "finest": setting.least_offset,
         "tremor": tremor * policy.shows_stem,
-        "arrives": max(1 - NUDGING / layout.period, 0.0),
         "commanded": policy.shows_stem and relation.trend.driver == layout.slot("command"),
         "zero": low,
         "percent": 100 / (high - low),
@@ -238,6 +237,8 @@ def test_residual(
     block[blocks.TRANSIENT] += transient
     block[blocks.SIZE] += row.expected * shrink
     if tests.tremor:
+        moved = error - recent.residuals[1] + (row.expected - state.expected) * shrink
+        block[blocks.IGNORED] += pace * (abs(moved) < tests.tremor < pace / 2)
         state.stem.way *= running  # across a break, it may have turned unseen
         state.stem.reversals *= state.latch.debt > 0
         stem.follow(state.stem, block, row.measured, row.expected, tests.tremor * row.scale)
@@ -260,9 +261,10 @@ def _close_blocks(tests: Tests, state: RelationState, time: int) -> None:
                 blocks.fade(sums[LATELY], 0.0)  # what went before says nothing of this fault
                 blocks.merge(block, sums[LATELY])
             allowed = 0.0 if tests.command != ABSENT else tests.tolerated[2]
-            # A sticking stem sets its command racing, which must not then clear it.
+            # A sticking stem sets its command racing, which must not excuse it.
             racing = min(block[blocks.TRANSIENT] / (block[blocks.PACE] + 1e-300), 1.0)
-            lenience = 1 - racing * tests.commanded * max(state.latch.blamed, tests.arrives)
+            sticky = min(block[blocks.IGNORED] / (STICKY * block[blocks.PACE] + 1e-300), 1.0)
+            lenience = 1 - racing * tests.commanded * max(state.latch.blamed, sticky)
             late = max(STROKING / tests.period, 1.0)
             wider = residual.swing(block, lenience, late) - tests.usual_swing - allowed
             rougher = residual.roughness(block, lenience) - tests.usual_roughness - allowed

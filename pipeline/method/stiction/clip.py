@@ -38,7 +38,7 @@ def judge_clip(cycle: Cycling, setting: Setting) -> None:
     weight = (CONVINCING if found.points >= PLAIN else 1) if sticks else -bool(cycle.judged_swing)
     cycle.judged_swing = cycle.swing
     cycle.sticks = min(max(cycle.sticks + weight, -CONVINCING), 2 * CONVINCING)
-    cycle.band = min(found.size or np.inf, cycle.swing)
+    cycle.band = min(max(found.size or np.inf, cycle.swing / 2), cycle.swing)
     cycle.clipped = cycle.stride = cycle.clip_turns = 0
 
 

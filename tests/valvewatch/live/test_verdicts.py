@@ -340,10 +340,10 @@ def test_a_sound_repair_does_not_fail_while_its_header_is_low(site_with, tags):
 
 def test_a_slight_cycle_of_a_loop_is_tolerated(site_with):
     site = site_with("four tags")
-    assert site.run(24, "stiction size=2.5")[-1].causes[0] == "stiction"
+    assert site.run(24, "stiction size=2.2")[-1].causes[0] == "stiction"
     site.close("no-fault-found")
     assert valvewatch.list_alarms(site.store) == []  # nor the process alarm that came first
-    assert site.run(48, "stiction size=2.5") == []
+    assert site.run(48, "stiction size=2.2") == []
 
 
 def test_a_corrected_verdict_takes_back_its_tolerance(site):
