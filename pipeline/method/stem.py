@@ -5,6 +5,7 @@ from pipeline.compiled import Array, Struct, inlined
 from pipeline.method.blocks import LOST, REVERSALS
 
 MOVED = 3  # samples in a row that tell a move from a spike
+ALIKE = 1.5  # times, by which noise makes one reversal differ from the next
 REMEMBERED = 4  # reversals
 
 
@@ -61,7 +62,8 @@ def follow(stem: Stem, block: Array, measured: float, expected: float, tremor: f
 @inlined
 def _reverse(stem: Stem, block: Array, lost: float, jumped: float) -> None:
     """Only what is lost both ways is friction: a drift loses travel one way."""
-    both, stem.last_lost = min(lost, stem.last_lost), lost
+    both = min((lost + stem.last_lost) / 2, ALIKE * lost, ALIKE * stem.last_lost)
+    stem.last_lost = lost
     block[REVERSALS] += 1
     block[LOST] += both
     gain = 1 / min(max(stem.reversals, 1), REMEMBERED)

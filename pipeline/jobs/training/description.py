@@ -126,15 +126,16 @@ def _direction(
     if (declared := uses[slot]).shut_at is not None and declared.open_at is not None:
         return replace(action, opens=1 if declared.open_at > declared.shut_at else -1)
     rows = (in_use if action.on_off else flowing) & np.isfinite(opening + flow)
+    setpoint = column(layout, values, "setpoint")
     if rows.sum() < FEWEST_SAMPLES:
-        setpoint = column(layout, values, "setpoint")[in_use]
-        return replace(action, opens=-int(_falls_to_nothing(tag, opening[in_use], setpoint)))
+        reverse = _falls_to_nothing(tag, opening[in_use], setpoint[in_use])
+        return replace(action, opens=-int(reverse))
     if action.on_off:
         return replace(action, opens=-1 if _covariance(opening[rows], flow[rows]) < 0 else 1)
     drop = column(layout, values, "inlet_pressure") - column(layout, values, "outlet_pressure")
     if np.mean(drop[rows] > 0) > 0.9:
         rows, flow = rows & (drop > 0), flow / np.sqrt(np.where(drop > 0, drop, np.nan))
-    return replace(action, opens=_way(tag, opening[rows], flow[rows]))
+    return replace(action, opens=_way(tag, opening[rows], flow[rows], setpoint[rows]))
 
 
 def _falls_to_nothing(tag: Tag, opening: Array, setpoint: Array) -> bool:
@@ -148,7 +149,7 @@ def _falls_to_nothing(tag: Tag, opening: Array, setpoint: Array) -> bool:
     return bool(slope * setpoint.std() < -0.3 * opened.std() and 0.95 < at_nothing < 1.15)
 
 
-def _way(tag: Tag, opening: Array, flow: Array) -> int:
+def _way(tag: Tag, opening: Array, flow: Array, setpoint: Array) -> int:
     """Go by the curve, or else by an end of travel that passed the usual flow, or by steps."""
     usual, form = float(np.median(flow)), Trend(0.0, travel=tag.travel)
     guesses = usual / tag.span, -usual / tag.span
@@ -160,7 +161,17 @@ def _way(tag: Tag, opening: Array, flow: Array) -> int:
     at_low, at_high = (end.sum() >= 10 and np.median(flow[end]) > 0.8 * usual for end in ends)
     if at_low != at_high:
         return 1 if at_high else -1
-    return -1 if step_slope(opening, flow) < 0 else 1
+    return _at_new_setpoints(opening, flow, setpoint) or (
+        -1 if step_slope(opening, flow) < 0 else 1
+    )
+
+
+def _at_new_setpoints(opening: Array, flow: Array, setpoint: Array) -> int:
+    """A header's step moves the flow against the opening. A setpoint's moves it by the opening."""
+    moves = np.abs(np.diff(setpoint)) > 0
+    steps = np.flatnonzero(moves[1:-2] & ~moves[:-3] & ~moves[2:-1]) + 1
+    ways = np.sign((opening[steps + 2] - opening[steps]) * (flow[steps + 2] - flow[steps]))
+    return int(np.sign(ways.sum())) if abs(ways.sum()) > 2 * np.sqrt(len(ways)) else 0
 
 
 def _covariance(x: Array, y: Array) -> float:

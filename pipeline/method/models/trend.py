@@ -18,7 +18,7 @@ from pipeline.method.models.relation import Trend
 
 DELAYS = (0, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8)
 LAGS = (0, 0.25, 0.5, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
-BENDS = np.linspace(-8, 8, 33)  # over the whole travel; equal percentage is about 3.9
+BENDS = np.linspace(-8, 8, 161)  # over the whole travel; equal percentage is about 3.9
 MEASURED = 0.8  # the share of slow variation that the opening must explain
 DYNAMICS_ROWS = 12_000
 PLAYS = np.linspace(0.01, 0.1, 10)  # of travel

@@ -59,3 +59,10 @@ def test_a_valve_that_trickles_near_its_seat_is_not_taken_to_act_in_reverse():
     position = np.clip(demand(times) - 53, 0.5, None) * 4
     rows = pd.DataFrame({"time": times, "position": position, "flow": 5 + position})
     assert fitted(rows)[0].layout.action.opens == 1
+
+
+def test_a_header_that_hides_the_curve_leaves_the_direction_to_the_setpoints():
+    plant = {"valves": 4, "period": 60, "seed": 920598}
+    runs = (valvewatch.simulate(**plant, **more) for more in ({}, {"upsets": "headers,swings"}))
+    calm, upset = (fitted(run.table())[-1].layout.action.opens for run in runs)
+    assert calm == upset == -1
