@@ -114,7 +114,7 @@ def _held(symptoms: Symptoms, seen: Seen) -> Fault | None:
         return Fault(seen, causes, HIGH if direct else MEDIUM, "friction", sweep, words)
 
     swings = seen.swings and error < 1.2 * max(sweep, lost, SEIZED / 2)
-    if not (direct or swings or symptoms.is_worn("friction") or min(lost, error) > SLIGHT):
+    if not (direct or swings or symptoms.is_worn("friction")):
         return None
     tried = seen.state.stem.reversals > 1 or symptoms.is_worn("friction")
     if tried and lost > max(0.7 * error, SLIGHT, sweep / 3):

@@ -22,6 +22,8 @@ from pipeline.method.condition.quantities import (
 )
 from pipeline.method.condition.track import Track, extend, weigh
 from pipeline.method.judge.valve import Judge
+from pipeline.method.relations import kind_of
+from pipeline.method.relations.kind import STEM
 from pipeline.method.signals.layout import ABSENT
 from pipeline.method.tests import rate
 from pipeline.method.tests.settings import Setting
@@ -193,6 +195,11 @@ def bound_of(measure: Measure, settings: Sequence[Setting]) -> float:
         if measure.relation != ABSENT
         else LEAST_WITNESSED
     )
+    if (
+        measure.quantity == "friction"
+        and kind_of(settings[measure.relation].relation).shows != STEM
+    ):
+        least = QUANTITIES["friction"].limit  # a flow's noise hides a part of each reversal
     if measure.quantity == "leak":  # a meter's noise or floor may be more
         seat = settings[measure.relation]
         least = max(

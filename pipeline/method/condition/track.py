@@ -72,10 +72,7 @@ def extend(
     track: Track, reading: Reading, day: int, wander: float, limit: float, signed: bool
 ) -> tuple[float, float, float]:
     """Add a day to the course, and give its level with a 90% interval."""
-    # Until it is found worn, a change that the doubt could explain is not held against it.
-    before = float(track.level)
-    change = Reading(reading.value - before, reading.below, reading.above).beyond_doubt
-    value = reading.value if track.worn else before + change
+    value = reading.value
     low = math.hypot(wander, DOUBT_SHARE * reading.above)
     high = math.hypot(wander, DOUBT_SHARE * reading.below)
 
@@ -87,12 +84,18 @@ def extend(
     if track.worn and abs(course.level) < abs(value) / 2:  # one day has been enough
         course = Course(value, 0.0, 0.0, 0)
 
-    left = days_to(limit, course, wander, signed)
-    track.level, track.dates[:] = course.level, [round(day + 0.5 + n) * DAY for n in left] or 0
+    # Until it is found worn, a change that the doubt could explain is not held against it.
+    before, level = float(track.level), course.level
+    change = Reading(value - before, reading.below, reading.above).beyond_doubt
+    if not track.worn:
+        least, most = sorted((before, before + change))
+        level = min(max(level, least), most)
+
+    left = days_to(limit, course, wander, signed) if abs(level) > abs(course.level) / 2 else ()
+    track.level, track.dates[:] = level, [round(day + 0.5 + n) * DAY for n in left] or 0
     track.onset = (day - course.onset) * DAY if course.onset >= 0 else 0
-    level, undoubted = course.level, course.level + reading.value - value
-    lowest = min(undoubted - Z90 * low, level - Z90 * wander)
-    return level, lowest, max(undoubted + Z90 * high, level + Z90 * wander)
+    lowest = min(course.level - Z90 * low, level - Z90 * wander)
+    return level, lowest, max(course.level + Z90 * high, level + Z90 * wander)
 
 
 def _signed(evidence: float, bounds: float, weight: float) -> float:
