@@ -89,7 +89,8 @@ def fit_extension(plain: Rerun, found: NewRange) -> Extension:
     if relation.typical and OPENING in known:
         # A controller answers wear with another opening, which must not pass for a new range.
         at = list(known).index(OPENING)
-        flow = np.median(rows["measured"] / rows["head"]) * QUANTITIES["capacity"].limit / 100
+        pressed = rows[rows["head"] > 0]
+        flow = np.median(pressed["measured"] / pressed["head"]) * QUANTITIES["capacity"].limit / 100
         reach[at] += abs(flow / (slope_at(relation.trend, middle[at]) or math.inf))
     x = np.clip((inputs - middle) / reach, -1, 1)
     left = left_by(plain, found.relation, found.learn)

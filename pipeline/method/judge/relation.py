@@ -285,8 +285,10 @@ def _close_blocks(tests: Tests, state: RelationState, time: int) -> None:
 
 @inlined
 def _pooled(before: float, now: float, gain: float) -> float:
-    """One block may hold one upset, and so counts for half of a rise at most."""
-    return before + (min(gain, 0.5) if now > before else gain) * (max(now, 0.0) - before)
+    """One block may hold one upset. So a rise counts for half at most, and a plain fall in full."""
+    now = max(now, 0.0)
+    gain = min(gain, 0.5) if now >= before else max(gain, 1 - (now / before) ** 2)
+    return before + gain * (now - before)
 
 
 @inlined

@@ -66,3 +66,9 @@ def test_a_header_that_hides_the_curve_leaves_the_direction_to_the_setpoints():
     runs = (valvewatch.simulate(**plant, **more) for more in ({}, {"upsets": "headers,swings"}))
     calm, upset = (fitted(run.table())[-1].layout.action.opens for run in runs)
     assert calm == upset == -1
+
+
+def test_an_upset_of_an_hour_or_two_is_no_lasting_swing_at_a_slow_period():
+    plant = {"valves": 4, "period": "5min"}
+    models = fitted(valvewatch.simulate(days=14, **plant).table(), family=None)
+    assert alarms_of(models, valvewatch.simulate(start=LATER, days=120, **plant).table()) == []
