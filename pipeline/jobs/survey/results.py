@@ -22,7 +22,7 @@ class FindingInfo:
 
 @dataclass(frozen=True)
 class SurveyedValve:
-    """docs/survey.md defines each field."""
+    """docs/reference.md defines each field."""
 
     valve: str
     findings: list[str]  # worst first

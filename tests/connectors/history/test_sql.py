@@ -19,7 +19,7 @@ from tests.connectors.streams.polling import at, look, readings, values
 from valvewatch.cli import main
 
 BETWEEN = "WHERE time >= :start AND time < :end"
-DOCS = (Path(__file__).parents[3] / "docs" / "historians.md").read_text("utf-8")
+DOCS = (Path(__file__).parents[3] / "docs" / "sources.md").read_text("utf-8")
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
