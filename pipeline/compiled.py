@@ -91,6 +91,11 @@ class Struct:
         return cast(Rows[Self], np.empty(count, cls.dtype))
 
     @classmethod
+    def copied(cls, rows: Rows[Self]) -> Rows[Self]:
+        """As bytes, since numpy copies records a field at a time."""
+        return cast(Rows[Self], np.asarray(rows).view(np.uint8).copy().view(cls.dtype))
+
+    @classmethod
     def rows(cls, rows: Iterable[Mapping[str, Any]]) -> Rows[Self]:
         return cls.tuples(map(itemgetter(*cls.__annotations__), rows))
 
@@ -148,6 +153,12 @@ def inlined(function: Function) -> Function:
 def vectorised(function: Function) -> Function:
     """The same, with leave to add terms in any order, and so several at a time."""
     return cast(Function, register_jitable(fastmath={"reassoc", "contract"}, **_INLINED)(function))
+
+
+@inlined
+def chosen(first: bool, one: float, other: float) -> float:
+    """Both are worked out already, so the compiler needs no branch to choose."""
+    return one if first else other
 
 
 def attributes(settings: Any) -> dict[str, Any]:

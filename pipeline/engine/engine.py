@@ -115,10 +115,11 @@ class Engine:
     def predict(self, readings: Readings) -> Iterator[tuple[Samples, Rows[Screened], Predictions]]:
         """The first half of `process`. It shares no state with `decide`, so it may run ahead."""
         for samples, screened in map(self.screen.screen, self.grid.align(readings)):
-            yield samples, screened, self.predictor.predict(samples)
+            predictions = self.predictor.predict(samples)
+            yield samples, self.skews.check(samples, screened, predictions), predictions
 
     def decide(self, samples: Samples, screened: Rows[Screened], predictions: Predictions) -> Step:
-        judged = Judged.of(samples, self.skews.check(samples, screened, predictions), predictions)
+        judged = Judged.of(samples, screened, predictions)
         events: list[Event] = []
         condition: list[ConditionRow] = []
         for sample, new_day in self.judge.run(judged):

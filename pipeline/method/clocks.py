@@ -46,6 +46,7 @@ class Pair(Struct):
 class Bins(Struct):
     bin: int  # that is open, counted on the shared clock
     sums: Annotated[Array, float, 3]  # over it: measured, expected and samples
+    misfit: float  # the mean square error of about the last window, which spares most searches
     measured: Annotated[Array, np.float32, KEPT]
     expected: Annotated[Array, np.float32, KEPT]
 
@@ -69,7 +70,7 @@ class Skews:
         self, samples: Samples, screened: Rows[Screened], predictions: Predictions
     ) -> Rows[Screened]:
         """Give the screen's records, with the trouble of any tag that is shifted."""
-        checked = screened.copy()
+        checked = Screened.copied(screened)
         _check(self.first_pair, self._pairs, self.state, samples, checked, predictions)
         return checked
 
@@ -139,8 +140,9 @@ def _take(pair: Pair, state: Skew, measured: float, expected: float, time: int) 
             continue
         closed, sums = scale.bin, scale.sums
         if time >= (closed + 1) * width:
-            _close(scale, time // width)
-            if closed // EVERY != scale.bin // EVERY and np.isfinite(expected):
+            _close(scale, closed + 1 if time < (closed + 2) * width else time // width)
+            suspect = state.lag or scale.misfit > pair.usual**2
+            if suspect and closed // EVERY != scale.bin // EVERY and np.isfinite(expected):
                 _review(pair, state, number, time)
         sums[0] += measured if np.isfinite(expected) else np.nan
         sums[1], sums[2] = sums[1] + expected, sums[2] + 1
@@ -149,7 +151,10 @@ def _take(pair: Pair, state: Skew, measured: float, expected: float, time: int) 
 @inlined
 def _close(scale: Bins, new: int) -> None:
     sums, at = scale.sums, scale.bin % KEPT
-    scale.measured[at], scale.expected[at] = sums[0] / sums[2], sums[1] / sums[2]
+    measured, expected = sums[0] / sums[2], sums[1] / sums[2]
+    scale.measured[at], scale.expected[at] = measured, expected
+    if np.isfinite(measured - expected):
+        scale.misfit += ((measured - expected) ** 2 - scale.misfit) * (1 / FEWEST)
     for empty in range(max(scale.bin + 1, new - KEPT), new):
         scale.measured[empty % KEPT] = np.nan
         scale.expected[empty % KEPT] = np.nan

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from pipeline.clock import DAY
+from pipeline.compiled import Array, kernel
 from pipeline.method.signals.routing import Readings
 
 FAR = 180  # days from any other reading
@@ -29,12 +30,14 @@ class Strays:
         self.dropped.clear()
         self._days.clear()
         for readings in batches:
-            days = readings.time // DAY
-            if self._stray_days and (stray := np.isin(days, self._stray_days)).any():
+            if self._stray_days:
+                stray = np.isin(readings.time // DAY, self._stray_days)
                 self.dropped.update(readings.channel[stray].tolist())
                 readings = readings.take(~stray)
-            elif self._stray_days is None and len(days):
-                counts = np.bincount(days - (first := days.min()))
+            elif self._stray_days is None and len(readings.time):
+                first = readings.time.min() // DAY
+                counts = np.zeros(readings.time.max() // DAY - first + 1, np.int64)
+                _count_days(readings.time, first, counts)
                 self._days.update({first + day: counts[day] for day in np.flatnonzero(counts)})
             yield readings
         if self._stray_days is None:
@@ -48,6 +51,17 @@ class Strays:
         few = FEW * self._days.total()
         strays = (r for r in runs if len(r) <= BRIEF and sum(self._days[day] for day in r) < few)
         return [day for run in strays for day in run]
+
+
+@kernel
+def _count_days(times: Array, first: int, counts: Array) -> None:
+    day, run = first, 0
+    for time in times:
+        if not day * DAY <= time < (day + 1) * DAY:
+            counts[day - first] += run
+            day, run = time // DAY, 0
+        run += 1
+    counts[day - first] += run
 
 
 class StraysError(Exception):

@@ -111,6 +111,8 @@ def _with_record(symptoms: Symptoms, fault: Fault) -> tuple[Fault, list[int], in
         "capacity": wording.flow_text(level),
         "leak": f"passes {wording.percent(level)} of its usual flow while shut",
     }
+    if fault.causes[0] == "flow-sensor":
+        del words["capacity"]
     if fault.shown and is_behind_the_stem(fault.shown):
         words["friction"] = wording.play_text(level)
     fault = replace(fault, size=level, words=words.get(fault.quantity, ""))
@@ -124,7 +126,8 @@ def _unrenamed(fault: Fault, told: Told, time: int) -> Fault:
     if before[:1] == ("stuck",) and fault.causes[:1] == ("actuator",) and fault.share > 2:
         return Fault(fault.shown)  # one wild reading is no move, while it is still so far off
     alike = any({*before[:1], *fault.causes[:1]} <= group for group in GROUPS[1:])
-    if alike and before and fault.quantity == "capacity":  # nothing new could have told them apart
+    alike &= fault.causes[:1] != ("flow-sensor",)  # which only the pressures can tell apart
+    if alike and before and fault.quantity == "capacity":
         return replace(fault, causes=tuple(dict.fromkeys((before[0], *fault.causes))))
     if not (before and fault.causes) or time < told.named + SETTLED or before[0] == fault.causes[0]:
         return fault

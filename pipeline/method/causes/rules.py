@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pipeline.clock import SECOND
 from pipeline.method.causes import wording
 from pipeline.method.causes.symptoms import Seen, Symptoms
-from pipeline.method.condition.quantities import LOW_FLOW, QUANTITIES
+from pipeline.method.condition.quantities import LEAST_LEFT, LOW_FLOW, QUANTITIES
 from pipeline.method.relations import kind_of
 from pipeline.method.relations.kind import CAPACITY, STEM, SUPPLY
 from pipeline.method.signals.layout import ABSENT
@@ -23,6 +23,7 @@ FADED = 0.02  # of the typical flow
 SLIGHT = 0.5  # percent of travel, which a sound stem may lose
 SLIPS = 0.35  # of the lost travel: a stem that jumps more than this sticks, and has no mere play
 FINE = 20 * SECOND  # the longest period that can trace a flow loop's stick-slip
+PLAINLY = 2.0  # times the usual error of the pressure
 SENSOR_LIMIT = 10.0  # percent of the reading
 
 
@@ -163,6 +164,9 @@ def _of_the_trim(symptoms: Symptoms, flow: Seen, supply: Seen | None) -> Fault:
         return gauge
     if supply and supply.state.latch.broken and excess < 0:
         return Fault(flow, check=wording.STARVED_CHECK)
+    if supply and _is_misread(flow, supply, excess):
+        causes = ["flow-sensor", *(["clogging"] if excess < 0 else ["erosion", "leak"])]
+        return Fault(flow, tuple(causes), MEDIUM, "capacity", excess)
     sudden = flow.state.latch.gross and not symptoms.is_worn("capacity")  # which wear cannot be
     causes = ["clogging"] if excess < 0 else ["leak", "erosion"][:: 1 if sudden else -1]
     if layout.slot("position") == ABSENT and not layout.action.on_off:
@@ -178,6 +182,15 @@ def _of_the_trim(symptoms: Symptoms, flow: Seen, supply: Seen | None) -> Fault:
         extra = wording.percent(100 * flow.residual / typical)
         words = f"passes an extra {extra} of its usual flow where it should pass little"
     return Fault(flow, (*causes, "flow-sensor")[:3], confidence, "capacity", excess, words)
+
+
+def _is_misread(flow: Seen, supply: Seen, excess: float) -> bool:
+    """The pipework loses the pressure of the flow that should pass, and not of the one that is read."""
+    if not (pipework := supply.setting.relation.pipework):
+        return False
+    flows = flow.row.measured, flow.row.measured / max(1 + excess / 100, LEAST_LEFT)
+    read, due = (supply.row.measured - pipework.at_rest + pipework.loss * one**2 for one in flows)
+    return bool(read**2 - due**2 > (PLAINLY * pipework.spread) ** 2 and abs(due) < abs(read) / 2)
 
 
 def _of_a_gauge(flow: Seen, supply: Seen | None, excess: float) -> Fault | None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from pipeline.clock import DAY, MINUTE, SECOND
-from pipeline.compiled import Array, Struct, attributes, inlined
+from pipeline.compiled import Array, Struct, attributes, chosen, inlined
 from pipeline.method import blocks, stem
 from pipeline.method.blocks import DURATIONS, LATELY, LEVELS, SAMPLES, SUMS, TODAY
 from pipeline.method.models.predictor import Prediction
@@ -173,7 +173,7 @@ def residual_of(tests: Tests, state: RelationState, row: Prediction, stalled: bo
         else:
             state.reference += left / (SLOWER_IN_ALARM * tests.follow)
     offset = (offset - state.reference) / row.scale
-    return 0.0 if offset * tests.sign < 0 or (state.settling and not broken) else offset
+    return chosen((offset * tests.sign < 0) | ((state.settling > 0) & (not broken)), 0.0, offset)
 
 
 @inlined
@@ -238,7 +238,7 @@ def test_residual(
     block[blocks.SIZE] += row.expected * shrink
     if tests.tremor:
         moved = error - recent.residuals[1] + (row.expected - state.expected) * shrink
-        block[blocks.IGNORED] += pace * (abs(moved) < tests.tremor < pace / 2)
+        block[blocks.IGNORED] += pace * ((abs(moved) < tests.tremor) & (tests.tremor < pace / 2))
         state.stem.way *= running  # across a break, it may have turned unseen
         state.stem.reversals *= state.latch.debt > 0
         stem.follow(state.stem, block, row.measured, row.expected, tests.tremor * row.scale)

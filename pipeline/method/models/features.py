@@ -77,10 +77,11 @@ def radial_value(relation: Packed, own: Array, scaled: Array) -> tuple[float, fl
 
 @vectorised
 def _decay(x: float) -> float:
-    """exp(-x) within 1e-15, by a series and squaring: a call to exp cannot be vectorised."""
-    x = min(x, 64.0) / -256
-    less_one = x * (1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040))))
-    less_one = x * (1 + x * (1 / 2 + x * (1 / 6 + less_one)))
-    for _ in range(8):
-        less_one *= less_one + 2
-    return 1 + less_one
+    """exp(-x) within 1e-13, by a series and squaring: a call to exp cannot be vectorised."""
+    x = min(x, 40.0) * (-1 / 64)
+    square = x * x
+    high = 1 / 24 + x * (1 / 120) + square * (1 / 720 + x * (1 / 5040))
+    value = 1 + x + square * (1 / 2 + x * (1 / 6)) + square * square * high
+    for _ in range(6):
+        value *= value
+    return value

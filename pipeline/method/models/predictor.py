@@ -86,9 +86,9 @@ class Predictor:
         self._room = (self.relations["inputs"] + features).max()  # for scaled inputs and features
 
     def predict(self, samples: Samples) -> Predictions:
-        counts = self._counts[samples.valve]
-        first = np.cumsum(counts) - counts
-        out = Predictions(first, Prediction.empty(counts.sum()))
+        counts = self._counts.take(samples.valve)
+        ends = np.cumsum(counts)
+        out = Predictions(ends - counts, Prediction.empty(ends[-1] if len(ends) else 0))
         settings = self.first_relation, self.relations, self.inputs, self.numbers
         _predict(*settings, self.state, np.empty(self._room), samples, out)
         self._extender.extend(samples, *out)
@@ -179,11 +179,11 @@ def _predict(
                     error, seating = row.measured - row.expected, seating * row.head
                     row.expected += min(max(error, min(seating, 0.0)), max(seating, 0.0))
                 low, high = relation.limits[0], relation.limits[1]
-                beyond = row.expected - min(max(row.expected, low), high)
-                row.expected -= beyond
-                # The band's near edge stays where it was.
-                row.below = max(row.below - max(beyond, 0.0), 0.0)
-                row.above = max(row.above + min(beyond, 0.0), 0.0)
+                if not low <= row.expected <= high:  # the band's near edge stays where it was
+                    beyond = row.expected - min(max(row.expected, low), high)
+                    row.expected -= beyond
+                    row.below = max(row.below - max(beyond, 0.0), 0.0)
+                    row.above = max(row.above + min(beyond, 0.0), 0.0)
                 if relation.typical > 0:
                     row.scale = max(1.0, row.expected / relation.typical)
             else:
@@ -220,7 +220,8 @@ def _follow(relation: Packed, state: Lags, driver: float) -> None:
             periods = state.step / relation.period
             delay, gain, fade = delay / periods, 1 - (1 - gain) ** periods, fade**periods
         state.motion = fade * state.motion + abs(driver - recent[0])
-    state.opening += gain * (_delayed(state, driver, delay, fresh) - state.opening)
+    late = _delayed(state, driver, delay, fresh) if delay else driver
+    state.opening, recent[0] = state.opening + gain * (late - state.opening), driver
 
 
 @inlined

@@ -12,6 +12,7 @@ import scipy
 from pipeline.compiled import Array
 from pipeline.method.models.head import fill_heads
 from pipeline.method.models.relation import Head
+from pipeline.method.models.trend import block_means
 from pipeline.method.signals.layout import ABSENT, Layout
 
 PHASES = ("liquid", "gas", "steam")
@@ -46,9 +47,11 @@ def fit_head(layout: Layout, values: Array, opening: Array, flow: Array) -> Head
     inlet, outlet = layout.slot("inlet_pressure"), layout.slot("outlet_pressure")
     if ABSENT in (inlet, outlet) or np.mean(values[:, inlet] > values[:, outlet]) < 0.9:
         return Head()  # they are in different units, or not on either side of this valve
-    every = slice(None, None, len(flow) // ROWS + 1)
-    values, flow = values[every], flow[every]
-    powers = np.vander((opening[every] - opening.mean()) / (opening.std() or 1), 4)
+    least, most = np.nanquantile(values[:, inlet] - values[:, outlet], [0.02, 0.98]).tolist()
+    # In single samples a choked form would win merely by leaving out the outlet gauge's noise.
+    length = len(flow) // ROWS + 1
+    values, opening, flow = (block_means(series, length) for series in (values, opening, flow))
+    powers = np.vander((opening - opening.mean()) / (opening.std() or 1), 4)
     fold = np.arange(len(flow)) * 4 * FOLDS // len(flow) % FOLDS
     folds = [(np.flatnonzero(fold != n), np.flatnonzero(fold == n)) for n in range(FOLDS)]
 
@@ -76,7 +79,6 @@ def fit_head(layout: Layout, values: Array, opening: Array, flow: Array) -> Head
     best = hot if error(hot) < GAIN**2 * error(best) else best
     if layout.phase is None and error(gas) < min(0.98 * error(best), GAIN**0.5 * error(plain)):
         best = gas
-    least, most = np.nanquantile(values[:, inlet] - values[:, outlet], [0.02, 0.98]).tolist()
     return best if best is plain else replace(best, drops=(max(least, 0.0), most))
 
 

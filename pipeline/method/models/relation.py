@@ -147,6 +147,15 @@ class Control:
 
 
 @dataclass(frozen=True, slots=True)
+class Pipework:
+    """inlet pressure = at_rest − loss × flow², whatever has become of the valve or its meter."""
+
+    at_rest: float
+    loss: float
+    spread: float
+
+
+@dataclass(frozen=True, slots=True)
 class Relation:
     kind: str  # its name in `pipeline.method.relations`
     target: int
@@ -162,3 +171,4 @@ class Relation:
     control: Control | None = None
     meter_floor: float = 0.0  # the least flow that its meter reads, other than none
     stroke_time: int = 0  # the usual one of an on/off valve
+    pipework: Pipework | None = None

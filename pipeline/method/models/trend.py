@@ -41,7 +41,8 @@ def robust_width(values: Array) -> float:
 
 
 def block_means(values: Array, length: int) -> Array:
-    means: Array = values[: len(values) // length * length].reshape(-1, length).mean(axis=1)
+    whole = values[: len(values) // length * length]
+    means: Array = whole.reshape(-1, length, *values.shape[1:]).mean(axis=1)
     return means
 
 

@@ -66,6 +66,7 @@ class Channel(Struct):
     stepped: bool
     nearest: bool
     polled: bool
+    regular: bool  # a reading in each period is neither a held value nor a sign of a slower feed
     unmoved: float
     # Past which a compressed tag is pegged, and has nothing to send.
     stops: Annotated[Array, float, 2]
@@ -118,6 +119,7 @@ class Grid:
                     "valve": index,
                     "hold": tag.hold,
                     "polled": tag.polled,
+                    "regular": not (tag.polled or 0 < 3 * tag.interval <= 2 * layout.period),
                     "follows": self.first_tag[index] + layout.slot("command")
                     if tag.compressed and tag.role == "position"
                     else ABSENT,
@@ -190,13 +192,21 @@ def _align(
     out: Samples,
 ) -> tuple[int, int, int]:
     count = cells = 0
-    for index in range(start, len(times)):
+    index = start - 1
+    while (index := index + 1) < len(times):
         if cells > room:
             return index, count, cells
         channel, time = channels[index], times[index]
         tag, last = tags[channel], tag_states[channel]
         valve, state = valves[tag.valve], valve_states[tag.valve]
         first, width = valve.first_tag, valve.tags
+        if channel == first and _is_next_row(
+            valve, state, tags, tag_states, channels, times, index
+        ):
+            _take_row(valve, state, tag_states, values[index:], out.values[cells:])
+            _give(valve, state, tag.valve, time, out, count, cells)
+            index, count, cells = index + width - 1, count + 1, cells + width
+            continue
         own, skipped, resumes = channel - first < valve.own, state.skipped, False
         if not own:
             if last.seen and time <= last.time:
@@ -260,13 +270,52 @@ def _align(
                     known += 1
                 if known < width:
                     break
-                out.valve[count], out.cell[count] = tag.valve, cells
-                out.time[count], out.decided[count] = due, time
-                out.sparse[count] = state.sparse >= SPARSE
+                _give(valve, state, tag.valve, time, out, count, cells)
                 count, cells = count + 1, cells + width
-                state.due += period
-                state.head = state.head + 1 if state.head + 1 < valve.depth else 0
     return len(times), count, cells
+
+
+@inlined
+def _is_next_row(
+    valve: Valve,
+    state: Clock,
+    tags: Rows[Channel],
+    states: Rows[Last],
+    channels: Array,
+    times: Array,
+    index: int,
+) -> bool:
+    """Most feeds bring every tag once a period. Such a row is a sample as it stands."""
+    if index + valve.tags > len(times) or not state.started or state.skipped:
+        return False
+    before, whole = state.due - valve.period, valve.period <= valve.silence
+    for slot in range(valve.tags):
+        channel = valve.first_tag + slot
+        tag, last = tags[channel], states[channel]
+        whole &= (channels[index + slot] == channel) & (times[index + slot] == state.due)
+        whole &= last.seen & (last.time == before) & tag.regular
+    return whole and state.clock == before
+
+
+@inlined
+def _take_row(valve: Valve, state: Clock, states: Rows[Last], row: Array, sample: Array) -> None:
+    state.clock, state.paced = state.due, 0
+    for slot in range(valve.tags):
+        last, value = states[valve.first_tag + slot], row[slot]
+        if state.sparse and slot < valve.own and value == last.value:
+            state.sparse = max(state.sparse - 2, 0)
+        last.time, last.value, sample[slot] = state.due, value, value
+
+
+@inlined
+def _give(
+    valve: Valve, state: Clock, number: int, time: int, out: Samples, count: int, cell: int
+) -> None:
+    out.valve[count], out.cell[count] = number, cell
+    out.time[count], out.decided[count] = state.due, time
+    out.sparse[count] = state.sparse >= SPARSE
+    state.due += valve.period * (1 + state.skipped)
+    state.head = state.head + 1 if state.head + 1 < valve.depth else 0
 
 
 @inlined

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from pipeline.clock import HOUR
-from pipeline.compiled import Array, Rows, Struct, attributes, inlined
+from pipeline.compiled import Array, Rows, Struct, attributes, chosen, inlined
 from pipeline.method.signals import troubles
 from pipeline.method.signals.layout import ABSENT, AT_STOP, OPENINGS, STEPPED, Layout, Tag
 from pipeline.roles import STROKE_ROLES
@@ -107,20 +107,23 @@ def _tag(layout: Layout, tag: Tag) -> dict[str, Any]:
 @inlined
 def follow(tag: Habits, state: State, value: float, witness: float, second: float) -> None:
     """Take a tag's next good reading, with those of its witnesses."""
+    same = value == state.value
+    if tag.longest_line:
+        follow_line(state, value, tag.resolution)
+    state.flat, state.value = (state.flat + 1) * same, value
+    if tag.witness == ABSENT:
+        return
     # What the witnesses did along with the tag must not trail on into its rest.
-    gain = 0.5 if tag.leads or value == state.value else 1.0
+    gain = chosen(tag.leads | same, 0.5, 1.0)
     if np.isfinite(witness):
         state.smoothed += gain * (witness - state.smoothed)
     if np.isfinite(second):
         state.second_smoothed += gain * (second - state.second_smoothed)
-    if tag.longest_line:
-        follow_line(state, value, tag.resolution)
-    state.flat = state.flat + 1 if value == state.value else 0
-    state.value = value
     steady = max(state.flat, state.age) >= CATCHING_UP if tag.leads else state.flat > 0
     if not steady:
         state.witness, state.second = state.smoothed, state.second_smoothed
         state.stirred = state.outrun = False
+        return
     moved = state.smoothed - state.witness
     if abs(moved) > tag.stirred:
         state.stirred = True
@@ -134,18 +137,16 @@ def follow(tag: Habits, state: State, value: float, witness: float, second: floa
 @inlined
 def follow_line(state: State, value: float, resolution: float) -> None:
     """Count the steps for which a tag has kept to one line, but for rounding, and to one way."""
-    step, slopes = value - state.value, state.slopes
-    state.age += 1
-    if step == 0:
-        return
-    slack = max(resolution, 1e-6 * abs(value))
-    rise = value - state.anchor
-    slopes[0] = max(slopes[0], (rise - slack) / state.age)
-    slopes[1] = min(slopes[1], (rise + slack) / state.age)
-    state.line += 1
-    if slopes[0] > slopes[1] or step * (state.value - state.anchor) < 0:
-        state.line, state.anchor, state.age = 0, value, 0
-        slopes[0], slopes[1] = -np.inf, np.inf
+    step, age, anchor = value - state.value, state.age + 1, state.anchor
+    slack, moves = max(resolution, 1e-6 * abs(value)), step != 0
+    least, most, line = state.slopes[0], state.slopes[1], state.line
+    # With no branch, since a noisy tag would take one at random.
+    least = max(least, chosen(moves, (value - anchor - slack) / age, least))
+    most = min(most, chosen(moves, (value - anchor + slack) / age, most))
+    ends = (least > most) | (step * (state.value - anchor) < 0)
+    state.line, state.age = (line + moves) * (not ends), age * (not ends)
+    state.anchor = chosen(ends, value, anchor)
+    state.slopes[0], state.slopes[1] = chosen(ends, -np.inf, least), chosen(ends, np.inf, most)
 
 
 @inlined
@@ -157,7 +158,7 @@ def is_still(tag: Habits, state: State) -> bool:
 @inlined
 def _is_straight(tag: Habits, state: State) -> bool:
     """Rounding turns a gentle line into a few long steps."""
-    rounded = state.line > 1 and state.age > tag.longest_line + tag.longest_flat
+    rounded = state.age > tag.longest_line + tag.longest_flat and state.line > 1
     return bool(tag.longest_line and (rounded or state.line > tag.longest_line))
 
 

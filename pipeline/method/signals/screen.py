@@ -116,7 +116,8 @@ def _screen(
         first, last = valve.first_tag, valve.first_tag + valve.tags
         state.opened = state.opened if state.time else np.nan
         step = step_to(state, time, valve.period) or valve.period
-        if in_use.is_manual(uses[number], values, cell):  # anything may step, and nothing answers
+        manual = in_use.is_manual(uses[number], values, cell)
+        if manual:  # anything may step, and nothing answers
             for tag in range(first, last):
                 unit_states[tag].last = unit_states[tag].prior = 0.0
         _check_values(
@@ -124,7 +125,7 @@ def _screen(
         )
         state.opened = in_use.openness(uses[number], values, cell)
         usual, zero = _survey(lives, uses[number].flow, first, last, values, cell)
-        zero = zero and not (valve.only_pv and in_use.is_manual(uses[number], values, cell))
+        zero = zero and not (valve.only_pv and manual)
         if zero and valve.never_zero and reading(values, cell, uses[number].running) != 0:
             for tag in range(first, last):
                 if not lives[tag].stepped:
@@ -208,7 +209,7 @@ def _check_lives(
     found: Screened,
 ) -> None:
     """Take out what is frozen or filled in."""
-    first, analog, still = valve.first_tag, 0, 0
+    first, analog, still, outrun = valve.first_tag, 0, 0, False
     for tag in range(first, first + valve.tags):
         life, value = lives[tag], values[cell + tag - first]
         if not life.stepped and np.isfinite(value):
@@ -217,9 +218,12 @@ def _check_lives(
             liveness.follow(life, life_states[tag], value, witness, second)
             analog += life.longest_flat > 0
             still += liveness.is_still(life, life_states[tag])
+            outrun |= life_states[tag].outrun
 
     # At either stop, the command, the position and the flow may all be flat in good faith.
     state.still = (state.still or state.time) if still == analog > 1 else 0
+    if not (still or outrun):
+        return
     resting = opened < in_use.SHUT or opened > 1 - AT_STOP
     rested = opened < in_use.SHUT and state.time - state.still > valve.longest_rest
     all_still = state.still != 0 and (rested or not resting)

@@ -162,7 +162,7 @@ def is_rescaled(
             return True
         state.conversion = 0
     elif (
-        _outside(tag, value) > 0
+        not tag.least <= value <= tag.most
         and not abs(opened - 0.5) > 0.5 - SHUT
         and _conversion(tag, state, value)
     ):

@@ -30,7 +30,7 @@ def _watch(watch: Plain, period: int) -> Plain:
     # A loop's is the swing of its command, which is measured as it was.
     swing = tolerated["swing"] * (1.0 if relation["control"] else bounds.DEVIATION)
     return watch | {
-        "relation": relation | {"meter_floor": 0.0},
+        "relation": relation | {"meter_floor": 0.0, "pipework": None},
         "bounds": bounds.converted(watch["bounds"], period),
         "tolerated": tolerated | {"swing": swing},
     }
