@@ -5,7 +5,6 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from pipeline.clock import as_time
-from pipeline.jobs.maintenance.charts import Chart, charts_of, noon, span_of
 from pipeline.jobs.maintenance.turnaround_record import (
     DAY,
     has_changed,
@@ -16,6 +15,7 @@ from pipeline.jobs.maintenance.turnaround_record import (
 from pipeline.method.causes.wording import outlook_text
 from pipeline.method.condition.quantities import QUANTITIES
 from pipeline.method.condition.record import ConditionRow
+from pipeline.pages.charts import Chart, charts_of, noon, span_of
 from pipeline.pages.episodes import Episode
 from pipeline.pages.evidence import Plain
 

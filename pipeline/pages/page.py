@@ -13,6 +13,7 @@ from bokeh.util.paths import static_path
 
 from pipeline.pages.findable import areas_of, index_of
 from pipeline.pages.ranking import GROUPS, STATUSES, UNNAMED
+from pipeline.store.search import RULES
 from pipeline.store.verdicts import CAUSES
 
 ASSETS = Path(__file__).parent / "assets"
@@ -47,7 +48,8 @@ def page(fleet: Any = None, valves: Mapping[str, str] | None = None) -> str:
     scripts = [ASSETS / f"{name}.js" for name in (*SCRIPTS, *LIVE_SCRIPTS * live, "main")]
     if not live:
         entries = fleet["entries"]
-        fleet = fleet | {"areas": areas_of(entries), "indexes": list(map(index_of, entries))}
+        indexes = list(map(index_of, entries))
+        fleet = fleet | {"areas": areas_of(entries), "indexes": indexes, "rules": RULES}
     data = {"fleet": fleet, "valves": valves, "words": [GROUPS, STATUSES, UNNAMED]}
     return assemble(ASSETS / "page.html", scripts, data, live=live, causes=CAUSES)
 

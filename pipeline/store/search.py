@@ -4,13 +4,34 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, datetime, tzinfo
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import NamedTuple, Self
 from zoneinfo import ZoneInfo
 
 from pipeline.errors import InputError
 
 LONGEST = 500  # characters
+_ACCENT = r"[\u0300-\u036f]"
+_SIGN = r"[!-/:-@\[-`{-\xbf\xd7\xf7\u2010-\u2bff\u3001-\u3004\u3008-\u3020]"
+
+
+class Rules(NamedTuple):
+    """How a typed word is sought. A report carries these, so a browser must read them alike."""
+
+    rewrites: tuple[tuple[str, str], ...]  # which turn the word into a pattern
+    like_time: str  # No other word is sought among the times: 101 is in many by chance.
+
+
+RULES = Rules(
+    rewrites=(
+        (_ACCENT, ""),
+        (f"^{_SIGN}+|{_SIGN}+$", ""),
+        # A space may stand where the word turns from letters to digits, or has a hyphen.
+        ("(?<=[0-9])(?=[^0-9])|(?<=[^0-9])(?=[0-9])", "-"),
+        (f"{_SIGN}+", " ?"),
+    ),
+    like_time="[0-9][-:][0-9]",
+)
 
 
 class Index(NamedTuple):
@@ -28,6 +49,12 @@ class Index(NamedTuple):
 class Word(NamedTuple):
     typed: str
     pattern: re.Pattern[str]
+    like_time: bool
+
+    @classmethod
+    def of(cls, typed: str) -> Self:
+        pattern = reduce(lambda text, rule: re.sub(*rule, text), RULES.rewrites, typed)
+        return cls(typed, re.compile(pattern), bool(re.search(RULES.like_time, typed)))
 
 
 class Search:
@@ -42,10 +69,9 @@ class Search:
         """`zone` is the one in which the reader sees times, and so types them."""
         if len(text) > LONGEST:
             raise InputError(f"a search may have {LONGEST} characters")
-        # A space may stand where the typed word has a hyphen, or turns from letters to digits.
-        parts = ((word, re.findall(r"\d+|[^\W\d_]+", _unaccented(word))) for word in text.split())
-        self.words = [Word(word, re.compile(" ?".join(some))) for word, some in parts if some]
-        self._zone = _zone_named(zone) if any(map(_is_like_time, self.words)) else UTC
+        words = map(Word.of, _capitals(text).split())
+        self.words = [word for word in words if word.pattern.pattern]
+        self._zone = _zone_named(zone) if any(word.like_time for word in self.words) else UTC
 
     def finds(self, index: Index) -> bool:
         return all(self.has(word, index) for word in self.words)
@@ -53,13 +79,8 @@ class Search:
     def has(self, word: Word, index: Index) -> bool:
         shown = (f"{time.astimezone(self._zone):%Y-%m-%d %H:%M:%S}" for time in index.times)
         return bool(word.pattern.search(index.words)) or (
-            _is_like_time(word) and any(word.typed in time for time in shown)
+            word.like_time and any(word.typed in time for time in shown)
         )
-
-
-def _is_like_time(word: Word) -> bool:
-    """No other word is sought among the times: 101 is in many by chance."""
-    return bool(re.search(r"\d[-:]\d", word.typed))
 
 
 def _zone_named(name: str) -> tzinfo:
@@ -69,11 +90,10 @@ def _zone_named(name: str) -> tzinfo:
         raise InputError(f"there is no time zone {name!r}") from None
 
 
-def _unaccented(text: str) -> str:
-    letters = unicodedata.normalize("NFKD", text).casefold()
-    return "".join(one for one in letters if not unicodedata.category(one).startswith("M"))
+def _capitals(text: str) -> str:
+    return unicodedata.normalize("NFKD", text).upper()
 
 
 @lru_cache(1 << 14)  # a fleet's alarms say much the same
 def _plain(text: str) -> str:
-    return " ".join(re.sub(r"[^\w\s]|_", "", _unaccented(text)).split())
+    return " ".join(re.sub(f"{_ACCENT}|{_SIGN}", "", _capitals(text)).split())

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 import valvewatch
 from pipeline.errors import InputError
+from pipeline.pages.condition import condition_of
 from tests.monitored import in_order, stored_events
 from valvewatch.cli import main
 
@@ -107,7 +108,8 @@ def test_an_alarm_has_the_size_and_dates_of_the_record(folder):
     [job], (row, *_) = found.jobs, valvewatch.condition("FV-101", folder / "store")
 
     assert job.alarm and (job.value, job.limit_at) == (row.value, row.limit_at)
-    assert "% more flow" in found.html() and 'class="projection"' in found.html()
+    drawn = condition_of(*found.records["FV-101"])["courses"][0]
+    assert "% more flow" in drawn["unit"] and drawn["projection"]["y"] == [row.value, -row.limit]
 
 
 def test_a_failed_repair_erases_neither_size_nor_date(folder, tmp_path):
@@ -121,7 +123,7 @@ def test_a_failed_repair_erases_neither_size_nor_date(folder, tmp_path):
     assert valvewatch.list_alarms(store, closed=True)[0].verdict.check == "failed"
     assert job.advice == "pull" and job.value == pytest.approx(-10, abs=1.5)
     assert abs(job.limit_at - START - timedelta(30)) <= timedelta(3)
-    assert 'class="repair" d="M' in found.html()
+    assert found.records["FV-101"][1] == [START + timedelta(days=18)]
 
 
 def test_a_four_tag_loop_that_clogs_reads_less_capacity(tmp_path):

@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 from datetime import date, datetime
 
 from connectors.outputs.spreadsheet import as_csv, as_workbook
-from pipeline.jobs.maintenance import turnaround_forms as forms
 from pipeline.jobs.maintenance.turnaround import Job, PullList, plan
+from pipeline.pages.turnaround import page
 from valvewatch.api.inputs import DEFAULT_STORE, Location, output_path
 from valvewatch.api.records import AnyStore, moment, now, opening
 
@@ -17,13 +17,13 @@ COLUMNS = [field.name for field in fields(Job)]
 class Turnaround(PullList):
     def html(self) -> str:
         """A page to print, with each valve's evidence. It needs no network."""
-        return forms.page(self)
+        return page(self)
 
     def csv(self) -> bytes:
-        return as_csv(COLUMNS, forms.rows(self))
+        return as_csv(COLUMNS, self.rows())
 
     def xlsx(self) -> bytes:
-        return as_workbook(f"Pull by {self.by}", COLUMNS, forms.rows(self))
+        return as_workbook(f"Pull by {self.by}", COLUMNS, self.rows())
 
     def write(self, path: Location) -> None:
         """Write an .xlsx, .csv or .html file."""

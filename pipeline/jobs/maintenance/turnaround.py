@@ -10,7 +10,6 @@ import sqlalchemy as sql
 from pipeline.clock import DAY, YEAR, as_datetime, as_time
 from pipeline.engine.alarms.events import Event
 from pipeline.jobs.maintenance import turnaround_record as record
-from pipeline.jobs.maintenance.turnaround_plot import Plot, plots_of
 from pipeline.jobs.maintenance.unjudged import doubts
 from pipeline.method.condition.record import ConditionRow
 from pipeline.method.finding import Finding
@@ -66,13 +65,23 @@ class PullList:
     made: datetime
     valves: int  # that were considered
     unjudged: dict[str, Job]  # those that it cannot speak for, the most critical first
-    plots: dict[str, list[Plot]]  # of each job's valve
+    records: dict[str, tuple[list[ConditionRow], list[datetime]]]  # each job's days and repairs
     as_of: datetime | None  # the fleet's newest scored reading
 
     def lines(self) -> list[Job]:
         """Give the jobs, and then the other valves that it cannot speak for."""
         listed = {job.valve for job in self.jobs}
         return [*self.jobs, *(one for one in self.unjudged.values() if one.valve not in listed)]
+
+    def rows(self) -> list[list[object]]:
+        """Give a row for each line, in the order of its fields, with times as dates in UTC."""
+        return [list(map(_cell, vars(job).values())) for job in self.lines()]
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, tuple):
+        return "; ".join(value)
+    return value.date() if isinstance(value, datetime) else value
 
 
 def plan(connection: sql.Connection, now: int, by: date, area: str | None) -> PullList:
@@ -87,7 +96,7 @@ def plan(connection: sql.Connection, now: int, by: date, area: str | None) -> Pu
     newest = {one.valve: one for one in (*lifecycle.load_by_id(connection, now, failed), *failures)}
     findings, repairs = load_findings(connection), load_repairs(connection)
     doubted = doubts(connection, now, valves, present)
-    jobs, plots, unjudged = [], {}, []
+    jobs, records, unjudged = [], {}, []
     for name, valve in valves.items():
         about, seen = details.get(name, Details()), last_reading(connection, name)
         known: dict[str, Any] = {
@@ -112,7 +121,7 @@ def plan(connection: sql.Connection, now: int, by: date, area: str | None) -> Pu
             others = (f"Also found: {other.finding}" for other in found if other is not job)
             caveat = [f"Not judged: {doubt.reason}"] if doubt else []
             jobs.append(replace(job, notes=(*job.notes, *others, *caveat)))
-            plots[name] = plots_of(rows, [one.at for one in mended])
+            records[name] = rows, [one.at for one in mended]
 
     def place(job: Job) -> tuple[object, ...]:
         rank, due = Details(criticality=job.criticality).rank, job.limit_at or as_datetime(0)
@@ -123,7 +132,7 @@ def plan(connection: sql.Connection, now: int, by: date, area: str | None) -> Pu
     made = as_datetime(now).replace(microsecond=0)
     unjudged.sort(key=lambda job: (Details(criticality=job.criticality).rank, job.doubt == "weak"))
     by_name, as_of = {job.valve: job for job in unjudged}, as_datetime(present) if present else None
-    return PullList(sorted(jobs, key=place), by, area, made, len(valves), by_name, plots, as_of)
+    return PullList(sorted(jobs, key=place), by, area, made, len(valves), by_name, records, as_of)
 
 
 def advise(event: Event, by: date, seen: datetime) -> tuple[str, str]:

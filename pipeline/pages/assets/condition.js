@@ -56,23 +56,25 @@ class ConditionPlot extends TimePlot {
   }
 }
 
-function conditionTrends({ courses, repairs }, timeline, canvas) {
-  const plots = courses.map((course) => new ConditionPlot(course, repairs, timeline));
+function conditionPlots({ courses, repairs }, timeline, canvas) {
   const doubted = courses.some(({ points }) => points.odd_witness.some(Boolean));
   return [
-    element("div.bar", element("h2", "Condition"), timeline.buttons()),
-    element(
-      "section.card.condition",
-      key(
-        ["line", "daily figure"],
-        ["band", "90% interval"],
-        ["limit", "limit"],
-        courses.some(({ projection }) => projection) && ["projected", "projection"],
-        repairs.length && ["repair", `repaired ${repairs.map(day).join(", ")}`],
-        doubted && ["ring", "a witness disagreed"],
-      ),
-      plots.map((plot) => plot.place(canvas)),
+    key(
+      ["line", "daily figure"],
+      ["band", "90% interval"],
+      ["limit", "limit"],
+      courses.some(({ projection }) => projection) && ["projected", "projection"],
+      repairs.length && ["repair", `repaired ${repairs.map(day).join(", ")}`],
+      doubted && ["ring", "a witness disagreed"],
     ),
+    courses.map((course) => new ConditionPlot(course, repairs, timeline).place(canvas)),
+  ];
+}
+
+function conditionTrends(condition, timeline, canvas) {
+  return [
+    element("div.bar", element("h2", "Condition"), timeline.buttons()),
+    element("section.card.condition", conditionPlots(condition, timeline, canvas)),
   ];
 }
 

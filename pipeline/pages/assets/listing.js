@@ -2,20 +2,17 @@
 
 const PAGE = 500; // lines
 
-/** Look typed words up in the index that the report carries for each line. */
-function lookUp(search) {
-  const unaccented = (word) => word.normalize("NFKD").toUpperCase().replace(/\p{M}/gu, "");
-  const tests = search.split(/\s+/).map((word) => {
-    const parts = unaccented(word).match(/\p{N}+|\p{L}+/gu) ?? [];
-    const [pattern, likeTime] = [new RegExp(parts.join(" ?"), "iu"), /\d[-:]\d/.test(word)];
-    return ([words, times]) =>
-      pattern.test(words) || (likeTime && times.some((time) => instant(time).includes(word)));
-  });
-  return (index) => tests.every((test) => test(index));
+/** Apply the server's rules of search to the index that it made of each line. */
+function lookUp(search, [rewrites, likeTime]) {
+  const rewrite = (text, [from, to]) => text.replace(RegExp(from, "g"), to);
+  const typed = search.normalize("NFKD").toUpperCase().split(/\s+/);
+  const sought = typed.map((word) => [word, RegExp(rewrites.reduce(rewrite, word))]);
+  const when = (word, times) => word.match(likeTime) && times.map(instant).join(" ").includes(word);
+  return ([words, times]) => sought.every(([word, form]) => form.test(words) || when(word, times));
 }
 
-function selected({ entries, areas, indexes }, { group, area, search }) {
-  const finds = lookUp(search);
+function selected({ entries, areas, indexes, rules }, { group, area, search }) {
+  const finds = lookUp(search, rules);
   return entries.filter(
     (entry, at) =>
       ["", entry.group].includes(group) &&

@@ -47,6 +47,21 @@ function quantile(values, share) {
   return sorted[Math.round(share * (sorted.length - 1))];
 }
 
+/** Outline the area between two columns, in one piece for each unbroken run. */
+function areas(time, lower, upper) {
+  const [xs, ys] = [[], []];
+  let from = 0;
+  for (let at = 0; at <= time.length; at++) {
+    if (Number.isFinite(lower[at] + upper[at])) continue;
+    if (at > from) {
+      xs.push([...time.slice(from, at), ...time.slice(from, at).reverse()]);
+      ys.push([...lower.slice(from, at), ...upper.slice(from, at).reverse()]);
+    }
+    from = at + 1;
+  }
+  return { xs, ys };
+}
+
 function newPlot(settings) {
   const plot = Bokeh.Plotting.figure({
     sizing_mode: "stretch_width",
@@ -80,16 +95,22 @@ function zoomable(plot, dimensions, reset) {
   return { ondblclick: reset };
 }
 
+function asOnPaper(view) {
+  const holder = view.el.parentElement;
+  const resize = (width) => ((holder.style.width = width), view.after_resize(), view.repaint());
+  resize(`${holder.closest(".grid") ? PAPER_WIDTH / 2 - 20 : PAPER_WIDTH}px`);
+  const copy = view.export("png").canvas;
+  resize("");
+  return copy;
+}
+
 /** A browser prints without letting plots follow the paper's width, so each gives it a picture. */
 function copyForPaper(view) {
   const holder = view.el.parentElement;
   if (!holder?.offsetParent) return;
-  const resize = (width) => ((holder.style.width = width), view.after_resize(), view.repaint());
-  resize(`${holder.closest(".grid") ? PAPER_WIDTH / 2 - 20 : PAPER_WIDTH}px`);
-  const copy = view.export("png").canvas;
+  const copy = asOnPaper(view);
   copy.className = "on-paper";
   copy.removeAttribute("style");
-  resize("");
   holder.querySelector(".on-paper")?.remove();
   holder.append(copy);
 }
@@ -103,7 +124,7 @@ class Canvas {
   constructor() {
     addEventListener("beforeprint", () => this.views.forEach(copyForPaper));
     addEventListener("afterprint", () => {
-      for (const copy of document.querySelectorAll(".on-paper")) copy.remove();
+      for (const copy of document.querySelectorAll("canvas.on-paper")) copy.remove();
     });
   }
 

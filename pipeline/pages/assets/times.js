@@ -12,7 +12,8 @@ const remembered = (() => {
   }
 })();
 
-const zoneName = () => (remembered.zone === "UTC" ? "UTC" : OWN_ZONE);
+const FIXED_ZONE = document.documentElement.dataset.zone;
+const zoneName = () => FIXED_ZONE ?? (remembered.zone === "UTC" ? "UTC" : OWN_ZONE);
 const zoneOffset = (time) =>
   zoneName() === "UTC" ? 0 : -new Date(time).getTimezoneOffset() * MINUTE;
 

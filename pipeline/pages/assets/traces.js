@@ -73,18 +73,3 @@ function traced(series, period, deviations, [first, last], sparse) {
   skipTo(last);
   return { points, unjudged };
 }
-
-/** Outline the area between two columns, in one piece for each unbroken run. */
-function areas(time, lower, upper) {
-  const [xs, ys] = [[], []];
-  let from = 0;
-  for (let at = 0; at <= time.length; at++) {
-    if (Number.isFinite(lower[at] + upper[at])) continue;
-    if (at > from) {
-      xs.push([...time.slice(from, at), ...time.slice(from, at).reverse()]);
-      ys.push([...lower.slice(from, at), ...upper.slice(from, at).reverse()]);
-    }
-    from = at + 1;
-  }
-  return { xs, ys };
-}

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 import valvewatch
 from pipeline.store.condition import save_condition
 from tests.desk import LEAK, THEN, save
-from tests.pages import CLOGGED, ODD, PHONE, SOUND, open_valve, overflow, row_of
+from tests.pages import CLOGGED, ODD, PHONE, SOUND, on_paper, open_valve, overflow, row_of
 
 FIRST = THEN.replace(hour=0, minute=0) - timedelta(days=90)
 DATES = [FIRST + timedelta(days=days) for days in (150, 140, 165)]
@@ -18,6 +18,16 @@ GLYPHS = """(card) => {
     const plot = canvas.views.find((view) => card.contains(view.el)).model;
     const drawn = plot.renderers.map(({ glyph, data_source }) => [glyph.type, data_source.data]);
     return { drawn, frame: [plot.y_range.start, plot.y_range.end], to: plot.x_range.end };
+}"""
+INKED_STRETCHES = """async (picture) => {
+    await picture.decode();
+    const [width, height] = [picture.naturalWidth, picture.naturalHeight];
+    const copy = new OffscreenCanvas(width, height).getContext("2d");
+    copy.drawImage(picture, 0, 0);
+    const isInked = (x) => copy.getImageData(x, 0, 1, height).data
+        .some((red, at, all) => at % 4 === 0 && red < 70 && all[at + 3] === 255);
+    const inked = [...Array(width).keys()].filter(isInked);
+    return inked.filter((x, at) => !at || x - inked[at - 1] > 10).length;
 }"""
 
 
@@ -62,16 +72,24 @@ def test_months_are_drawn_with_the_limit_projection_and_repair(store, url, visit
     assert card.evaluate(GLYPHS)["to"] < milliseconds(130)
 
 
-def test_the_page_and_the_turnaround_list_draw_one_chart(store, url, visit):
+@pytest.mark.parametrize("screen", [{}, PHONE])
+def test_the_page_and_the_turnaround_list_draw_one_chart(store, url, visit, screen):
     wear(store, CLOGGED, [*range(40), *range(60, 90)])
-    page, paper = visit(url), visit(f"{url}turnaround.html?by=2025-06-01")
+    page, paper = visit(url), visit(f"{url}turnaround.html?by=2025-06-01", **screen)
     open_valve(page, CLOGGED)
+    expect(paper.locator("#progress")).to_have_count(0)
 
-    caption = paper.locator("figcaption strong").inner_text()
-    expect(page.locator(".condition h3")).to_contain_text(caption)
+    expect(page.locator(".condition h3")).to_have_text(paper.locator(".trend h3").text_content())
     days = dict(page.locator(".condition").evaluate(GLYPHS)["drawn"])["Line"]["value"]
     assert [at for at, value in enumerate(days) if math.isnan(value)] == [40]
-    assert paper.locator("path.value").get_attribute("d").count("M") == 2
+    expect(paper.locator("article")).to_contain_text(f"{ODD} disagreed")
+    picture = paper.locator(".plot > :visible")
+    # Two spells of days, with a gap between them.
+    assert picture.evaluate(INKED_STRETCHES) == 2 and not overflow(paper)
+    paper.pdf()
+    on_paper(paper)
+    assert picture.evaluate(INKED_STRETCHES) == 2
+    assert picture.evaluate("(one) => one.naturalWidth") == pytest.approx(690, abs=5)
 
 
 def test_a_standing_alarm_is_sized_as_its_record_has_it(store, url, visit):

@@ -19,7 +19,7 @@ from valvewatch.cli import main
 
 WORDS = "Ana than at an alarm FV-101 fv 101 Straße STRASSE Kühler ΟΔΟΣ οδός"
 WORDS += " 流量 वाल्व re-booted (a+b) 7½"
-TYPED = "fv101 kuhl rebooted an-alarm 2025-01-07 2025-01-06 05:00 - \\ ["
+TYPED = "fv101 kuhl rebooted an-alarm 2025-01-07 2025-01-06 05:00 - \\ [ fv–101 (a* ¨"
 
 
 def report_of(entries, folder):
