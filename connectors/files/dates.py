@@ -58,23 +58,19 @@ class Calendar:
         self._context = context
         self._all_dates = all_dates
         self._order: str | None = None
-        self._possible: set[str] | None = None  # what the whole file allows, once looked at
 
     def read(self, texts: list[str], line_of: Callable[[int], int]) -> list[date | None]:
         days: list[date | None] = []
         for index, text in enumerate(texts):
-            found = meanings(text)
-            if not found or "" in found:
-                days.append(found.get(""))
-                continue
             try:
-                days.append(found[self._order_for(text, texts)])
+                days.append(meanings(text).get(self._order_for(text, texts)))
             except ReadError as error:
                 raise ReadError(f"line {line_of(index)}: {error}") from None
         return days
 
     def _order_for(self, text: str, neighbours: list[str]) -> str:
-        found = meanings(text)
+        if not (found := meanings(text)) or "" in found:
+            return ""
         given = (self._context.options.date_order or "").lower()
         if re.search(r"[^\W\d]", re.sub(r"^[^\W\d]+", "", text)):  # 04-Mar-24
             order = "ymd" if given == "ymd" else "dmy"
@@ -97,9 +93,7 @@ class Calendar:
         found = meanings(text)
         possible = _fitting(neighbours)
         if len(possible) > 1:
-            if self._possible is None:
-                self._possible = self._look_ahead()
-            possible &= self._possible
+            possible &= self._possible_in_file
         if not possible:
             raise ReadError("the dates are in more than one order. Export them again in one.")
         if len(possible) == 1:
@@ -114,14 +108,14 @@ class Calendar:
             raise ReadError(f"{text} could be {days}. Give --date-order {'|'.join(orders)}.")
         return self._order
 
-    def _look_ahead(self) -> set[str]:
+    @functools.cached_property
+    def _possible_in_file(self) -> set[str]:
         seen: set[str] = set()
-        possible = set(_FORMATS)
         for texts in self._all_dates():
             seen.update(texts)
-            if len(possible := _fitting(seen)) < 2:
+            if len(_fitting(seen)) < 2:
                 break
-        return possible
+        return _fitting(seen)
 
 
 def _fitting(texts: Iterable[str]) -> set[str]:

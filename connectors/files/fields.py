@@ -1,8 +1,9 @@
 """Columns whose meaning is given outright: by `--fields`, by a folder's name, or as labels."""
 
-import dataclasses
+import functools
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -24,7 +25,7 @@ def with_fields(header: Header, context: Context) -> Header:
         return header
     columns = renamed(header.names, context.options.fields)
     time = columns.index("time") if "time" in columns else header.time
-    return dataclasses.replace(header, names=columns, time=time)
+    return replace(header, names=columns, time=time)
 
 
 def renamed(written: list[str], fields: str | None) -> list[str]:
@@ -46,37 +47,36 @@ def with_partitions(sections: Iterable[Section], path: Path) -> Iterator[Section
     """In a folder such as valve=FV-101, the files leave that column out."""
     folders = (part.partition("=") for part in path.parent.parts)
     partitions = {k: unquote(v) for k, _, v in folders if v and names.key(k) in ("valve", "tag")}
-    current: tuple[Header, Header] | None = None
     for header, batch in sections:
         present = set(map(names.key, header.names)) if partitions else set()
         if added := {k: v for k, v in partitions.items() if names.key(k) not in present}:
-            if current is None or current[0] is not header:
-                current = header, dataclasses.replace(header, names=[*header.names, *added])
             columns = [batch.column(index) for index in range(len(header.names))]
             columns += [pa.repeat(value, len(batch)) for value in added.values()]
-            header, batch = current[1], Cells(columns, batch.lines)
+            header, batch = _named(header, *header.names, *added), Cells(columns, batch.lines)
         yield header, batch
 
 
 def with_labels(sections: Iterable[Section]) -> Iterator[Section]:
     """InfluxDB names a series by its `name` and its `tags`, such as `site=north,valve=FV21`."""
-    current: tuple[Header, Header] | None = None
     for header, batch in sections:
         keys = [name.lower() for name in header.names]
         if _has_labels(keys, batch):
             tags, name = keys.index("tags"), [*keys, "name"].index("name")
             fields = [k for k in keys if k not in ("", "name", "tags") and not names.is_time(k)]
             lone = len(fields) == 1 and fields[0] in _NO_FIELD
-            if current is None or current[0] is not header:
-                owner = "tag" if lone else "" if "valve" in keys else "valve"
-                titles = [{tags: owner, name: ""}.get(*one) for one in enumerate(header.names)]
-                current = header, dataclasses.replace(header, names=titles)
+            owner = "tag" if lone else "" if "valve" in keys else "valve"
+            titles = [{tags: owner, name: ""}.get(*one) for one in enumerate(header.names)]
             pairs = zip(batch.column(name).to_pylist(), batch.column(tags).to_pylist(), strict=True)
             owners = pa.array([_series_name(*pair, lone) for pair in pairs], pa.string())
             changed = {tags: owners, name: pa.nulls(len(batch), pa.string())}
             columns = [changed.get(*one) for one in enumerate(batch.columns)]
-            header, batch = current[1], Cells(columns, batch.lines)
+            header, batch = _named(header, *titles), Cells(columns, batch.lines)
         yield header, batch
+
+
+@functools.lru_cache(16)  # another header would get another reader
+def _named(header: Header, *titles: str) -> Header:
+    return replace(header, names=list(titles))
 
 
 def _has_labels(keys: list[str], batch: Cells) -> bool:

@@ -1,6 +1,5 @@
 """Writes readings tables as one Parquet file of time, tag and value, each reading once."""
 
-import contextlib
 import tempfile
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from connectors.errors import ReadError
@@ -75,18 +75,9 @@ class _Spans:
 
 def _long(table: pa.Table, spans: _Spans) -> Iterator[pa.Table]:
     labels = [name for name in ("valve", "tag") if name in table.column_names]
-    prefixes, codes = [""], np.zeros(len(table), np.int64)
-    for name in labels:
-        column = table[name].combine_chunks().dictionary_encode()
-        texts = column.dictionary.to_pylist()
-        if prefixes == [""]:
-            prefixes, codes = [f"{text}." for text in texts], column.indices.to_numpy()
-        else:
-            pairs = pa.array(codes.astype(np.int64) * len(texts) + column.indices.to_numpy())
-            pairs = pairs.dictionary_encode()
-            both = (divmod(pair, len(texts)) for pair in pairs.dictionary.to_pylist())
-            prefixes = [f"{prefixes[valve]}{texts[tag]}." for valve, tag in both]
-            codes = pairs.indices.to_numpy()
+    texts = (table[name].combine_chunks().cast(pa.string()) for name in labels)
+    joined = pc.binary_join_element_wise(*texts, pa.repeat("", len(table)), ".").dictionary_encode()
+    prefixes, codes = joined.dictionary.to_pylist(), joined.indices.to_numpy()
     times = table["time"].to_numpy().view(np.int64)
     tags: list[str] = []
     parts = []
@@ -150,21 +141,18 @@ def _by_time(draft: Path, spans: _Spans, scratch: Path) -> Iterator[pa.Table]:
     step = max(SORTED_ROWS // 997, 1)
     edges = np.unique(np.sort(np.concatenate(spans.sample))[step::step])
     places: list[list[int]] = [[] for _ in range(len(edges) + 1)]
-    with contextlib.ExitStack() as stack:
-        source = stack.enter_context(
-            pq.ParquetFile(draft, read_dictionary=["tag"], pre_buffer=False)
-        )
-        with pa.ipc.new_file(str(scratch / "dealt"), NUMBERED) as dealt:
-            for batch in source.iter_batches(GROUP_ROWS):
-                tags = batch["tag"]
-                numbers = [spans.numbers[tag] for tag in tags.dictionary.to_pylist()]
-                batch = batch.set_column(1, "tag", pa.array(numbers, pa.int32()).take(tags.indices))
-                stretch = np.searchsorted(edges, batch["time"].to_numpy().view(np.int64))
-                order = np.argsort(stretch, kind="stable")
-                for rows in np.split(order, np.flatnonzero(np.diff(stretch[order])) + 1):
-                    places[stretch[rows[0]]].append(dealt.stats.num_record_batches)
-                    dealt.write_batch(batch.take(rows).cast(NUMBERED))
-        reader = pa.ipc.open_file(stack.enter_context(pa.OSFile(str(scratch / "dealt"))))
+    source = pq.ParquetFile(draft, read_dictionary=["tag"], pre_buffer=False)
+    with source, pa.ipc.new_file(str(scratch / "dealt"), NUMBERED) as dealt:
+        for batch in source.iter_batches(GROUP_ROWS):
+            tags = batch["tag"]
+            numbers = [spans.numbers[tag] for tag in tags.dictionary.to_pylist()]
+            batch = batch.set_column(1, "tag", pa.array(numbers, pa.int32()).take(tags.indices))
+            stretch = np.searchsorted(edges, batch["time"].to_numpy().view(np.int64))
+            order = np.argsort(stretch, kind="stable")
+            for rows in np.split(order, np.flatnonzero(np.diff(stretch[order])) + 1):
+                places[stretch[rows[0]]].append(dealt.stats.num_record_batches)
+                dealt.write_batch(batch.take(rows).cast(NUMBERED))
+    with pa.OSFile(str(scratch / "dealt")) as file, pa.ipc.open_file(file) as reader:
         for place in filter(None, places):
             yield pa.Table.from_batches([reader.get_batch(index) for index in place])
 

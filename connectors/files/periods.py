@@ -14,8 +14,7 @@ from connectors.files.options import NO_OPTIONS, Context, ReadOptions
 from connectors.files.records import Record, literal, numbers_in, read_records
 from connectors.files.source import naming
 from connectors.files.times import Clock, dates_in, zone_in
-from connectors.files.window import as_datetime
-from connectors.files.zones import NO_TIME
+from connectors.files.zones import NO_TIME, as_datetime
 
 COLUMNS = {
     "valve": "valve_name valve_id",

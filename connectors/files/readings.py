@@ -58,7 +58,7 @@ class Reader:
         for series in self._series:
             if series.unit and not (self._shape.valve or self._shape.tag):
                 note_unit(context, series.name, series.unit)
-        keys = [names.key(name) for name in header.names]
+        keys = self._columns.keys
         self._numbered = any(names.TAG_NUMBER.fullmatch(keys[i]) for i in self._shape.tag)
         self._qualities = {
             index: Quality(context, keys, index, self._columns.texts)
@@ -91,8 +91,7 @@ class Reader:
         tables, timed = [], np.zeros(len(batch), bool)
         named = np.ones(len(batch), bool)
         for column in labels.values():
-            if column.null_count:
-                named &= mask(column.is_valid())
+            named &= mask(column.is_valid())
         self._numbers.learn_mark([batch.column(series.value) for series in self._series])
         for group, clock in zip(self._shape.groups, self._clocks, strict=True):
             if len(batch):

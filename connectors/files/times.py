@@ -99,10 +99,10 @@ class Clock:
             cells = _standard(cells)
         if pa.types.is_temporal(cells.type):
             zone = getattr(cells.type, "tz", None)
-            written = _integers(cells.cast(pa.timestamp("us", zone), safe=False))
-            if zone and not cells.null_count:
-                return _in_calendar(written)
-            times, local = _in_calendar(written), np.full(len(cells), not zone)
+            times = _in_calendar(_integers(cells.cast(pa.timestamp("us", zone), safe=False)))
+            if zone:
+                return times
+            local = np.ones(len(cells), bool)
         elif pa.types.is_string(cells.type):
             times, local = self._texts(cells, lines)
         else:

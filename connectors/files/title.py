@@ -13,13 +13,9 @@ _NUMBERED = re.compile(
 _NUMBERING = re.compile(f"no|nr|number|index|{names.TAG_NUMBER.pattern}")
 _SHORT = re.compile(r"[a-z]?\d+|[a-z]")  # may be a tag's own name, as P1 is
 _OF_ONE_TAG = {*names.TAG, "history", "historyid", "trend", "trendlog", "object", "objectname"}
-_TROUBLE = re.compile(
-    r".*(?:over|under|overrange|underrange|overflow|underflow|outofrange|burnout|burnoutup"
-    r"|burnoutdown|missing|nodata|invalid|error|bad|null|fill|nan)(?:value|data|code|marker)?"
-)
-_OF_TROUBLE = re.compile(
-    r"(?i)over(?!all|view)|under|burn.?out|missing|no.?data|invalid|error|bad|null|break|out.of.range"
-)
+_FAULT = r"over(?!all|view)|under|burn.?out|missing|no.?data|invalid|error|bad|null|out.?of.?range"
+_TROUBLE = re.compile(rf".*(?:{_FAULT}|fill|nan)(?:range|flow|up|down|value|data|code|marker)*")
+_OF_TROUBLE = re.compile(rf"(?i){_FAULT}|break")
 _PATH = re.compile(r"\w ?[/\\>] ?\d*[^\W\d]|^\S*\w[.:]\w*[^\W\d]{2}")  # North / AHU-4 / Valve
 _REMARK = re.compile(r"[:=] |\d[/.:-]\d+[/.:-]\d|\d:\d\d|.{200}")  # a setting, a time, or prose
 _PLAIN = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"

@@ -11,9 +11,7 @@ from connectors.errors import ReadError
 from connectors.files.dates import Calendar
 from connectors.files.options import Context, ReadOptions
 from connectors.files.times import Clock
-from connectors.files.zones import NO_TIME
-
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+from connectors.files.zones import EPOCH, NO_TIME, as_datetime
 
 
 @dataclass(frozen=True)
@@ -47,16 +45,10 @@ class Window:
 
     def cut(self, table: pa.Table) -> pa.Table:
         times = table["time"].to_numpy().view(np.int64)
-        inside = np.ones(len(times), bool)
-        if self.start is not None:
-            inside &= times >= self.start
+        inside = times >= (NO_TIME if self.start is None else self.start)
         if self.end is not None:
             inside &= times < self.end
         return table if inside.all() else table.filter(inside)
-
-
-def as_datetime(microseconds: int) -> datetime:
-    return EPOCH + timedelta(microseconds=microseconds)
 
 
 def as_microseconds(moment: datetime) -> int:

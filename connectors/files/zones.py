@@ -3,7 +3,7 @@
 import functools
 from collections import Counter
 from collections.abc import Callable
-from datetime import datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -15,6 +15,7 @@ from connectors.files.options import Context, zone_named
 
 SECOND = 1_000_000
 QUARTER, HOUR, DAY = 900 * SECOND, 3600 * SECOND, 86_400 * SECOND
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 NO_TIME = np.iinfo(np.int64).min
 JITTER = 120 * SECOND  # a shorter step back is a late reading, not a clock change
 
@@ -98,17 +99,17 @@ class WallClock:
         return np.array(twin & [3 * twins[slot] > rows[slot] > 1 for slot in slots])
 
 
-def _wall(microseconds: int) -> datetime:
-    return datetime(1970, 1, 1) + timedelta(microseconds=int(microseconds))
+def as_datetime(microseconds: int) -> datetime:
+    return EPOCH + timedelta(microseconds=int(microseconds))
 
 
 def _shown(microseconds: int) -> str:
-    return f"{_wall(microseconds):%Y-%m-%d %H:%M}"
+    return f"{as_datetime(microseconds):%Y-%m-%d %H:%M}"
 
 
 def _offsets(zone: tzinfo, quarter: int) -> tuple[int, int]:
     """Return a wall-clock time's offset from UTC before a clock change, and after it."""
-    wall = _wall(quarter * QUARTER)
+    wall = as_datetime(quarter * QUARTER)
     before, after = (zone.utcoffset(wall.replace(fold=fold)) or timedelta() for fold in (0, 1))
     return int(before.total_seconds()) * SECOND, int(after.total_seconds()) * SECOND
 

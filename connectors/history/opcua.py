@@ -13,7 +13,7 @@ from asyncua.ua.status_codes import StatusCodes
 
 from connectors.address import Address
 from connectors.errors import FeedError, ReadError
-from connectors.files.window import EPOCH, as_datetime
+from connectors.files.zones import EPOCH, as_datetime
 from connectors.history.historian import Historian
 from connectors.opcua.nodes import find_nodes, in_requests
 from connectors.opcua.security import cannot_connect, make_client

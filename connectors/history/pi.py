@@ -7,7 +7,8 @@ from datetime import datetime
 
 from connectors.address import Address
 from connectors.errors import ReadError
-from connectors.files.window import as_datetime, as_microseconds
+from connectors.files.window import as_microseconds
+from connectors.files.zones import as_datetime
 from connectors.history.historian import Historian
 from connectors.history.pi_api import AnswerError, Item, PiWebApi, raise_errors
 from connectors.states import number_of, numbers_of

@@ -21,8 +21,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from connectors.errors import BusyError, FeedError, ReadError, RefusedError
-from connectors.files.window import as_datetime
-from connectors.files.zones import DAY
+from connectors.files.zones import DAY, as_datetime
 from connectors.history.historian import Historian, rows_by_name
 from connectors.outputs.table_file import grouped_parquet
 from connectors.streams.unchanged import table_of

@@ -14,8 +14,8 @@ from connectors.errors import FeedError, LoginError, ReadError, installing
 from connectors.files import JsonLines, ReadOptions
 from connectors.files.fields import renamed
 from connectors.files.options import zone_named
-from connectors.files.window import Window, as_datetime, as_microseconds
-from connectors.files.zones import DAY, HOUR, QUARTER, SECOND
+from connectors.files.window import Window, as_microseconds
+from connectors.files.zones import DAY, HOUR, QUARTER, SECOND, as_datetime
 from connectors.history.historian import Historian, lacking
 from connectors.history.query import Query
 from connectors.outputs.long import long_form

@@ -5,7 +5,8 @@ from datetime import datetime
 
 from asyncua import ua
 
-from connectors.files.window import EPOCH, as_microseconds
+from connectors.files.window import as_microseconds
+from connectors.files.zones import EPOCH
 from connectors.streams.unchanged import Reading
 from connectors.words import to_number
 

@@ -20,8 +20,8 @@ from asyncua.ua.status_codes import StatusCodes
 
 from connectors.address import Address
 from connectors.errors import FeedError, LoginError, ReadError
-from connectors.files.window import EPOCH, as_microseconds
-from connectors.files.zones import DAY, SECOND
+from connectors.files.window import as_microseconds
+from connectors.files.zones import DAY, EPOCH, SECOND
 from connectors.history.opcua import OpcUaHistorian
 from connectors.opcua.nodes import find_nodes
 from connectors.opcua.security import cannot_connect, make_client, refuses_login

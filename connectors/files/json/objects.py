@@ -32,6 +32,7 @@ _NAN = re.compile(rb'NaN(?:(?<=[: ]"NaN)"|(?<=":NaN)|(?<=": NaN))(?=[,}])')  # q
 _STANDS_FOR_NAN = 1.25e307  # Arrow reads no text in a column of numbers
 _TYPES = {str: pa.string(), bool: pa.bool_()}
 _STRING = rb'"(?:[^"\\]|\\.)*+"?'
+_NOT_FINITE = re.compile(rb"(%b)|-?Infinity|NaN|\d[\d.]{0,30}[eE]\+?\d{3,}" % _STRING)
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
 
 
@@ -176,13 +177,7 @@ def decode_json(line: bytes, decode: Callable[[bytes], Any] = msgspec.json.decod
         return decode(line)
     except msgspec.DecodeError:
         # Python and many gateways write NaN, which JSON lacks, for a bad reading.
-        return decode(
-            re.sub(rb"(%b)|(-?Infinity|NaN|\d[\d.]{0,30}[eE]\+?\d{3,})" % _STRING, _quote, line)
-        )
-
-
-def _quote(found: re.Match[bytes]) -> bytes:
-    return found[1] or b'"NaN"'
+        return decode(_NOT_FINITE.sub(lambda found: found[1] or b'"NaN"', line))
 
 
 def _too_deep(line: bytes) -> bool:
