@@ -72,6 +72,23 @@ def test_the_command_takes_files_and_delivers_its_alarms_before_it_exits(
     assert printed == [event.alarm for event in plant.events]
 
 
+@pytest.mark.parametrize("refusals", [0, 99])
+def test_the_command_tells_people_once_or_leaves_it_to_the_next_run(
+    plant, store, receiver, refusals
+):
+    url = receiver.url.replace("http", "json")
+    words = ["monitor", str(plant.live), "--store", str(store), "--once", "--notify", url]
+    told = []
+    for receiver.answers in [503] * refusals, [], []:
+        receiver.requests.clear()
+        assert CliRunner().invoke(main, words).exit_code == 0
+        told.append([body["message"] for _, _, body in receiver.requests])
+    first, again, last = told
+    failed = {event.valve for event in plant.events if event.kind == "failure"}
+    assert failed and all(valve in first[0] for valve in failed)
+    assert again == (first[:1] if refusals else []) and not last
+
+
 def test_a_wrong_date_at_the_end_of_an_export_costs_the_next_one_nothing(
     plant, store, tmp_path, caplog
 ):
