@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, datetime, tzinfo
-from functools import lru_cache, reduce
+from functools import lru_cache
 from typing import NamedTuple, Self
 from zoneinfo import ZoneInfo
 
@@ -53,7 +53,9 @@ class Word(NamedTuple):
 
     @classmethod
     def of(cls, typed: str) -> Self:
-        pattern = reduce(lambda text, rule: re.sub(*rule, text), RULES.rewrites, typed)
+        pattern = typed
+        for found, replacement in RULES.rewrites:
+            pattern = re.sub(found, replacement, pattern)
         return cls(typed, re.compile(pattern), bool(re.search(RULES.like_time, typed)))
 
 

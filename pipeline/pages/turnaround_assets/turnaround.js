@@ -23,7 +23,7 @@ async function drawCondition(place, condition) {
 async function drawAll(packs) {
   const places = document.querySelectorAll(".condition");
   for (const [at, pack] of packs.entries()) {
-    fill(byId("progress"), `Wait before printing: the plots of ${at} of ${packs.length} valves are drawn.`);
+    fill(byId("progress"), `Wait before printing: drawing valve ${at + 1} of ${packs.length}.`);
     const condition = await decompressed(pack);
     if (condition.courses.length) await drawCondition(places[at], condition);
   }
