@@ -108,6 +108,8 @@ class Struct:
         return cast(Rows[Self], np.concatenate(parts, dtype=cls.dtype))
 
 
+# numba checks at each use whether an index is negative, which shows in the tightest loops.
+unsigned = cast(Callable[[int], int], np.uint64)
 Small = Annotated[int, np.int8]
 
 

@@ -110,13 +110,17 @@ class Engine:
 
     def process(self, readings: Readings) -> Iterator[Step]:
         """Advance the state as the steps are taken from the iterator."""
-        return starmap(self.decide, self.predict(readings))
+        return starmap(self.decide, starmap(self.predict, self.sample(readings)))
 
-    def predict(self, readings: Readings) -> Iterator[tuple[Samples, Rows[Screened], Predictions]]:
-        """The first half of `process`. It shares no state with `decide`, so it may run ahead."""
-        for samples, screened in map(self.screen.screen, self.grid.align(readings)):
-            predictions = self.predictor.predict(samples)
-            yield samples, self.skews.check(samples, screened, predictions), predictions
+    def sample(self, readings: Readings) -> Iterator[tuple[Samples, Rows[Screened]]]:
+        """The three stages of `process` share no state, so each may run ahead of the next."""
+        return map(self.screen.screen, self.grid.align(readings))
+
+    def predict(
+        self, samples: Samples, screened: Rows[Screened]
+    ) -> tuple[Samples, Rows[Screened], Predictions]:
+        predictions = self.predictor.predict(samples)
+        return samples, self.skews.check(samples, screened, predictions), predictions
 
     def decide(self, samples: Samples, screened: Rows[Screened], predictions: Predictions) -> Step:
         judged = Judged.of(samples, screened, predictions)

@@ -10,9 +10,9 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from pipeline.compiled import Array, kernel
+from pipeline.compiled import Array, kernel, unsigned
 from pipeline.engine.driver.in_step import FOREVER, InStep
-from pipeline.engine.driver.lanes import LEAD, Lanes
+from pipeline.engine.driver.lanes import Lanes
 from pipeline.engine.driver.sorting import by_time
 from pipeline.engine.driver.strays import Strays, StraysError
 from pipeline.engine.engine import Engine, Step
@@ -21,7 +21,7 @@ from pipeline.engine.model import ValveModel
 from pipeline.method.signals.routing import Readings
 from pipeline.roles import server_name
 
-PIECE = 1 << 16  # readings for each lane, which stay in the processor's cache while they are sorted
+PIECE = 1 << 17  # readings for each lane, beside which handing them on costs little
 PIECE_ROWS = 50  # of each valve of a large fleet, so that its model is fetched once for them all
 NAMED = 20  # tags in a message
 Item = TypeVar("Item")
@@ -115,7 +115,7 @@ def _run(
 def _in_step(engine: Engine, batches: Iterator[Readings], lanes: int) -> Iterator[Readings]:
     valve_of = engine.grid.tags["valve"].copy()
     step, newest = InStep(engine.cohort, valve_of), np.full(len(engine.models), -FOREVER)
-    size = max(PIECE * lanes, min(PIECE_ROWS * len(valve_of), 8 * PIECE))
+    size = max(PIECE * lanes, min(PIECE_ROWS * len(valve_of), 4 * PIECE))
     for batch in batches:
         done = 0
         while done < len(batch.time):
@@ -130,7 +130,7 @@ def _in_step(engine: Engine, batches: Iterator[Readings], lanes: int) -> Iterato
 @kernel
 def _are_in_time(readings: Readings, valve_of: Array, given: Array, newest: Array) -> bool:
     for index in range(len(readings.time)):
-        valve, time = valve_of[readings.channel[index]], readings.time[index]
+        valve, time = unsigned(valve_of[unsigned(readings.channel[index])]), readings.time[index]
         if time <= given[valve]:
             return False
         newest[valve] = max(newest[valve], time)
@@ -142,7 +142,7 @@ def _ahead(items: Iterator[Item]) -> Iterator[Iterator[Item]]:
     """Make the next items on another thread while the present one is used."""
 
     def taken() -> Iterator[Item]:
-        coming = deque(pool.submit(next, items, None) for _ in range(LEAD))
+        coming = deque(pool.submit(next, items, None) for _ in range(2))
         while (item := coming.popleft().result()) is not None:
             coming.append(pool.submit(next, items, None))
             yield item

@@ -5,7 +5,7 @@ Valves that witness each other are judged in order of time, and at one time in o
 
 import numpy as np
 
-from pipeline.compiled import Array, compiled, kernel
+from pipeline.compiled import Array, compiled, kernel, unsigned
 from pipeline.method.signals.routing import NO_READINGS, Readings
 
 FOREVER = 2**62
@@ -65,7 +65,7 @@ def _sorted_until(
     times, valves = np.empty_like(starts), np.empty_like(starts)
     ends = np.zeros(len(until) + 2, np.int64)  # what must wait is a last cohort
     for index in range(size):
-        valve, time = valve_of[readings.channel[index]], readings.time[index]
+        valve, time = valve_of[unsigned(readings.channel[index])], readings.time[index]
         if valve != last or time != times[rows - 1]:
             starts[rows], times[rows], valves[rows] = index, time, valve
             ends[1 + (cohort[valve] if time <= until[cohort[valve]] else len(until))] += 1
@@ -104,9 +104,12 @@ def _inserted(rows: Array, times: Array, valves: Array) -> bool:
     """Sort by insertion, unless that proves slow."""
     for done in range(1, len(rows)):
         row, at = rows[done], done
-        key = times[row], valves[row]
-        while at and (times[rows[at - 1]], valves[rows[at - 1]]) > key:
-            rows[at], at = rows[at - 1], at - 1
+        time, valve = times[row], valves[row]
+        while at:
+            other = unsigned(rows[unsigned(at - 1)])
+            if times[other] < time or (times[other] == time and valves[other] <= valve):
+                break
+            rows[unsigned(at)], at = other, at - 1
         rows[at] = row
         if done - at > FEW:
             return False
@@ -117,6 +120,8 @@ def _inserted(rows: Array, times: Array, valves: Array) -> bool:
 def _sort_tags(readings: Readings, valve_of: Array) -> None:
     channels, times, values = readings
     for done in range(1, len(times)):
+        if channels[unsigned(done - 1)] < channels[unsigned(done)]:
+            continue
         channel, value, at = channels[done], values[done], done
         while at and channels[at - 1] > channel and times[at - 1] == times[done]:
             if valve_of[channels[at - 1]] != valve_of[channel]:
@@ -132,7 +137,9 @@ def _copied(readings: Readings, starts: Array, rows: Array) -> Readings:
         size += starts[row + 1] - starts[row]
     out, at = Readings(np.empty(size, np.int32), np.empty(size, np.int64), np.empty(size)), 0
     for row in rows:
-        for index in range(starts[row], starts[row + 1]):
-            out.channel[at], out.time[at] = readings.channel[index], readings.time[index]
-            out.value[at], at = readings.value[index], at + 1
+        index, end = starts[row], starts[row + 1]
+        while index < end:  # a `for` would be vectorised, which costs more than so few need
+            to, of = unsigned(at), unsigned(index)
+            out.channel[to], out.time[to] = readings.channel[of], readings.time[of]
+            out.value[to], at, index = readings.value[of], at + 1, index + 1
     return out

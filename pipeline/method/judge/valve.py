@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.clock import DAY, HOUR
-from pipeline.compiled import Array, Rows, Small, Struct, inlined, kernel, offsets
+from pipeline.compiled import Array, Rows, Small, Struct, inlined, kernel, offsets, unsigned
 from pipeline.method.judge import relation as one
 from pipeline.method.judge.relation import CommandState, RelationState, Tests
 from pipeline.method.models.predictor import Prediction, Predictions
@@ -132,8 +132,8 @@ def _judge(
         use, screened = (DOWN, OFF) if valve.tripped else (found.use, found.status)
         status, blamed, upset, broken, holds = screened, 0, 0, False, False
         for relation in range(count - 1, -1, -1):  # the loop before what it may ride out
-            setting, state = tests[first + relation], states[first + relation]
-            place = judged.predictions.first[index] + relation
+            setting, state = tests[unsigned(first + relation)], states[unsigned(first + relation)]
+            place = unsigned(judged.predictions.first[index] + relation)
             row, verdict = rows[place], judged.verdicts[place]
             verdict.status = HEALTHY if IN_USE < use <= setting.works_through else screened
             verdict.score = np.nan

@@ -56,9 +56,10 @@ def plain_value(relation: Packed, own: Array, scaled: Array) -> tuple[float, flo
 def radial_value(relation: Packed, own: Array, scaled: Array) -> tuple[float, float]:
     """The same for a GP."""
     size, features = INDUCING_POINTS, scaled[relation.inputs :]
+    x = scaled[0]
     for point in range(size):
-        features[point] = 0.0
-    for number in range(relation.inputs):
+        features[point] = (x - own[BASIS * size + point]) ** 2
+    for number in range(1, relation.inputs):
         x, basis = scaled[number], own[(BASIS + number) * size :]
         for point in range(size):
             features[point] += (x - basis[point]) ** 2

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from pipeline.compiled import Array, Rows, Struct, attributes, inlined, kernel, offsets
+from pipeline.compiled import Array, Rows, Struct, attributes, inlined, kernel, offsets, unsigned
 from pipeline.method.models.extension import Extender
 from pipeline.method.models.features import numbers_of, plain_value, radial_value
 from pipeline.method.models.head import head_of
@@ -150,9 +150,9 @@ def _predict(
     for index in range(len(samples.time)):
         first, cell = first_relation[samples.valve[index]], samples.cell[index]
         for number in range(first, first_relation[samples.valve[index] + 1]):
-            relation, state = relations[number], states[number]
-            row = out.rows[out.first[index] + number - first]
-            row.measured, row.scale = values[cell + relation.target], 1.0
+            relation, state = relations[unsigned(number)], states[unsigned(number)]
+            row = out.rows[unsigned(out.first[index] + number - first)]
+            row.measured, row.scale = values[unsigned(cell + relation.target)], 1.0
             row.expected, row.settled = relation.level, True
             row.below = row.above = row.transient = row.opening = 0.0
             step = step_to(state, samples.time[index], relation.period)

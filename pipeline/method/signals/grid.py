@@ -16,7 +16,7 @@ from typing import Annotated, NamedTuple, Protocol
 import numpy as np
 
 from pipeline.clock import HOUR, MINUTE
-from pipeline.compiled import Array, Rows, Struct, inlined, kernel, offsets
+from pipeline.compiled import Array, Rows, Struct, inlined, kernel, offsets, unsigned
 from pipeline.method.signals.layout import ABSENT, AT_STOP, OPENINGS, STEPPED, Layout, Tag
 from pipeline.method.signals.routing import Readings
 from pipeline.roles import STROKE_ROLES, WITNESS
@@ -26,7 +26,7 @@ SILENT = -np.inf  # stands in a sample for a missing value; NaN is a reading of 
 FOREVER = 2**62
 PEGGED_WAIT = 10 * MINUTE  # for the next reading of a compressed command that is at its stop
 COMPRESSED_GAP = 9 * HOUR  # historians store a point at least every 8 hours
-MOST_CELLS = 1 << 16  # in one batch of samples, so that later steps work within the cache
+MOST_CELLS = 1 << 17  # in one batch of samples, so that later steps work within the cache
 
 PACE_READINGS = 8  # of each tag, over which a slower feed must keep its pace to be believed
 UNMOVED = 0.01  # of a tag's size: gateways' deadbands are smaller, compressed ramps larger
@@ -288,20 +288,21 @@ def _is_next_row(
     """Most feeds bring every tag once a period. Such a row is a sample as it stands."""
     if index + valve.tags > len(times) or not state.started or state.skipped:
         return False
-    before, whole = state.due - valve.period, valve.period <= valve.silence
+    due, before = state.due, state.due - valve.period
     for slot in range(valve.tags):
-        channel = valve.first_tag + slot
-        tag, last = tags[channel], states[channel]
-        whole &= (channels[index + slot] == channel) & (times[index + slot] == state.due)
-        whole &= last.seen & (last.time == before) & tag.regular
-    return whole and state.clock == before
+        at, channel = unsigned(index + slot), unsigned(valve.first_tag + slot)
+        if channels[at] != valve.first_tag + slot or times[at] != due:
+            return False
+        if states[channel].time != before or not (states[channel].seen and tags[channel].regular):
+            return False
+    return bool(state.clock == before and valve.period <= valve.silence)
 
 
 @inlined
 def _take_row(valve: Valve, state: Clock, states: Rows[Last], row: Array, sample: Array) -> None:
     state.clock, state.paced = state.due, 0
     for slot in range(valve.tags):
-        last, value = states[valve.first_tag + slot], row[slot]
+        last, value = states[unsigned(valve.first_tag + slot)], row[slot]
         if state.sparse and slot < valve.own and value == last.value:
             state.sparse = max(state.sparse - 2, 0)
         last.time, last.value, sample[slot] = state.due, value, value

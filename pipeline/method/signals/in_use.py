@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from pipeline.clock import DAY
-from pipeline.compiled import Array, Rows, Struct, inlined
+from pipeline.compiled import Array, Rows, Struct, inlined, unsigned
 from pipeline.method.signals.layout import ABSENT, AT_STOP, Layout
 
 # From the weakest reason not to judge to the strongest. A relation says which it can work through.
@@ -75,9 +75,8 @@ def _valve(layout: Layout) -> dict[str, Any]:
 @inlined
 def reading(values: Array, cell: int, slot: int) -> float:
     """Return a tag's value in a sample, or NaN if it is missing or the valve has no such tag."""
-    if slot == ABSENT or not np.isfinite(values[cell + slot]):
-        return np.nan
-    return float(values[cell + slot])
+    value = np.nan if slot == ABSENT else float(values[unsigned(cell + slot)])
+    return value if np.isfinite(value) else np.nan
 
 
 @inlined

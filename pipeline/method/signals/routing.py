@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.compiled import Array, kernel
+from pipeline.compiled import Array, kernel, unsigned
 from pipeline.errors import InputError
 from pipeline.roles import REPEATABLE, SOLE_VALVE, WITNESS, TagUse, role_named
 
@@ -225,11 +225,11 @@ def _flatten(
     used = 0
     for row in range(len(time)):
         for pair in range(start[kind[row]], start[kind[row]] + count[kind[row]]):
-            if present[column[pair], row]:
-                value = values[column[pair], row]
-                out_channel[used] = channel[pair]
-                out_time[used] = time[row]
-                out_value[used] = value if np.isfinite(value) else np.nan
+            source, to = unsigned(column[unsigned(pair)]), unsigned(used)
+            if present[source, row]:
+                value = values[source, row]
+                out_channel[to], out_time[to] = channel[unsigned(pair)], time[row]
+                out_value[to] = value if np.isfinite(value) else np.nan
                 used += 1
             else:
                 last_blank[channel[pair]] = max(last_blank[channel[pair]], time[row])

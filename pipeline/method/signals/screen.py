@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from pipeline.clock import DAY, MINUTE
-from pipeline.compiled import Array, Rows, Small, Struct, inlined, kernel, offsets
+from pipeline.compiled import Array, Rows, Small, Struct, inlined, kernel, offsets, unsigned
 from pipeline.method.signals import in_use, liveness, troubles, units
 from pipeline.method.signals.grid import SILENT, Samples, step_to
 from pipeline.method.signals.in_use import DOWN, IN_USE, MANUAL, reading
@@ -165,12 +165,12 @@ def _check_values(
     found: Screened,
 ) -> None:
     """Take out what is missing, impossible or in another unit."""
-    for tag in range(first, last):
-        life, unit, slot = lives[tag], unit_tags[tag], tag - first
+    for slot in range(last - first):
+        tag, value = unsigned(first + slot), values[unsigned(cell + slot)]
+        life, unit = lives[tag], unit_tags[tag]
         if life.stepped:
             continue
-        value = values[cell + slot]
-        witness = unit_states[tag if unit.witness == ABSENT else first + unit.witness]
+        witness = unit_states[first + (slot if unit.witness == ABSENT else unit.witness)]
         if not np.isfinite(value):
             _spoil(values, cell, slot, troubles.SILENT if value == SILENT else troubles.BAD, found)
         elif units.is_rescaled(unit, unit_states[tag], witness, value, time, opened):
@@ -187,11 +187,11 @@ def _survey(
 ) -> tuple[bool, bool]:
     """Say whether the tags besides the flow all read as usual, and whether all tags read 0."""
     others, usual, zero = False, True, True
-    for tag in range(first, last):
-        life, value = lives[tag], values[cell + tag - first]
+    for slot in range(last - first):
+        life, value = lives[unsigned(first + slot)], values[unsigned(cell + slot)]
         if not life.stepped:
             zero &= value == 0
-            if tag - first != flow:
+            if slot != flow:
                 others, usual = True, usual and life.least <= value <= life.most
     return others and usual, zero
 
@@ -210,8 +210,9 @@ def _check_lives(
 ) -> None:
     """Take out what is frozen or filled in."""
     first, analog, still, outrun = valve.first_tag, 0, 0, False
-    for tag in range(first, first + valve.tags):
-        life, value = lives[tag], values[cell + tag - first]
+    for slot in range(valve.tags):
+        tag, value = unsigned(first + slot), values[unsigned(cell + slot)]
+        life = lives[tag]
         if not life.stepped and np.isfinite(value):
             witness = reading(values, cell, life.witness)
             second = reading(values, cell, life.second)
