@@ -51,6 +51,10 @@ class Rows(Protocol[Row]):
     def copy(self) -> "Rows[Row]": ...
 
 
+def _field(name: str) -> property:
+    return property(itemgetter(name), lambda row, value: row.__setitem__(name, value))
+
+
 class Struct:
     """Declares a record of plain numbers, for numba and mypy alike. It has no instances.
 
@@ -65,22 +69,29 @@ class Struct:
 
     plain: ClassVar[np.dtype[Any]]
     dtype: ClassVar[np.dtype[Any]]  # whose elements have the fields as attributes
+    element: ClassVar[type[np.void]]
 
-    def __init_subclass__(cls, compiled_only: bool = False) -> None:
-        """Plain Python cannot read a field with the name of a record's own attribute."""
-
-        def field(hint: Any) -> Any:
+    def __init_subclass__(cls) -> None:
+        def form(hint: Any, nested: str) -> Any:
             if get_origin(hint) is not Annotated:
-                return hint.plain if isinstance(hint, type) and issubclass(hint, Struct) else hint
+                return getattr(hint, nested, hint)
             _, item, *shape = get_args(hint)
-            return (field(item), tuple(shape)) if shape else item
+            item = getattr(item, nested) if item in Struct.__subclasses__() else item
+            return (item, tuple(shape)) if shape else item
 
-        taken = [name for name in cls.__annotations__ if hasattr(np.record, name)]
-        if taken and not compiled_only:
-            raise TypeError(f"numpy's records have an attribute {taken[0]}")
-        fields = [(name, field(hint)) for name, hint in cls.__annotations__.items()]
-        cls.plain = np.dtype(fields, align=True)
-        cls.dtype = np.dtype((np.record, cls.plain))
+        hints = cls.__annotations__
+        # numpy's own `record` takes ten times as long to find a field.
+        names = {"__module__": cls.__module__, "__qualname__": f"{cls.__qualname__}.element"}
+        cls.element = type("element", (np.void,), names | {name: _field(name) for name in hints})
+        cls.plain = np.dtype([(name, form(hints[name], "plain")) for name in hints], align=True)
+        # Only a plain record keeps its alignment within another, so it gives the offsets.
+        layout: Any = {
+            "names": list(hints),
+            "formats": [form(hint, "dtype") for hint in hints.values()],
+            "offsets": [cls.plain.fields[name][1] for name in hints],  # type: ignore[index]
+            "itemsize": cls.plain.itemsize,
+        }
+        cls.dtype = np.dtype((cls.element, layout))
 
     @classmethod
     def zeros(cls, *shape: int) -> Rows[Self]:

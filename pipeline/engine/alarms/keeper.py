@@ -12,7 +12,6 @@ from pipeline.engine.alarms.sharing import Sharing
 from pipeline.engine.alarms.trips import tripped
 from pipeline.engine.alarms.visit import Alarms, Fleet, Visit
 from pipeline.engine.cohorts import members
-from pipeline.method.blocks import TODAY
 from pipeline.method.condition.record import Record, Watched
 from pipeline.method.judge.valve import Judge, Judged
 from pipeline.method.tests.base import STICK_SLIP
@@ -83,11 +82,11 @@ class Keeper:
         cohort, found = self._fleet.cohorts[valve], self._judge.valves
         period, stopped = self._valves[valve].settings[0].layout.period, found["stopped"][cohort]
         marked = tripped(stopped, self._group[cohort], period)
-        for other in cohort[marked | found["tripped"][cohort]].tolist():
-            self._judge.of_valve(other)["sums"][:, TODAY] = 0.0  # the day says nothing of wear
-            if found[other].tripped and not found[other].failing:
-                self._judge.acquit(other)
-        found["tripped"][cohort] = marked & (stopped > 0)
+        before, now = found["tripped"][cohort], marked & (stopped > 0)
+        self._judge.forget_day(cohort[marked | before])  # which says nothing of wear
+        for other in cohort[now & ~before & (found["failing"][cohort] == 0)].tolist():
+            self._judge.acquit(other)
+        found["tripped"][cohort] = now
         return bool(marked[cohort == valve].any())
 
     def _is_led(self, valve: int) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.compiled import Array, compiled
+from pipeline.compiled import Array, compiled, inlined
 
 Z90 = 1.645
 LATEST = 3  # days whose median is the level, where there is no trend
@@ -43,21 +43,22 @@ def _fit(values: Array, noise: Array) -> tuple[float, float, float, int]:
             onset, days = len(values) - 1 - days[at], days[at:]
             break
     y, weight, count = values[days], noise[days] ** -2.0, len(days)
-    level, total = np.median(y[-LATEST:]), weight.sum()
+    level, total = _median(y[-LATEST:]), weight.sum()
     y = y - (weight * y).sum() / total
     spread = (weight * y * y).sum()
     if count <= SHORTEST_TREND or spread < LASTING * SIGNIFICANT**2:
         return level, 0.0, 0.0, onset
 
+    weight_from, pull_from = np.cumsum(weight[::-1])[::-1], np.cumsum((weight * y)[::-1])[::-1]
     best, best_first, best_last, best_slope, best_information = 0.0, 0, 0, 0.0, 1.0
     for first in range(count - 1):
+        sum_x = sum_xx = sum_xy = 0.0
         for last in range(first + 1, count):
-            sum_x = sum_xx = sum_xy = 0.0
-            for at in range(first + 1, count):
-                x = days[min(at, last)] - days[first]
-                sum_x += weight[at] * x
-                sum_xx += weight[at] * x * x
-                sum_xy += weight[at] * x * y[at]
+            # All the days from `last` on stand higher by the ramp's newest rise.
+            rise, top = days[last] - days[last - 1], days[last] - days[first]
+            sum_x += rise * weight_from[last]
+            sum_xx += rise * (2 * top - rise) * weight_from[last]
+            sum_xy += rise * pull_from[last]
             information = sum_xx - sum_x**2 / total
             # To have ended is one more claim, which must earn its place.
             gain = sum_xy**2 / information - (last < count - 1) * LASTING * SIGNIFICANT
@@ -74,6 +75,15 @@ def _fit(values: Array, noise: Array) -> tuple[float, float, float, int]:
     x = np.minimum(np.maximum(days - days[best_first], 0), length)
     level = (weight * (values[days] + best_slope * (length - x))).sum() / total
     return level, best_slope, FREE_START * math.sqrt(scatter / best_information), onset
+
+
+@inlined
+def _median(few: Array) -> float:
+    """Of one to three. numpy's own would take seconds to compile."""
+    first, middle, last = float(few[0]), float(few[len(few) // 2]), float(few[-1])
+    return (
+        min(max(middle, min(first, last)), max(first, last)) if len(few) > 2 else (first + last) / 2
+    )
 
 
 def course_of(values: Array, noise: Array) -> Course:

@@ -7,6 +7,7 @@ import numpy as np
 
 from pipeline.clock import DAY, HOUR
 from pipeline.compiled import Array, Rows, Small, Struct, inlined, kernel, offsets, unsigned
+from pipeline.method import blocks
 from pipeline.method.judge import relation as one
 from pipeline.method.judge.relation import CommandState, RelationState, Tests
 from pipeline.method.models.predictor import Prediction, Predictions
@@ -95,12 +96,12 @@ class Judge:
 
     def acquit(self, valve: int) -> None:
         """Forget all that speaks against a valve, since its plant explains it."""
-        states, command = self.of_valve(valve), self.commands[valve]
-        for place in range(len(states)):
-            latch.withdraw(states[place].latch)
-            one.start_afresh(states[place])
-        states["values"] = states["unmoved"] = states["ended"] = 0
-        command.sweep.stuck, command.sweep.lost_at, self.valves[valve].blamed = False, 0, 0
+        _acquit(self.of_valve(valve))
+        sweep = self.commands[valve].sweep
+        sweep.stuck, sweep.lost_at, self.valves[valve].blamed = False, 0, 0
+
+    def forget_day(self, valves: Array) -> None:
+        _forget_day(self.first_relation, self.relations, valves)
 
     def of_valve(self, valve: int) -> Rows[RelationState]:
         return self.relations[self.first_relation[valve] : self.first_relation[valve + 1]]
@@ -108,6 +109,22 @@ class Judge:
 
 def _flow_of(settings: list[Setting]) -> int:
     return next((n for n, setting in enumerate(settings) if setting.policy.indirect), ABSENT)
+
+
+@kernel
+def _acquit(states: Rows[RelationState]) -> None:
+    for state in states:
+        latch.withdraw(state.latch)
+        one.start_afresh(state)
+        state.values[:] = 0.0
+        state.unmoved = state.ended = False
+
+
+@kernel
+def _forget_day(first_relation: Array, states: Rows[RelationState], valves: Array) -> None:
+    for valve in valves:
+        for relation in range(first_relation[valve], first_relation[valve + 1]):
+            blocks.fade(states[relation].sums[blocks.TODAY], 0.0)
 
 
 @kernel

@@ -37,7 +37,7 @@ class Habits(Struct):
     gain: float  # the least change of that flow for a unit of command
 
 
-class State(Struct, compiled_only=True):
+class State(Struct):
     value: float
     flat: int  # samples for which it has stood still
     witness: float  # these two as they read when it last moved
