@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,7 @@ from pipeline.method.signals.routing import Router
 from pipeline.method.witnesses.hours import Means
 from pipeline.method.witnesses.panel import FEWEST_HOURS as FEWEST_A_DAY
 from pipeline.method.witnesses.panel import Panel, Trial, agreed, stands_still
-from pipeline.method.witnesses.search import VIEWS, find_views, shortlist, steps_of
+from pipeline.method.witnesses.search import find_views, shortlist, steps_of
 from pipeline.roles import WITNESS, TagUse
 
 FEWEST_HOURS = 100  # at work
@@ -81,14 +80,13 @@ class _Search:
             column
             for column in shortlist(target, plant.means, self._steps, allowed)
             if np.isfinite(plant.means[np.isfinite(target), column]).mean() > SELDOM_MISSING
-            and not _is_copy(plant.means[:, column], panel.opened(hours))
+            and not _is_copy(plant.means[:, column], panel.opened(hours), supplies=of_flow)
             and not (of_flow and _is_copy(plant.means[:, column], hours.measured, ()))
         ]
         holds_its_flow = any(kind == "setpoint" for kind in roles.values())
         shared = [place for place, column in enumerate(listed) if roles.get(column) == "setpoint"]
-        views_found = find_views(target, plant.means[:, listed], shared) if listed else ()
         panel = _with_needs(panel, hours) if of_flow and holds_its_flow else panel
-        found = list(islice(views_found, 0 if panel.needed else 1 if of_flow else VIEWS))
+        found = list(find_views(target, plant.means[:, listed], shared) if listed and not panel.needed else ())
         if not (found or panel.needed):
             return fit
 
@@ -139,10 +137,13 @@ def _trial(hours: Array, actual: Array, predicted: Array) -> Trial:
     )
 
 
-def _is_copy(tag: Array, own: Array, signals: Array | tuple[()] = SIGNALS) -> bool:
+def _is_copy(
+    tag: Array, own: Array, signals: Array | tuple[()] = SIGNALS, supplies: bool = False
+) -> bool:
     """Say whether a tag only repeats one of the valve's own, perhaps on another scale.
 
     A load may fit as closely, but what it leaves is the plant's other doings, which last for hours.
+    So may one that `supplies` a held flow, but the valve closes as that rises.
     """
     known = np.isfinite(tag + own)
     slope, zero = np.polyfit(own[known], tag[known], 1)
@@ -151,7 +152,7 @@ def _is_copy(tag: Array, own: Array, signals: Array | tuple[()] = SIGNALS) -> bo
     signal = any(np.abs(one - ends).max() < 2 * A_COPY * np.ptp(one) for one in signals)
     curve = np.polynomial.Polynomial.fit(tag[known], own[known], min(3, len(set(tag[known])) - 1))
     rest = (own[known] - curve(tag[known])) / np.std(own[known])
-    is_noise = rest[1:] @ rest[:-1] < LASTING * rest @ rest
+    is_noise = rest[1:] @ rest[:-1] < LASTING * rest @ rest and not (supplies and slope < 0)
     return bool(min(left, np.std(rest)) < (10 if signal or is_noise else 0.1) * A_COPY)
 
 

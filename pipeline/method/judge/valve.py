@@ -24,6 +24,7 @@ from pipeline.status import ALARM, BAD_DATA, HEALTHY, OFF, OUT_OF_RANGE, WARMING
 
 # An upset on a third day within two weeks is how the plant now runs, and no longer news.
 HABIT_DAYS, HABIT_SPAN = 3, 14
+OUTLASTING = 1.5  # times the longest loss of control in that habit, after which one is news again
 LONGEST_TRIP = 14 * DAY  # a valve that stays on its stop for longer is there for its own reasons
 START_UP = 8 * HOUR  # a unit takes as long to come back as it was down, up to this
 AT_WORK = HOUR  # before a loop's stopping is an event, and after which it has restarted
@@ -179,9 +180,9 @@ def _judge(
             if state.latch.blamed:
                 blamed = relation + 1
             elif state.latch.broken and not (holds and state.values[JUMP] < setting.ridden_out):
-                news = _is_news(state, verdict.score > 1, time) or (
-                    state.values[STALL] > setting.bounds[STALL] and valve.broken
-                )
+                news = _is_news(state, verdict.score > 1, time)
+                if state.values[STALL] > setting.bounds[STALL]:
+                    news |= valve.broken or own.stay.stalled > OUTLASTING * own.stay.habit
                 broken |= news
                 upset = relation + 1 if news and verdict.score > 1 else upset
 

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
-from pipeline.clock import HOUR, MINUTE
+from pipeline.clock import DAY, HOUR, MINUTE
 from pipeline.compiled import Struct, inlined
 from pipeline.method.tests.base import NO_ANSWER, STALL, Test
 
 TO_ANSWER = 20 * MINUTE  # at the second stop; longer than the dead time of any usual loop
 IN_CONTROL = HOUR  # at rest, after which the valve has proved itself
 LONGEST_SWEEP = 8 * HOUR  # off the stops, which proves the valve of a loop that never rests
+FORGOTTEN = 30 * DAY  # the time constant with which past stalls fade
 PROOF_OF_REPAIR = 3  # times as long, once it has been found stuck
 # In percent of travel.
 SHAKE = 3.0  # by which noise moves a command that is at its stop
@@ -19,6 +20,8 @@ SWEPT_BACK = 50.0
 class Stay(Struct):
     stop: int  # at which the command is: -1, 1, or 0 for neither
     stalled: int  # for so long, with the pv away from its setpoint
+    longest: int  # that this stay has been so
+    habit: float  # the longest of those before it, which fades
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,8 @@ def stall(stay: Stay, command: float, low: float, high: float, astray: bool, ste
     stop = 1 if command >= high - SHAKE * (stay.stop > 0) else stop
     stays = stop == stay.stop != 0
     stay.stalled = max(stay.stalled + (step if astray else -step), 0) if stays else 0
-    stay.stop = stop
+    stay.habit = max(stay.habit * (1 - step / FORGOTTEN), stay.longest * (not stays))
+    stay.stop, stay.longest = stop, max(stay.longest, stay.stalled) * stays
 
 
 class Sweep(Struct):

@@ -112,7 +112,7 @@ class Panel:
             return days
         if len(days) < 2:
             return []
-        best, others = days[0], float(np.mean([day.value for day in days[1:]]))
+        best, others = days[0], float(np.mean([day.beyond_doubt for day in days[1:]]))
         low, high = sorted((0.0, BORNE_OUT * others))
         return [best._replace(value=min(max(best.value, low), high))]
 
@@ -151,7 +151,8 @@ def _odd_one(days: list[tuple[View, Reading]], surprise: Array) -> int | None:
         return None
     found = [
         (way * np.sign(weight) * surprise[witness], witness)
-        for (view, _), way in ((days[0], -1), (days[-1], 1))
+        for (view, day), way in ((days[0], -1), (days[-1], 1))
+        if abs(day.beyond_doubt) > usual  # or else the valve itself bears that witness out
         for witness, weight in zip(view.inputs, view.weights, strict=True)
     ]
     most, witness = max(found, default=(0.0, 0))
