@@ -14,6 +14,7 @@ from pipeline.method.signals.layout import ABSENT, AT_STOP, Layout, Tag
 DYING_AWAY = 2 * MINUTE  # for the stem to arrive, and the line and the meter's damping to drain
 LEAST_LEAK = 0.05  # of the typical flow; meters are poor near zero
 FLAT_TRAVEL = 0.1  # no valve passes the same flow over so much of its travel
+MOST_FLOOR = 1 / 3  # of a high flow
 LIMIT = 0.15
 STAYED_OPEN = 0.5  # no seat passes so much
 
@@ -33,6 +34,7 @@ class Seat(Kind):
         floor = _floor(
             values[rows, plan.target], values[rows, plan.driver] / layout.tags[plan.driver].span
         )
+        floor = max(floor, _zero(layout, values, plan.target))
         form = Relation(self.name, plan.target, Trend(0.0), gate=gate, meter_floor=floor)
         return Design.of(layout, values, form, ())
 
@@ -79,7 +81,17 @@ def _floor(flow: Array, opening: Array) -> float:
     low, high = np.quantile(flow, [0.15, 0.99])
     lowest = opening[flow <= 1.15 * low]
     flat = len(lowest) and np.ptp(np.quantile(lowest, [0.05, 0.95])) > FLAT_TRAVEL
-    return float(low) if flat and 0 < low < high / 3 else 0.0
+    return float(low) if flat and 0 < low < MOST_FLOOR * high else 0.0
+
+
+def _zero(layout: Layout, values: Array, flow: int) -> float:
+    """Give what a meter reads while its plant is stopped, unless that is too much to be an error."""
+    running = layout.slot("running")
+    if running == ABSENT:
+        return 0.0
+    stopped = values[(values[:, running] == 0) & np.isfinite(values[:, flow]), flow]
+    zero = float(np.median(stopped)) if len(stopped) >= FEWEST_ROWS else 0.0
+    return zero if zero < MOST_FLOOR * layout.tags[flow].most else 0.0
 
 
 def off_the_seat(layout: Layout, slot: int) -> Gate:

@@ -11,6 +11,7 @@ import numpy as np
 
 from pipeline.compiled import Array
 from pipeline.method.condition.quantities import FULL_HOURS, LEAST_LEFT, Reading, as_log
+from pipeline.method.signals.layout import AT_STOP
 from pipeline.method.witnesses.hours import Means
 from pipeline.method.witnesses.view import View
 
@@ -122,9 +123,13 @@ class Panel:
         if not self.needed:
             return own
         flows, openings = self.needed
-        spare = np.interp(hours.measured[-24:], flows, openings) - self.opened(hours)[-24:]
-        spare = spare[np.isfinite(spare)]
+        opened = self.opened(hours)[-24:]
+        spare = np.interp(hours.measured[-24:], flows, openings) - opened
+        opened, spare = opened[np.isfinite(spare)], spare[np.isfinite(spare)]
         if len(spare) < FEWEST_HOURS or math.isnan(own.value):
+            return Reading()
+        # A controller that rests all day has not sought the opening that its flow needs.
+        if np.ptp(opened) < ROUNDING and AT_STOP < opened[0] < 1 - AT_STOP:
             return Reading()
         low, high = sorted((0.0, 2 * BORNE_OUT * as_log(own.beyond_doubt) / 100))
         more = min(max(self.gain * float(np.median(spare)), low), high, MOST)
