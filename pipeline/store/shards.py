@@ -4,7 +4,7 @@ import hashlib
 import os
 import platform
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sql
@@ -101,10 +101,12 @@ def save_shard(connection: sql.Connection, shard: str, monitor: int, **columns: 
         raise FencedError("another monitor has taken over these valves")
 
 
-def save_checkpoint(connection: sql.Connection, shard: str, parts: Iterable[bytes]) -> None:
+def save_checkpoint(connection: sql.Connection, shard: str, part: int, state: bytes) -> None:
+    upsert(connection, checkpoints, [{"shard": shard, "part": part, "state": state}])
+
+
+def drop_checkpoints(connection: sql.Connection, shard: str) -> None:
     connection.execute(checkpoints.delete().filter_by(shard=shard))
-    for part, state in enumerate(parts):
-        connection.execute(checkpoints.insert(), {"shard": shard, "part": part, "state": state})
 
 
 def tidy(store: Store, connection: sql.Connection, now: int) -> None:

@@ -20,7 +20,7 @@ MOST_UNSAVED = 2_000_000  # rows
 
 
 class Autosave:
-    """While entered, saves soon after each event and regularly otherwise."""
+    """While entered, saves each event soon, and all else regularly."""
 
     def __init__(self, monitor: Monitor, on_save: Callable[[], None]) -> None:
         self._monitor, self._on_save = monitor, on_save
@@ -28,6 +28,7 @@ class Autosave:
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="autosave", daemon=True)
         self._saved = self._beaten = self._refreshed = self._summarised = time.monotonic()
+        self._saved_all = self._saved
 
     def check(self) -> None:
         """Raise what went wrong in saving, and wait if too much is unsaved."""
@@ -61,23 +62,24 @@ class Autosave:
         except Exception as error:
             self._error = error
 
-    def _save(self, open_hours: bool) -> None:
-        self._monitor.save(open_hours=open_hours)
+    def _save(self, open_hours: bool, urgent: bool = False) -> None:
+        self._monitor.save(open_hours=open_hours, urgent=urgent)
         self._saved = self._beaten = time.monotonic()
+        self._saved_all = self._saved_all if urgent else self._saved
         self._on_save()
 
     def _keep(self) -> None:
         pending, clock = self._monitor.pending(), time.monotonic()
         # A larger fleet has more to write, so it is written less often.
         thousands = max(len(self._monitor.in_use) / 1000, 1)
-        shortest, longest = AFTER_EVENT if pending.events else ROUTINE
-        wait = min(shortest * thousands, longest)
-        if self._is_full() or (pending.changed and clock - self._saved >= wait):
+        soon, seldom = (min(each * thousands, most) for each, most in (AFTER_EVENT, ROUTINE))
+        routine = self._is_full() or (pending.changed and clock - self._saved_all >= seldom)
+        if routine or (pending.events and clock - self._saved >= soon):
             open_hours = clock - self._summarised >= OPEN_HOURS * thousands
-            self._save(open_hours)
+            self._save(open_hours, urgent=not routine)
             self._summarised = clock if open_hours else self._summarised
         elif clock - self._beaten >= HEARTBEAT:
-            self._monitor.save(state=False)
+            self._monitor.beat()
             self._beaten = clock
             if not self._monitor.pending().changed:  # so the last save is still up to date
                 self._on_save()

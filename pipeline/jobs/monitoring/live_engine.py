@@ -74,6 +74,7 @@ class LiveEngine:
         self._scores = Scores(self._engine) if scores else None
         self._taken = np.zeros(len(models), np.int64)  # readings, when `newly_heard` last looked
         self.lacking = Lacking(self._engine)
+        self.cohort = self._engine.cohort
 
     def route(self, tables: Iterable[pa.Table]) -> tuple[Readings, Counter[str]]:
         """Give the readings of its valves, and count the other rows by valve or tag."""

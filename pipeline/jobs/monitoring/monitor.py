@@ -1,6 +1,6 @@
 """Ties a session to the store: takes valves, saves them, and takes up their new models.
 
-One thread scores while another saves. A save holds up scoring only while the state is copied.
+One thread scores while another saves. A save holds up scoring only while some state is copied.
 """
 
 import logging
@@ -153,7 +153,8 @@ class Monitor:
                 self._claim(self._session.unassigned(readings), partition)
             with self._working() as session:
                 session.feed(readings, now(), partition, backfill)
-                session.unsaved.note(tables if self._archive else [], partition, position, inbox)
+                session.unsaved.readings += tables if self._archive else []
+                session.reached = session.reached.further(partition, position, inbox)
 
     def expect_changes_only(self) -> None:
         with self._working() as session:
@@ -198,23 +199,32 @@ class Monitor:
         return Inbox(self._store, self._session.shards[0])
 
     def pending(self) -> Pending:
-        unsaved = self._session.unsaved
-        return Pending(unsaved.changed, len(unsaved.events), unsaved.rows())
+        session = self._session
+        return Pending(session.has_changed(), len(session.unsaved.events), session.unsaved.rows())
 
-    def save(self, *, state: bool = True, open_hours: bool = False) -> None:
-        """Renew the heartbeat and, with `state`, save all that has happened as one transaction."""
+    def save(self, *, open_hours: bool = False, urgent: bool = False) -> None:
+        """Save all that has happened or, if `urgent`, the events and the state behind them."""
         with self._saving:
-            with self._scoring, self._tearing():
-                if self._torn:
-                    return
-                snapshot = self._session.take_snapshot(open_hours) if state else None
-            with self._tearing():
-                self._write_archive(snapshot)
-                with self._store.writing() as connection, as_named(connection, self._names):
-                    self._write(connection, snapshot)
-                    locked = self._store.is_held(connection, self._identity)
-            if not locked:
-                raise StoreError(f"the monitor has lost its lock on the store {self._store.name}")
+            changes = self._session.take_changes(open_hours, urgent)
+            while True:
+                with self._scoring, self._tearing():
+                    if self._torn or not (snapshot := next(changes, None)):
+                        return
+                self._commit(snapshot)
+
+    def beat(self) -> None:
+        with self._saving:
+            if not self._torn:
+                self._commit(None)
+
+    def _commit(self, snapshot: Snapshot | None) -> None:
+        with self._tearing():
+            self._write_archive(snapshot)
+            with self._store.writing() as connection, as_named(connection, self._names):
+                self._write(connection, snapshot)
+                locked = self._store.is_held(connection, self._identity)
+        if not locked:
+            raise StoreError(f"the monitor has lost its lock on the store {self._store.name}")
 
     @contextmanager
     def _working(self) -> Iterator[Session]:

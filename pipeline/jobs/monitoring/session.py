@@ -1,7 +1,7 @@
 """All that a monitor knows in memory: its valves' state, and what it has not yet saved."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,17 +12,20 @@ from pipeline.clock import as_datetime
 from pipeline.compiled import Array
 from pipeline.engine.alarms.events import Event
 from pipeline.engine.checkpoint import Checkpoint
+from pipeline.engine.cohorts import members
 from pipeline.jobs.monitoring.in_use import InUse
 from pipeline.jobs.monitoring.live_engine import LiveEngine, Scored
 from pipeline.jobs.monitoring.silence import LEAST_SILENCE, LONE_SILENCE, Silence
-from pipeline.jobs.monitoring.snapshot import ShardState, Snapshot, Unsaved
-from pipeline.jobs.monitoring.spool import Spool
+from pipeline.jobs.monitoring.snapshot import Reached, ShardState, Snapshot, Unsaved, valve_of
 from pipeline.method.signals.routing import Readings
 from pipeline.store.alarms import ending
 from pipeline.store.kept_readings import Kept
 from pipeline.store.renames import NO_RENAMES, Renames
 
 NOBODY = -1  # in place of the number of a valve's shard
+# A block of whole cohorts is saved together, since a valve's readings change its neighbours' state.
+BLOCK_COHORTS = 4
+MOST_COPIED = 8  # blocks at a time, which bounds a save's memory and the pause in scoring
 CHECKPOINT_VALVES = 200  # in one row of the store; a database makes copies of each row
 FOREIGN = "valve belongs to another partition"
 UNWATCHED = "valve is not watched by this monitor"
@@ -94,6 +97,10 @@ class Session:
             if one.choice.leeway is not None or one.choice.repaired_at
         }
         self._results = Results()
+        self._block_of = self._engine.cohort // BLOCK_COHORTS
+        self._blocks = members(self._block_of)
+        self._changed = np.zeros(len(models), bool)  # since each valve's state was last saved
+        self._saved_to = self.reached = Reached()
         self.unsaved = Unsaved()
 
     # Which valves it has
@@ -131,10 +138,12 @@ class Session:
         self, readings: Readings, now: int, partition: str | None = None, backfill: bool = False
     ) -> None:
         """Score readings. Those from a `partition` count only for its own valves."""
-        shard = self._shard_of[self._engine.valves_of(readings)]
+        valves = self._engine.valves_of(readings)
+        shard = self._shard_of[valves]
         ours = shard != NOBODY
         if partition:  # a witness may come by any
             ours &= (shard == self._shards.index(partition)) | ~self._engine.are_own(readings)
+        self._changed[valves[ours]] = True
         readings = self._only(readings, ours, FOREIGN if partition else UNWATCHED)
         self._results.readings += int(self._engine.are_own(readings).sum())
         if self._once:
@@ -143,7 +152,6 @@ class Session:
             readings = readings.take(np.argsort(readings.time, kind="stable"))
         self._results.bad += int((np.isnan(readings.value) & self._engine.are_own(readings)).sum())
         self._keep(self._engine.push(readings, now, backfill))
-        self.unsaved.changed = True
 
     def expect_changes_only(self) -> None:
         self._engine.expect_changes_only()
@@ -151,9 +159,10 @@ class Session:
     def listened(self, elapsed: int, now: int, vouched: bool = False) -> None:
         """Do what the passing of time calls for. `vouched`: no readings means no change."""
         engine, silence, watched = self._engine, self._silence, self._watched()
-        heard = engine.newly_heard(now) | (vouched & engine.ever_heard() & ~silence.silent)
+        self._changed |= (heard := engine.newly_heard(now))
+        heard |= vouched & engine.ever_heard() & ~silence.silent
         if events := silence.advance(heard | ~watched, watched, elapsed, now):
-            engine.excuse(silence.reported())
+            self._excuse()
             self.unsaved.outages |= silence.members()
         self._announce(events + engine.unrecovered())
         self._keep(engine.flush_idle(silence.quiet))
@@ -180,7 +189,7 @@ class Session:
         new = numbers[old]
         self._engine.succeed(earlier._engine, new, old)
         self._silence.succeed(earlier._silence, new, old, became)
-        self._shards, self.unsaved = earlier._shards, earlier.unsaved
+        self._shards, self.unsaved, self.reached = earlier._shards, earlier.unsaved, earlier.reached
         self._shard_of[new], self._awaited[new] = earlier._shard_of[old], earlier._awaited[old]
         self.report_for(earlier)
 
@@ -194,8 +203,9 @@ class Session:
         concerned = set(valves)
         for event, silent in standing:
             if silent and not concerned.isdisjoint(silent):
-                members = self._numbers(silent)
-                self._silence.resume(event, members[self._watched()[members]])
+                missed = self._numbers(silent)
+                self._silence.resume(event, missed[self._watched()[missed]])
+        self._excuse()  # an outage may have been saved before the state of its valves
 
     def clear_ended(
         self,
@@ -254,25 +264,67 @@ class Session:
         newest = int(self._engine.clocks().max())
         return Overview(dict(zip(status.NAMES, counts, strict=True)), newest)
 
+    # Saving
+
+    def has_changed(self) -> bool:
+        return bool(self._changed.any() or self.unsaved.events or self.reached != self._saved_to)
+
     def take_snapshot(self, open_hours: bool = False) -> Snapshot:
-        """Copy the state, and hand over what is unsaved; with `open_hours`, those summaries too."""
-        unsaved, self.unsaved = self.unsaved, Unsaved()
+        """Give every valve's state, which is read as it is written: nothing may be scored until
+        then. With `open_hours`, those summaries are handed over too."""
+        self._hand_over(open_hours)
+        return replace(self._snapshot(np.arange(len(self._blocks)), self.reached), whole=True)
+
+    def take_changes(self, open_hours: bool = False, urgent: bool = False) -> Iterator[Snapshot]:
+        """Copy the state that has changed or, if `urgent`, only that behind the unsaved events.
+
+        Scoring may go on between one snapshot and the next.
+        """
+        self._hand_over(open_hours)
+        alarmed = self._block_of[self._numbers(filter(None, map(valve_of, self.unsaved.events)))]
+        changed = np.union1d(alarmed, self._block_of[self._changed])
+        due = np.unique(alarmed) if urgent else changed
+        reached = self.reached if len(due) == len(changed) else self._saved_to
+        *earlier, last = np.split(due, range(MOST_COPIED, len(due), MOST_COPIED))
+        for blocks in earlier:
+            yield self._snapshot(blocks).copied()
+        yield self._snapshot(last, reached).copied()
+
+    def _hand_over(self, open_hours: bool) -> None:
         if open_hours:
-            unsaved.summaries.append(self._engine.open_hours())
-            unsaved.counts += self._engine.open_counts()
-        codes = self._statuses().tolist()
-        times = self._engine.sample_times().tolist()
+            self.unsaved.summaries.append(self._engine.open_hours())
+            self.unsaved.counts += self._engine.open_counts()
+
+    def _snapshot(self, blocks: Array, reached: Reached | None = None) -> Snapshot:
+        """The last of a save has the position `reached`, and every valve's status."""
+        saved = np.isin(self._block_of, blocks)
+        self._changed &= ~saved
+        self._saved_to, numbers = reached or self._saved_to, self._number_of
+        unsaved, self.unsaved = self.unsaved.split(
+            lambda valve: valve not in numbers or bool(saved[numbers[valve]])
+        )
         states = {}
         for number, shard in enumerate(self._shards):
-            valves = np.flatnonzero(self._shard_of == number)
-            statuses = [
-                (self._names[valve], status.NAMES[codes[valve]], times[valve] or None)
-                for valve in valves.tolist()
-            ]
-            starts = range(0, len(valves), CHECKPOINT_VALVES)
-            parts = Spool(self._engine.save(valves[n : n + CHECKPOINT_VALVES]) for n in starts)
-            states[shard] = ShardState(statuses, parts)
-        return Snapshot(states, unsaved, as_datetime(max(times)))
+            ours = self._shard_of == number
+            own = (self._blocks[block][ours[self._blocks[block]]] for block in blocks)
+            size = CHECKPOINT_VALVES
+            rows = [some[n : n + size] for some in own for n in range(0, len(some), size)]
+            statuses = self._named_statuses(np.flatnonzero(ours)) if reached else None
+            parts = [int(valves[0]) for valves in rows]
+            states[shard] = ShardState(statuses, parts, map(self._engine.save, rows))
+        present = as_datetime(self._engine.sample_times().max())
+        return Snapshot(states, unsaved, present, self._saved_to)
+
+    def _named_statuses(self, valves: Array) -> list[tuple[str, str, int | None]]:
+        columns = valves, self._statuses()[valves], self._engine.sample_times()[valves]
+        return [
+            (self._names[valve], status.NAMES[code], time or None)
+            for valve, code, time in zip(*(column.tolist() for column in columns), strict=True)
+        ]
+
+    def _excuse(self) -> None:
+        self._engine.excuse(silent := self._silence.reported())
+        self._changed[silent] = True
 
     def _statuses(self) -> Array:
         """A status that an earlier run saved says nothing about the present."""
@@ -292,9 +344,9 @@ class Session:
         return watched
 
     def _clear_shared(self, last: Event, why: str) -> None:
-        members = self._numbers(last.valves)
-        if (self._shard_of[members] != NOBODY).all() and self._engine.lapses(last.alarm):
-            time = as_datetime(self._engine.clocks()[members].max())
+        valves = self._numbers(last.valves)
+        if (self._shard_of[valves] != NOBODY).all() and self._engine.lapses(last.alarm):
+            time = as_datetime(self._engine.clocks()[valves].max())
             self._announce([ending(last, time, why)])
 
     def _only(self, readings: Readings, kept: Array, why_not: str) -> Readings:
@@ -312,7 +364,7 @@ class Session:
         self.unsaved.summaries += scored.summaries
         self.unsaved.counts += scored.counts
         self.unsaved.condition += scored.condition
-        self.unsaved.changed |= bool(len(scored.readings.time))
+        self._changed[self._engine.valves_of(scored.readings)] = True
         for valve, one in self._repaired.items():
             if len((own := self._engine.readings_of(valve, scored.readings)).time):
                 labels = [tag.label for tag in one.model.layout.tags]
@@ -331,4 +383,3 @@ class Session:
     def _announce(self, events: list[Event]) -> None:
         self._results.events += events
         self.unsaved.events += events
-        self.unsaved.changed |= bool(events)

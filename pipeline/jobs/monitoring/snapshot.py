@@ -1,7 +1,11 @@
-"""One moment of a session, copied quickly so that it can be written at leisure."""
+"""One moment of some of a session's valves, which is written as one transaction.
 
-from collections.abc import Collection
-from dataclasses import dataclass, field
+A valve's state is saved with its events. Its other records may be saved before its state, since
+making them again changes nothing, and the feed's position is saved after that of every valve.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import msgspec
@@ -10,9 +14,8 @@ import sqlalchemy as sql
 
 from pipeline.compiled import Array
 from pipeline.engine.alarms.events import Event
-from pipeline.engine.checkpoint import to_bytes
+from pipeline.engine.checkpoint import Checkpoint, to_bytes
 from pipeline.jobs.monitoring import odd_witnesses
-from pipeline.jobs.monitoring.spool import Spool
 from pipeline.method.condition.record import ConditionRow
 from pipeline.store import outbox, shards
 from pipeline.store.alarms import save_events
@@ -33,18 +36,18 @@ class Unsaved:
     condition: list[ConditionRow] = field(default_factory=list)
     kept: list[Kept] = field(default_factory=list)  # to learn a repaired valve from
     readings: list[pa.Table] = field(default_factory=list)  # that await the archive
-    positions: dict[str, int] = field(default_factory=dict)  # reached in each partition
-    inbox: int = 0  # the last entry scored
-    changed: bool = False
 
-    def note(
-        self, readings: list[pa.Table], partition: str | None, position: int | None, inbox: int
-    ) -> None:
-        """Record how far the feed has been scored."""
-        self.readings += readings
-        self.inbox = max(self.inbox, inbox)
-        if partition and position is not None:
-            self.positions[partition] = position
+    def split(self, is_saved: Callable[[str], bool]) -> tuple["Unsaved", "Unsaved"]:
+        """Give what may be written with the state of some valves, and what must wait."""
+        taken, left = replace(self, events=[], kept=[]), Unsaved()
+        for event in self.events:
+            valve = valve_of(event)
+            (left if valve and not is_saved(valve) else taken).events.append(event)
+        for kept in self.kept:
+            (taken if is_saved(kept.valve) else left).kept.append(kept)
+        waiting = {event.alarm for event in left.events}
+        left.outages = {alarm: self.outages[alarm] for alarm in waiting & self.outages.keys()}
+        return taken, left
 
     def rows(self) -> int:
         """Measure its size in rows of readings. An event or a summary costs as a hundred."""
@@ -53,10 +56,28 @@ class Unsaved:
         return 100 * records + kept + sum(map(len, self.readings))
 
 
+def valve_of(event: Event) -> str | None:
+    """Name a valve whose cohort has the event's alarm in its state. An outage is in none."""
+    return event.valve or next(iter(event.valves), None)
+
+
+@dataclass(frozen=True)
+class Reached:
+    """How far the feed has been scored."""
+
+    positions: dict[str, int] = field(default_factory=dict)  # in each partition
+    inbox: int = 0  # the last entry
+
+    def further(self, partition: str | None, position: int | None, inbox: int) -> "Reached":
+        moved = {partition: position} if partition and position is not None else {}
+        return Reached(self.positions | moved, max(self.inbox, inbox))
+
+
 @dataclass(frozen=True)
 class ShardState:
-    statuses: list[tuple[str, str, int | None]]  # valve, status, time of its newest sample
-    checkpoints: Spool
+    statuses: list[tuple[str, str, int | None]] | None  # valve, status, time of its newest sample
+    parts: list[int]  # under which the checkpoints are stored
+    checkpoints: Iterable[Checkpoint]
 
 
 @dataclass(frozen=True)
@@ -64,19 +85,34 @@ class Snapshot:
     shards: dict[str, ShardState]
     unsaved: Unsaved
     present: datetime  # by the feed
+    reached: Reached
+    whole: bool = False  # it has every valve, and replaces all that was stored
+
+    def copied(self) -> "Snapshot":
+        """Copy the state, so that scoring may go on while it is written."""
+        copies = {
+            shard: replace(state, checkpoints=list(state.checkpoints))
+            for shard, state in self.shards.items()
+        }
+        return replace(self, shards=copies)
 
     def write(
         self, connection: sql.Connection, monitor: int, destinations: Collection[str], now: int
     ) -> None:
-        unsaved = self.unsaved
+        unsaved, reached = self.unsaved, self.reached
         for shard, state in self.shards.items():
-            columns: dict[str, bytes | int] = {"statuses": msgspec.msgpack.encode(state.statuses)}
-            if shard in unsaved.positions:
-                columns["position"] = unsaved.positions[shard]
+            columns: dict[str, bytes | int] = {}
+            if state.statuses is not None:
+                columns["statuses"] = msgspec.msgpack.encode(state.statuses)
+            if shard in reached.positions:
+                columns["position"] = reached.positions[shard]
             shards.save_shard(connection, shard, monitor, **columns)
-            shards.save_checkpoint(connection, shard, map(to_bytes, state.checkpoints))
-            if unsaved.inbox:
-                shards.empty_inbox(connection, shard, unsaved.inbox)
+            if self.whole:
+                shards.drop_checkpoints(connection, shard)
+            for part, checkpoint in zip(state.parts, state.checkpoints, strict=True):
+                shards.save_checkpoint(connection, shard, part, to_bytes(checkpoint))
+            if reached.inbox:
+                shards.empty_inbox(connection, shard, reached.inbox)
         new = save_events(connection, unsaved.events, now, unsaved.outages)
         outbox.post(connection, new, destinations, now)
         for table in unsaved.summaries:
