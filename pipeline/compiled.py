@@ -116,7 +116,9 @@ class Struct:
 
     @classmethod
     def join(cls, parts: Sequence[Rows[Self]]) -> Rows[Self]:
-        return cast(Rows[Self], np.concatenate(parts, dtype=cls.dtype))
+        """As bytes too."""
+        joined = bytearray().join(np.asarray(part).view(np.uint8).data for part in parts)
+        return cast(Rows[Self], np.frombuffer(joined, cls.dtype))
 
 
 # numba checks at each use whether an index is negative, which shows in the tightest loops.

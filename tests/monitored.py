@@ -12,8 +12,10 @@ from pathlib import Path
 import pandas as pd
 
 import valvewatch
+from pipeline.jobs.monitoring.in_use import Choice, InUse
 from pipeline.store import models
 from pipeline.store.database import Store
+from pipeline.store.model_format import encode, pack
 
 VALVES = ["FV-101", "FV-103", "LV-102"]
 PLANT = {"valves": 3, "all_tags": True, "nuisances": "setpoints", "drop": "temperature"}
@@ -94,6 +96,10 @@ def upset_fleet():
     assert {valve for valve, kind in raised if kind == "failure"} == {group[1], "LV-102"}, raised
     with Store(folder) as store, store.reading() as connection:
         return UpsetFleet(folder, models.models_in_use(connection), frame, events)
+
+
+def as_in_use(model, baseline=1):
+    return InUse(Choice(1, baseline, model.false_alarms), pack(encode(model)))
 
 
 def in_order(events):

@@ -11,7 +11,7 @@ from numpy.lib.recfunctions import assign_fields_by_name
 
 from pipeline.compiled import Array
 from pipeline.engine.engine import Engine
-from pipeline.engine.model import ValveModel
+from pipeline.engine.outline import Outline
 from pipeline.engine.summaries import Summaries
 from pipeline.errors import FormatError
 from pipeline.method.signals.reorder import Reorder
@@ -43,14 +43,14 @@ class Checkpoints:
         """`latest` is any further record for each valve. `baselines` count their RESTARTs."""
         self._engine, self._reorder, self._summaries = engine, reorder, summaries
         self._latest = latest
-        self._valves = np.array([model.valve for model in engine.models])
-        self._shapes = np.array(list(map(_shape, engine.models, baselines)))
+        self._valves = np.array([layout.valve for layout in engine.layouts])
+        self._shapes = np.array(list(map(_shape, engine.outlines, baselines)))
         # A track is known by what it measures and against what, so that it outlasts any model.
         self._track_names = np.array(
             [
-                f"{measure.quantity} {baseline % RESTART}"
-                for model, baseline in zip(engine.models, baselines, strict=True)
-                for measure in model.measures
+                f"{quantity} {baseline % RESTART}"
+                for outline, baseline in zip(engine.outlines, baselines, strict=True)
+                for quantity in outline.quantities
             ],
             "S20",
         )
@@ -203,10 +203,10 @@ def _fields(record: np.dtype[Any], path: str = "") -> Iterator[str]:
         yield from _fields(record.base[name], f"{path}.{name}".lstrip("."))
 
 
-def _shape(model: ValveModel, baseline: int) -> list[bytes]:
+def _shape(outline: Outline, baseline: int) -> list[bytes]:
     """Give a digest for each of TAGS, RELATIONS and BASELINE."""
-    tags = model.layout.period, [(tag.role, tag.name) for tag in model.layout.tags]
-    relations = [(watch.relation.kind, watch.relation.target) for watch in model.watches]
+    tags = outline.layout.period, [(tag.role, tag.name) for tag in outline.layout.tags]
+    relations = [(relation.kind, relation.target) for relation in outline.relations]
     parts = (tags, relations, baseline)
     return [hashlib.blake2b(repr(part).encode(), digest_size=8).digest() for part in parts]
 

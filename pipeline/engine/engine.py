@@ -13,6 +13,8 @@ from pipeline.engine.alarms.events import Event
 from pipeline.engine.alarms.keeper import Keeper
 from pipeline.engine.cohorts import cohorts, groups, members
 from pipeline.engine.model import ValveModel
+from pipeline.engine.on_demand import OnDemand
+from pipeline.engine.outline import Parts
 from pipeline.method.clocks import Skews
 from pipeline.method.condition.record import ConditionRow, Record, Watched
 from pipeline.method.judge.valve import Judge, Judged, Verdict
@@ -43,30 +45,37 @@ class Engine:
     Threads may feed different cohorts at once, so its parts keep only each valve's own state.
     """
 
-    def __init__(self, models: Sequence[ValveModel], cohort: Array | None = None) -> None:
-        """A part of a fleet is given each valve's `cohort` in the whole."""
-        self.models = list(models)
-        layouts = [model.layout for model in models]
+    def __init__(
+        self,
+        models: Sequence[ValveModel],
+        cohort: Array | None = None,
+        remembered: int | None = None,
+    ) -> None:
+        """A part of a fleet is given each valve's `cohort` in the whole.
+
+        A model is looked at again only for an alarm or at a day's end, and what is worked out from
+        it is then kept for the latest valves that are `remembered`, or for all.
+        """
+        self.models = models
+        parts = list(map(Parts.of, models))
+        self.outlines = outlines = [one.outline for one in parts]
+        self.layouts = layouts = [one.layout for one in outlines]
         self.router = Router([use for layout in layouts for use in layout.uses()])
         self.grid = Grid(layouts)
         self.screen = Screen(layouts)
-        valves = [(model.layout, [watch.relation for watch in model.watches]) for model in models]
-        self.predictor = Predictor(valves)
-        self._watched = [Watched(model.watched(), model.measures, model.panel) for model in models]
-        settings, group = [one.settings for one in self._watched], groups(models)
-        self.cohort = cohorts(models) if cohort is None else np.unique_inverse(cohort)[1]
-        self._members = members(self.cohort)
-        self.skews = Skews(settings)
-        self.judge = Judge(settings)
+        self.predictor = Predictor([(one.outline.layout, one.relations) for one in parts])
+        self.skews = Skews([one.pairs for one in parts])
+        self.judge = Judge([one.brief for one in parts])
         self.first_relation = self.judge.first_relation
-        self.record = Record(self._watched, group, self.judge)
-        self.alarms = Keeper(self._watched, self.cohort, group, self.judge, self.record)
+        self.cohort = cohorts(outlines) if cohort is None else np.unique_inverse(cohort)[1]
+        self._members, group = members(self.cohort), groups(outlines)
+        self._watched = watched = OnDemand(_watched, models, remembered)
+        self.record = Record(watched, (len(one.quantities) for one in outlines), group, self.judge)
+        self.alarms = Keeper(watched, layouts, self.cohort, group, self.judge, self.record)
 
     def relation_names(self) -> pa.Table:
         """Give the `valve` and `signal` of each relation, in the order of the fleet's arrays."""
-        names = [
-            (model.valve, watch.relation.signal) for model in self.models for watch in model.watches
-        ]
+        names = [(own.layout.valve, one.signal) for own in self.outlines for one in own.relations]
         columns = [pa.array(column).dictionary_encode() for column in zip(*names, strict=True)]
         return pa.table(columns, names=["valve", "signal"])
 
@@ -74,9 +83,9 @@ class Engine:
         """Mark the relations whose tag has another before them, such as "flow (seat)"."""
         return np.array(
             [
-                watch.relation.signal != model.layout.tags[watch.relation.target].label
-                for model in self.models
-                for watch in model.watches
+                one.signal != own.layout.tags[one.target].label
+                for own in self.outlines
+                for one in own.relations
             ]
         )
 
@@ -163,3 +172,7 @@ class Engine:
         if not end:
             return [], []
         return cohort[closing].tolist(), self.record.close_day(cohort, closing, end // DAY - 1)
+
+
+def _watched(model: ValveModel) -> Watched:
+    return Watched(model.watched(), model.measures, model.panel)

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 class Lacking:
     def __init__(self, engine: Engine) -> None:
-        uses = [use for model in engine.models for use in model.layout.uses()]
+        uses = [use for layout in engine.layouts for use in layout.uses()]
         self._grid = engine.grid
         self._channels = np.flatnonzero([use.role == WITNESS for use in uses])
         self._uses = {channel: uses[channel] for channel in self._channels.tolist()}

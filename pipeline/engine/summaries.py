@@ -53,7 +53,7 @@ class Summaries:
         self._widths = np.full(len(engine.models), width)
         self._first_relation = engine.first_relation
         roles = [(role, "position") if role == "command" else (role,) for role in LOOP_ROLES]
-        self._loops = np.array([[m.layout.slot(*some) for some in roles] for m in engine.models])
+        self._loops = np.array([[one.slot(*some) for some in roles] for one in engine.layouts])
         self._second = engine.second_relations()
         self._names = engine.relation_names()
         self._none = self._table(self.state[:0])

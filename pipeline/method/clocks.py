@@ -60,10 +60,9 @@ class Skew(Struct):
 
 
 class Skews:
-    def __init__(self, valves: Sequence[Sequence[Setting]]) -> None:
-        pairs = [[_pair(own, n) for n, one in enumerate(own) if _is_timed(one)] for own in valves]
+    def __init__(self, pairs: Sequence[Rows[Pair]]) -> None:
         self.first_pair = offsets(map(len, pairs))
-        self._pairs = Pair.rows(pair for own in pairs for pair in own)
+        self._pairs = Pair.join(pairs)
         self.state = Skew.zeros(len(self._pairs))
 
     def check(
@@ -73,6 +72,10 @@ class Skews:
         checked = Screened.copied(screened)
         _check(self.first_pair, self._pairs, self.state, samples, checked, predictions)
         return checked
+
+
+def pairs_of(settings: Sequence[Setting]) -> Rows[Pair]:
+    return Pair.rows(_pair(settings, n) for n, one in enumerate(settings) if _is_timed(one))
 
 
 def _is_timed(setting: Setting) -> bool:

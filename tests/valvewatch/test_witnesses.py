@@ -14,11 +14,11 @@ import valvewatch
 from connectors.errors import ReadError
 from pipeline.clock import YEAR
 from pipeline.engine.engine import Engine
-from pipeline.jobs.monitoring.in_use import Choice, InUse
 from pipeline.jobs.monitoring.session import Session, Settings
 from pipeline.store import models
 from pipeline.store.database import Store
 from tests.fleets import as_table
+from tests.monitored import as_in_use
 from valvewatch.api.pull import _tags_in_store
 from valvewatch.cli import main
 
@@ -208,7 +208,7 @@ def test_batches_change_no_row(fitted):
 
 
 def start(store):
-    chosen = {one.valve: InUse(Choice(1, 1, ""), one) for one in in_use(store)}
+    chosen = {one.valve: as_in_use(one) for one in in_use(store)}
     session = Session(chosen, Settings())
     session.assign("all", chosen)
     return session

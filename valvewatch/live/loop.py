@@ -51,8 +51,8 @@ def holes_in(monitor: Monitor) -> dict[str, list[tuple[int, int]]]:
 
 
 def _names(one: InUse) -> Iterator[tuple[str, int]]:
-    for valve in (one.model.valve, *one.model.layout.former_names):
-        for slot, tag in enumerate(one.model.layout.tags):
+    for valve in (one.layout.valve, *one.layout.former_names):
+        for slot, tag in enumerate(one.layout.tags):
             yield server_name(valve, tag.role, tag.name), slot
             yield from ((alias, slot) for alias in tag.aliases)
 
@@ -165,7 +165,7 @@ class Listener:
     def _follow(self) -> None:
         """Keep the source up with the monitor's valves."""
         if (choices := self._monitor.choices) is not self._choices:
-            former = (one.model.layout.former_names for one in self._monitor.in_use.values())
+            former = (one.layout.former_names for one in self._monitor.in_use.values())
             self._choices, self._valves = choices, set(map(str.casefold, chain(choices, *former)))
         if (in_use := self._monitor.in_use) is not self._followed:
             self._followed = in_use

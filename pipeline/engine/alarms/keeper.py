@@ -14,6 +14,7 @@ from pipeline.engine.alarms.visit import Alarms, Fleet, Visit
 from pipeline.engine.cohorts import members
 from pipeline.method.condition.record import Record, Watched
 from pipeline.method.judge.valve import Judge, Judged
+from pipeline.method.signals.layout import Layout
 from pipeline.method.tests.base import STICK_SLIP
 
 DURING_A_TRIP = 10 * MINUTE  # between looks at whether it is over
@@ -21,12 +22,18 @@ DURING_A_TRIP = 10 * MINUTE  # between looks at whether it is over
 
 class Keeper:
     def __init__(
-        self, valves: Sequence[Watched], cohort: Array, group: Array, judge: Judge, record: Record
+        self,
+        valves: Sequence[Watched],
+        layouts: Sequence[Layout],
+        cohort: Array,
+        group: Array,
+        judge: Judge,
+        record: Record,
     ) -> None:
         self._valves, self._judge, self._record = valves, judge, record
         self._group, whole = group, members(cohort)
-        names = [valve.settings[0].layout.valve for valve in valves]
-        periods = np.array([valve.settings[0].layout.period for valve in valves])
+        names = [layout.valve for layout in layouts]
+        periods = np.array([layout.period for layout in layouts])
         self.process = Sharing("process", names, cohort, group, periods)
         self.data = Sharing("data", names, cohort, group, periods)
         self.state = Alarms.zeros(len(valves))

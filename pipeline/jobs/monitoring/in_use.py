@@ -1,29 +1,23 @@
 """The models that a monitor should be using, as they change in the store."""
 
-from array import array
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import astuple, fields, replace
+from dataclasses import astuple, replace
 from fnmatch import fnmatchcase
-from functools import lru_cache
 from itertools import chain
-from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sql
 
 from pipeline.engine.checkpoint import RESTART
 from pipeline.engine.model import ValveModel, Watch
 from pipeline.errors import InputError, no_such_valve
-from pipeline.method.models.relation import Relation, Remainder
-from pipeline.method.tests.bounds import Tail, Tolerated
-from pipeline.store.database import chunks
-from pipeline.store.models import load_versions, models, valves
+from pipeline.method.signals.layout import Layout
+from pipeline.method.tests.bounds import Tolerated
+from pipeline.store.model_format import Packed
+from pipeline.store.models import packed_models, valves
 from pipeline.store.register import register
 from pipeline.store.renames import NO_RENAMES, Renames, former_names, renamed
 from pipeline.store.verdicts import Leeway, awaited_repairs, leeways
-
-NO_REMAINDER = Remainder()
-_NUMBERS_OF = attrgetter(*(field.name for field in fields(Tail)))
 
 
 class Choice(NamedTuple):
@@ -45,7 +39,17 @@ class Choice(NamedTuple):
 
 class InUse(NamedTuple):
     choice: Choice
-    model: ValveModel
+    packed: Packed
+
+    @property
+    def layout(self) -> Layout:
+        return self.packed.layout
+
+    def model(self) -> ValveModel:
+        """Unpack it, with the valve's present rate and any leeway."""
+        model, leeway = self.packed.unpack(), self.choice.leeway or {}
+        watches = tuple(_allowing(one, leeway.get(one.relation.signal)) for one in model.watches)
+        return replace(model, watches=watches, false_alarms=self.choice.false_alarms)
 
 
 def load_choices(
@@ -90,59 +94,15 @@ def load_models(
     loaded = {name: one for name, one in known.items() if choices.get(name) == one.choice}
     if len(loaded) == len(known) == len(choices):
         return known
-    for some in chunks([name for name in choices if name not in loaded]):
-        in_use = models.c.version == valves.c.version, valves.c.valve.in_(some)
-        for model in (version.model for version in load_versions(connection, *in_use)):
-            choice = choices[model.valve]
-            loaded[model.valve] = InUse(choice, _as_used(model, choice.leeway or {}))
+    for packed in packed_models(connection, [name for name in choices if name not in loaded]):
+        loaded[packed.layout.valve] = InUse(choices[packed.layout.valve], packed)
     return {name: loaded[name] for name in choices}
 
 
-def _as_used(model: ValveModel, leeway: Mapping[str, Leeway]) -> ValveModel:
-    """Leave out what only people read, which would fill the memory of a large fleet."""
-    watches = []
-    for watch in model.watches:
-        tolerated = watch.tolerated
-        if more := leeway.get(watch.relation.signal):
-            tolerated = Tolerated(*map(max, astuple(tolerated), more))
-        bounds = replace(watch.bounds, tails=_PackedTails(watch.bounds.tails))
-        watches.append(Watch(_lean(watch.relation), bounds, tolerated=_shared(tolerated)))
-    return replace(model, watches=tuple(watches), left_out=())
-
-
-def _lean(relation: Relation) -> Relation:
-    """Let relations share the parts that most of them have alike."""
-    trend, remainder = relation.trend, relation.remainder
-    trend = replace(trend, head=_shared(trend.head)) if trend.level else _shared(trend)
-    remainder = remainder if remainder.inputs else NO_REMAINDER
-    return replace(relation, trend=trend, remainder=remainder, gate=_shared(relation.gate))
-
-
-class _PackedTails(Mapping[str, Tail]):
-    """As objects, they would be a quarter of a model."""
-
-    __slots__ = ("_names", "_numbers")
-
-    def __init__(self, tails: Mapping[str, Tail]) -> None:
-        self._names: tuple[str, ...] = _shared(tuple(tails))
-        self._numbers = array("d", list(chain(*map(_NUMBERS_OF, tails.values()))))
-
-    def __getitem__(self, name: str) -> Tail:
-        if name not in self._names:
-            raise KeyError(name)
-        size, place = len(self._numbers) // len(self._names), self._names.index(name)
-        return Tail(*self._numbers[size * place : size * (place + 1)])
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
-
-
-@lru_cache(256)
-def _shared(part: Any) -> Any:
-    return part
+def _allowing(watch: Watch, more: Leeway | None) -> Watch:
+    if not more:
+        return watch
+    return replace(watch, tolerated=Tolerated(*map(max, astuple(watch.tolerated), more)))
 
 
 def _matches(names: Collection[str], patterns: Sequence[str]) -> Iterator[list[str]]:

@@ -27,6 +27,7 @@ from pipeline.roles import server_name
 from pipeline.status import ALARM, BAD_DATA
 
 PART = 50_000  # readings scored at a time, which bounds the memory that a burst takes
+REMEMBERED = 500  # valves whose models stay unpacked, at about 50 kB each
 RECOVERY_PERIODS = 30  # within which, and five minutes, readings should be good after an outage
 LONG_ABSENCE = 4 * MINUTE  # of the monitor, after which the engine would report every valve's gap
 
@@ -59,14 +60,13 @@ class LiveEngine:
         allowance: int | None = None,
         scores: bool = False,
     ) -> None:
-        self._engine = Engine(models)
-        self._names = [model.valve for model in models]
+        self._engine = Engine(models, remembered=REMEMBERED)
+        self._layouts = layouts = self._engine.layouts
+        self._names = [layout.valve for layout in layouts]
         self._numbers = {name: number for number, name in enumerate(self._names)}
-        layouts = [model.layout for model in models]
-        self._layouts = layouts
         self._reorder = CohortOrder(layouts, self._engine.cohort, allowance)
         self._summaries = Summaries(self._engine)
-        self._duty = Duty([Gauge.of(model.layout) for model in models])
+        self._duty = Duty(list(map(Gauge.of, layouts)))
         self._latest = Latest.zeros(len(models))
         self._checkpoints = Checkpoints(
             self._engine, self._reorder, self._summaries, np.asarray(self._latest), baselines

@@ -13,6 +13,7 @@ from pipeline.compiled import Array
 from pipeline.engine.alarms.events import Event
 from pipeline.engine.checkpoint import Checkpoint
 from pipeline.engine.cohorts import members
+from pipeline.engine.on_demand import OnDemand
 from pipeline.jobs.monitoring.in_use import InUse
 from pipeline.jobs.monitoring.live_engine import LiveEngine, Scored
 from pipeline.jobs.monitoring.silence import LEAST_SILENCE, LONE_SILENCE, Silence
@@ -74,7 +75,8 @@ class Session:
     """Its valves are given by name. One is scored only once it has been put in a shard."""
 
     def __init__(self, in_use: Mapping[str, InUse], settings: Settings) -> None:
-        models = [one.model for one in in_use.values()]
+        layouts = [one.layout for one in in_use.values()]
+        models = OnDemand(InUse.model, list(in_use.values()), remembered=0)
         baselines = [one.choice.origin for one in in_use.values()]
         self._engine = LiveEngine(models, baselines, settings.allowance, settings.scores)
         if settings.lags:
@@ -82,14 +84,14 @@ class Session:
         self._once = settings.once
         self._names = list(in_use)
         self._number_of = {name: number for number, name in enumerate(in_use)}
-        limits = [settings.silence or max(LEAST_SILENCE, one.layout.silence) for one in models]
+        limits = [settings.silence or max(LEAST_SILENCE, one.silence) for one in layouts]
         lone = 0 if settings.silence else LONE_SILENCE
         self._limits = np.array(limits)
         self._silence = Silence(self._names, self._limits, lone)
         self._shards: list[str] = []
         self._shard_of = np.full(len(models), NOBODY)
         self._awaited = np.zeros(len(models), bool)  # in no shard yet, but to be missed if silent
-        self._renamed = {model.valve for model in models if model.layout.former_names}
+        self._renamed = {layout.valve for layout in layouts if layout.former_names}
         self._ids: dict[tuple[str | None, str], str] = {}  # of their standing alarms, by kind
         self._repaired = {
             number: one
@@ -367,7 +369,7 @@ class Session:
         self._changed[self._engine.valves_of(scored.readings)] = True
         for valve, one in self._repaired.items():
             if len((own := self._engine.readings_of(valve, scored.readings)).time):
-                labels = [tag.label for tag in one.model.layout.tags]
+                labels = [tag.label for tag in one.layout.tags]
                 self.unsaved.kept.append(Kept(self._names[valve], labels, own))
         self._announce(list(map(self._with_its_id, scored.events)))
 

@@ -13,7 +13,7 @@ from pipeline.jobs.training.history import History
 from pipeline.method.blocks import DURATIONS
 from pipeline.method.condition.day import take_day
 from pipeline.method.condition.quantities import Reading, as_log, measures_of
-from pipeline.method.judge.valve import Judge, Judged
+from pipeline.method.judge.valve import Brief, Judge, Judged
 from pipeline.method.models.predictor import Prediction, Predictions
 from pipeline.method.models.relation import Relation
 from pipeline.method.models.trend import block_means, lagged, robust_width
@@ -105,7 +105,7 @@ def _run(
     judged = Judged.of(
         history.samples(), screened, Predictions(np.arange(len(unseen)), unseen), True
     )
-    judge, measures = Judge([[setting]]), measures_of([setting])
+    judge, measures = Judge([Brief.of([setting])]), measures_of([setting])
     days: dict[int, list[Reading]] = {}
     valve, command = judge.valves[0], judge.commands[0]
     for sample, new_day in judge.run(judged):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pipeline.jobs.training.history import aligned, samples_of, screened
-from pipeline.method.judge.valve import Judge, Judged
+from pipeline.method.judge.valve import Brief, Judge, Judged
 from pipeline.method.models.predictor import Prediction, Predictions, Predictor
 from pipeline.method.models.relation import Relation, Trend
 from pipeline.method.relations.policy import Policy
@@ -29,7 +29,7 @@ def _predict() -> None:
 
 def _judge() -> None:
     setting = Setting(LAYOUT, RELATION, Bounds(), Policy(()), [math.inf] * COUNT)
-    next(Judge([[setting]]).run(Judged.of(SAMPLES, Screened.zeros(1), PREDICTIONS)))
+    next(Judge([Brief.of([setting])]).run(Judged.of(SAMPLES, Screened.zeros(1), PREDICTIONS)))
 
 
 def _screen() -> None:

@@ -1,7 +1,7 @@
 """Keeps each valve's last days, and says from them how worn it is. All that is slow reads this."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
@@ -61,9 +61,12 @@ class Watched(NamedTuple):
 
 
 class Record:
-    def __init__(self, valves: Sequence[Watched], groups: Array, judge: Judge) -> None:
+    def __init__(
+        self, valves: Sequence[Watched], measures: Iterable[int], groups: Array, judge: Judge
+    ) -> None:
+        """`measures` counts each valve's, so that no valve need be looked at yet."""
         self._valves, self._groups, self._judge = valves, groups, judge
-        self.first = offsets(len(valve.measures) for valve in valves)
+        self.first = offsets(measures)
         self.tracks = Track.zeros(self.first[-1])
         self.tracks["values"] = np.nan
 

@@ -14,7 +14,7 @@ from pipeline.method.models.predictor import Prediction, Predictions
 from pipeline.method.signals import blindness
 from pipeline.method.signals.grid import Samples
 from pipeline.method.signals.in_use import DOWN, IN_USE, reading
-from pipeline.method.signals.layout import ABSENT
+from pipeline.method.signals.layout import ABSENT, Layout
 from pipeline.method.signals.screen import Screened
 from pipeline.method.tests import latch
 from pipeline.method.tests.base import COUNT, JUMP, STALL
@@ -74,14 +74,27 @@ class Judged(NamedTuple):
         return Judged(samples, screened, predictions, *out, np.full((rows * trace, COUNT), np.nan))
 
 
+class Brief(NamedTuple):
+    """What the judge needs of one valve."""
+
+    layout: Layout
+    tests: Rows[Tests]
+    flow: int  # the place of its flow, if the plant moves that too
+
+    @staticmethod
+    def of(settings: list[Setting]) -> "Brief":
+        tests = Tests.rows(one.tests_of(settings, n) for n in range(len(settings)))
+        return Brief(settings[0].layout, tests, _flow_of(settings))
+
+
 class Judge:
-    def __init__(self, valves: Sequence[list[Setting]]) -> None:
-        self.first_relation = offsets(map(len, valves))
-        self.tests = Tests.rows(one.tests_of(own, n) for own in valves for n in range(len(own)))
+    def __init__(self, valves: Sequence[Brief]) -> None:
+        self.first_relation = offsets(len(own.tests) for own in valves)
+        self.tests = Tests.join([own.tests for own in valves])
         self.relations = RelationState.zeros(len(self.tests))
         self.valves = ValveState.zeros(len(valves))
         self.commands = CommandState.zeros(len(valves))
-        self.hours = hours.Hours([own[0].layout for own in valves], list(map(_flow_of, valves)))
+        self.hours = hours.Hours([own.layout for own in valves], [own.flow for own in valves])
 
     def run(self, judged: Judged) -> Iterator[tuple[int, bool]]:
         """Yield each sample that opens a valve's day, before it is judged, with True; and each

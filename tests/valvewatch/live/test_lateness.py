@@ -156,9 +156,7 @@ def test_what_comes_too_late_is_counted_under_its_tag_and_costs_no_other_valve(
         historian.keep(part)
         running.step()
     running.monitor.finish()
-    names = [
-        f"{v}.{t.name}" for v, one in running.monitor.in_use.items() for t in one.model.layout.tags
-    ]
+    names = [f"{v}.{t.name}" for v, one in running.monitor.in_use.items() for t in one.layout.tags]
     running.stop()
     lost = Counter(long["tag"]) - Counter(names[channel] for channel, _ in scored)
     assert len(scored) == scored.total() and lost and set(lost) <= set(long["tag"][own])

@@ -15,7 +15,7 @@ import valvewatch
 from pipeline.clock import HOUR, MINUTE, SECOND
 from pipeline.jobs.training.history import samples_of
 from pipeline.method import blocks
-from pipeline.method.judge.valve import Judge, Judged
+from pipeline.method.judge.valve import Brief, Judge, Judged
 from pipeline.method.models.predictor import Prediction, Predictions
 from pipeline.method.models.relation import Relation, Trend
 from pipeline.method.relations.policy import Policy
@@ -330,7 +330,7 @@ def judged_at(period, test, trouble):
     samples = samples_of(HOUR + seconds * SECOND, np.zeros((len(rows), 2)))
     predictions = Predictions(np.arange(len(rows)), rows)
     judged = Judged.of(samples, Screened.zeros(len(rows)), predictions, trace=True)
-    judge = Judge([[setting_of(period, test)]])
+    judge = Judge([Brief.of([setting_of(period, test)])])
     judge.valves["day_end"] = base.NEVER
     list(judge.run(judged))
     return judged.trace[len(rows) // 2 :, test.place].mean()
