@@ -25,7 +25,6 @@ MOST_ROWS = 3000  # neighbouring samples repeat each other, so more add time and
 BLOCKS = 4  # in each fold, whose errors are compared
 NEGLIGIBLE = 0.03  # a gain in error that is not worth a more complex model
 COSTLY = "gp"  # it takes longer to fit than all the rest of a valve
-LINEAR = ("trend", "ridge", "pls")
 IN_STEP = 0.5  # the share of the head's variance that the opening may explain
 TURNS_BACK = 0.05  # of a curve's whole rise; less is the ripple of any flexible fit
 CHOICES = ("trend", "ridge", "pls", "pca", "polynomial", "gp", "mlp")  # simplest first
@@ -62,10 +61,7 @@ def select(
         remainders[family][fold] = _fit(kind, design, trend, family, inputs, train)
         return _errors(design, trend, remainders[family][fold], test)
 
-    candidates = _candidates(kind, inputs, forced)
-    if not forced and _in_step(design, early):
-        candidates = [family for family in candidates if family in LINEAR]
-    errors = race(candidates, trial, forced)
+    errors = race(_candidates(kind, inputs, forced), trial, forced)
     chosen = forced if forced in errors else simplest(errors)
     sound = dict(errors)
     while kind.has_curve and not forced and _turns_back(kind, design, chosen, inputs, rows):
@@ -172,7 +168,9 @@ def _inputs(
     derived: tuple[int, ...] = ()
     # Knots already follow the curve, and unlike a remainder they cannot make it turn back.
     shaped = trend.knots and trend.head.inlet == ABSENT
-    if (trend.measured and not shaped) or (forced and trend.driver != ABSENT):
+    if (trend.measured and not shaped and not _in_step(design, rows)) or (
+        forced and trend.driver != ABSENT
+    ):
         derived = (OPENING,) if trend.head.inlet == ABSENT else (OPENING, HEAD)
     context = tuple(s for s in design.context if s not in (trend.head.inlet, trend.head.outlet))
     if not context:
@@ -191,7 +189,7 @@ def _inputs(
 
 
 def _in_step(design: Design, rows: Array) -> bool:
-    """At a held flow, head and opening move as one, and a curved fit fails at any other flow."""
+    """At a held flow, head and opening move as one, and a fit to them fails at any other flow."""
     opening, head = design.opening[rows], design.head[rows]
     return bool(
         np.ptp(opening) and np.ptp(head) and np.corrcoef(opening, head)[0, 1] ** 2 > IN_STEP

@@ -86,7 +86,11 @@ class _Search:
         holds_its_flow = any(kind == "setpoint" for kind in roles.values())
         shared = [place for place, column in enumerate(listed) if roles.get(column) == "setpoint"]
         panel = _with_needs(panel, hours) if of_flow and holds_its_flow else panel
-        found = list(find_views(target, plant.means[:, listed], shared) if listed and not panel.needed else ())
+        found = list(
+            find_views(target, plant.means[:, listed], shared)
+            if listed and not panel.needed
+            else ()
+        )
         if not (found or panel.needed):
             return fit
 

@@ -27,6 +27,7 @@ from pipeline.method.signals.grid import Samples, step_to
 from pipeline.method.signals.layout import ABSENT, Layout
 
 HEAD_DOUBT = 0.25  # share of the change due to a pressure drop that the history did not cover
+GAUGE_ERROR = 0.0025  # of its reading, as a good transmitter's is
 CHOKING = 1.1  # times the greatest head in the history
 STEEPEST_TRIM = math.log(50)  # an equal-percentage trim passes 50 times more open than all but shut
 CUT_OFF = 5  # times `stop`: the furthest from a stop that tight shut-off is set
@@ -327,6 +328,9 @@ def _under_head(relation: Packed, values: Array, cell: int, row: Prediction) -> 
         row.above += abs(row.expected) * head * (math.sqrt(drop / drops[1]) - 1)
     elif drop < drops[0]:
         row.below += abs(row.expected) * head * (1 - math.sqrt(drop / drops[0]))
+    if drop > 0:  # a small one is the difference of two large readings
+        gauges = abs(row.expected) * head * min(GAUGE_ERROR * abs(inlet) / (2 * drop), 1.0)
+        row.below, row.above = row.below + gauges, row.above + gauges
     row.expected *= head
     row.transient *= head
     row.head = head
