@@ -11,7 +11,8 @@ WAKE_EVERY = 0.2  # Ctrl-C does not interrupt a wait on Windows.
 
 
 class Backlog(Generic[Item]):
-    def __init__(self) -> None:
+    def __init__(self, capacities: int = 1) -> None:
+        self._capacities = capacities
         self._changed = threading.Condition()
         self._items: list[Item] = []
         self._size = 0
@@ -20,7 +21,7 @@ class Backlog(Generic[Item]):
 
     @property
     def is_full(self) -> bool:
-        return self._size >= CAPACITY
+        return self._size >= self._capacities * CAPACITY
 
     def put(self, item: Item, size: int) -> None:
         """Add an item of `size` bytes, waiting for room. After the end it is discarded."""

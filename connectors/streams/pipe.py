@@ -10,6 +10,9 @@ from connectors.streams.source import Batch, Source
 from connectors.streams.text import MAX_LINE, TextReader
 
 READ_SIZE = 1 << 20
+# Times the usual backlog. Behind a fast pipe, a batch then has several rows of each valve of a
+# large fleet, whose name is looked up and whose state is fetched once for them all.
+DEPTH = 4
 
 
 class PipeSource(Source):
@@ -19,7 +22,7 @@ class PipeSource(Source):
         self._descriptor = descriptor
         self._reader = reader
         self._lines: Backlog[bytes | None] = Backlog()  # None stands for an overlong one.
-        self._backlog: Backlog[Batch] = Backlog()
+        self._backlog: Backlog[Batch] = Backlog(DEPTH)
         # A thread, as Windows cannot wait on a pipe with a timeout. It reads the bare descriptor:
         # blocked inside sys.stdin it would hold a lock that Python needs in order to exit.
         self._thread = threading.Thread(target=self._read, name="stdin", daemon=True)

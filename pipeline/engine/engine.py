@@ -63,7 +63,7 @@ class Engine:
         self.router = Router([use for layout in layouts for use in layout.uses()])
         self.grid = Grid(layouts)
         self.screen = Screen(layouts)
-        self.predictor = Predictor([(one.outline.layout, one.relations) for one in parts])
+        self.predictor = Predictor([one.packing for one in parts])
         self.skews = Skews([one.pairs for one in parts])
         self.judge = Judge([one.brief for one in parts])
         self.first_relation = self.judge.first_relation

@@ -7,7 +7,7 @@ from pipeline.compiled import Rows
 from pipeline.engine.model import ValveModel
 from pipeline.method.clocks import Pair, pairs_of
 from pipeline.method.judge.valve import Brief
-from pipeline.method.models.relation import Relation
+from pipeline.method.models.predictor import Packing
 from pipeline.method.signals.layout import Layout
 
 
@@ -27,7 +27,7 @@ class Parts(NamedTuple):
     """A model is read once, since a monitor has to unpack it."""
 
     outline: Outline
-    relations: list[Relation]
+    packing: Packing
     pairs: Rows[Pair]
     brief: Brief
 
@@ -37,7 +37,8 @@ class Parts(NamedTuple):
         names = tuple(RelationName(one.kind, one.target, one.signal) for one in relations)
         quantities = tuple(measure.quantity for measure in model.measures)
         outline = Outline(model.layout, _shared(names), _shared(quantities))
-        return Parts(outline, relations, pairs_of(settings), Brief.of(settings))
+        packing = Packing.of(model.layout, relations)
+        return Parts(outline, packing, pairs_of(settings), Brief.of(settings))
 
 
 @lru_cache(256)

@@ -109,8 +109,9 @@ def _merge(
             squares = math.sqrt(max(squares - (one["measured"] - one["expected"]) ** 2, 0))
         one |= {"valve": valve, "signal": signal, "spread": squares}
         one["start"] -= one["start"] % wide
-    connection.execute(_DROP_MERGED, old)
-    upsert(connection, summaries, made)
+    if made:
+        connection.execute(_DROP_MERGED, old)
+        upsert(connection, summaries, made)
     return len(made)
 
 

@@ -95,6 +95,9 @@ class LiveEngine:
         own: Array = self._reorder.is_own[readings.channel]
         return own
 
+    def own(self, readings: Readings) -> Readings:
+        return readings if self._reorder.is_own.all() else readings.take(self.are_own(readings))
+
     def readings_of(self, valve: int, readings: Readings) -> Readings:
         """Give one valve's part, with its tags numbered from 0."""
         own = readings.take(self.valves_of(readings) == valve)
@@ -245,7 +248,7 @@ class LiveEngine:
             scored.dropped[reason, self._name_of(channel)] += count
         if not len(ordered.time):
             return scored
-        scored.counts = self._named(self._duty.add(ordered.take(self.are_own(ordered))))
+        scored.counts = self._named(self._duty.add(self.own(ordered)))
         parts = (ordered.take(slice(n, n + PART)) for n in range(0, len(ordered.time), PART))
         for step in (step for part in parts for step in self._engine.process(part)):
             self._latest["status"][step.samples.valve] = step.status

@@ -4,6 +4,7 @@ import functools
 import multiprocessing
 import os
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -86,6 +87,9 @@ def try_to_fit(
 
 
 def _parallel(workers: int) -> joblib.Parallel:
+    # joblib replaces a worker that has grown by 300 MB since its first job, and loses no job by it.
+    # Ours do grow so, as they compile or meet a long history, and that is nothing to warn of.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs were given", UserWarning)
     tethered = {"initializer": _end_with_parent, "initargs": (_lifeline()[0],)}
     return joblib.Parallel(
         workers, return_as="generator", batch_size=1, max_nbytes=None, **tethered

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.compiled import Array, Rows
-from pipeline.method.models.predictor import Prediction, Predictor
+from pipeline.method.models.predictor import Packing, Prediction, Predictor
 from pipeline.method.models.relation import Relation
 from pipeline.method.signals.grid import Grid, Samples
 from pipeline.method.signals.layout import Layout
@@ -27,7 +27,7 @@ class History:
         return samples_of(self.time[rows], self.values[rows])
 
     def predict(self, relation: Relation, rows: slice = slice(None)) -> Rows[Prediction]:
-        return Predictor([(self.layout, [relation])]).predict(self.samples(rows)).rows
+        return Predictor([Packing.of(self.layout, [relation])]).predict(self.samples(rows)).rows
 
 
 def samples_of(time: Array, values: Array) -> Samples:

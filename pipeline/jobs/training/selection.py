@@ -11,7 +11,7 @@ from pipeline.compiled import Array, Rows
 from pipeline.engine.model import Validation
 from pipeline.jobs.training.history import History, samples_of
 from pipeline.method.models.design import Design
-from pipeline.method.models.predictor import Prediction, Predictor
+from pipeline.method.models.predictor import Packing, Prediction, Predictor
 from pipeline.method.models.relation import HEAD, MOST_INPUTS, OPENING, Relation, Remainder, Trend
 from pipeline.method.models.remainder import fit_remainder, useful_inputs
 from pipeline.method.models.trend import curve_of
@@ -146,7 +146,7 @@ def _predicted(design: Design, remainder: Remainder, table: Array) -> Rows[Predi
     columns = tuple(range(1, table.shape[1]))
     alone = Relation("", 0, Trend(0.0), replace(remainder, inputs=columns))
     samples = samples_of(np.arange(len(table)), table)
-    return Predictor([(design.layout, [alone])]).predict(samples).rows
+    return Predictor([Packing.of(design.layout, [alone])]).predict(samples).rows
 
 
 def _candidates(kind: Kind, inputs: tuple[int, ...], forced: str | None) -> list[str]:

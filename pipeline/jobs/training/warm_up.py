@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.jobs.training.history import aligned, samples_of, screened
 from pipeline.method.judge.valve import Brief, Judge, Judged
-from pipeline.method.models.predictor import Prediction, Predictions, Predictor
+from pipeline.method.models.predictor import Packing, Prediction, Predictions, Predictor
 from pipeline.method.models.relation import Relation, Trend
 from pipeline.method.relations.policy import Policy
 from pipeline.method.signals.layout import Layout, Tag
@@ -24,7 +24,7 @@ PREDICTIONS = Predictions(ZERO, Prediction.zeros(1))
 
 
 def _predict() -> None:
-    Predictor([(LAYOUT, [RELATION])]).predict(SAMPLES)
+    Predictor([Packing.of(LAYOUT, [RELATION])]).predict(SAMPLES)
 
 
 def _judge() -> None:

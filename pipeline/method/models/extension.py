@@ -32,10 +32,13 @@ class _Axis(Struct):
 
 
 class Extender:
-    def __init__(self, first_relation: Array, relations: Sequence[Relation]) -> None:
+    def __init__(self, first_relation: Array, relations: Sequence[Relation | None]) -> None:
+        """None stands for a relation that has no extension."""
         self._first_relation = first_relation
-        self._first_extension = offsets(len(relation.extensions) for relation in relations)
-        owned = [(relation, one) for relation in relations for one in relation.extensions]
+        self._first_extension = offsets(len(one.extensions) if one else 0 for one in relations)
+        owned = [
+            (relation, one) for relation in relations if relation for one in relation.extensions
+        ]
         first_axis = offsets(len(one.axes) for _, one in owned)
         self._extensions = _Extension.rows(
             (

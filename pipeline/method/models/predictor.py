@@ -63,26 +63,44 @@ def taken_up(plug: float, driver: float, play: float) -> float:
     return min(max(plug, driver - play / 2), driver + play / 2)
 
 
-class Predictor:
-    def __init__(self, valves: Sequence[tuple[Layout, Sequence[Relation]]]) -> None:
-        self.first_relation = offsets(len(relations) for _, relations in valves)
-        relations = [(layout, one) for layout, some in valves for one in some]
-        # Grown in place, so that a fleet's numbers are held once.
-        numbers, first_number, first_knot = array("d"), [], []
-        for _, relation in relations:
-            first_knot.append(len(numbers))
+class Packing(NamedTuple):
+    """One valve's relations as plain numbers, whose places count from its own first."""
+
+    relations: Rows[Packed]
+    inputs: Rows[Input]
+    numbers: bytes
+    extended: list[Relation | None]  # those that have extensions
+
+    @staticmethod
+    def of(layout: Layout, relations: Sequence[Relation]) -> "Packing":
+        numbers, rows = array("d"), []
+        inputs: list[tuple[float, ...]] = []
+        for relation in relations:
+            first_knot = len(numbers)
             pairs = *relation.trend.knots, *(relation.gate.also if relation.gate else ())
             numbers.extend(number for pair in pairs for number in pair)
-            first_number.append(len(numbers))
+            rows.append(_relation(layout, relation, len(inputs), len(numbers), first_knot))
             numbers.frombytes(numbers_of(relation.remainder).tobytes())
-        inputs = [_inputs(relation) for _, relation in relations]
-        places = offsets(map(len, inputs)), first_number, first_knot
-        self.relations = Packed.rows(map(_relation, relations, *places))
-        self.numbers = np.frombuffer(numbers)
-        self.inputs = Input.tuples(row for rows in inputs for row in rows)
-        self.state = Lags.zeros(len(self.relations))
+            inputs += _inputs(relation)
+        extended = [relation if relation.extensions else None for relation in relations]
+        return Packing(Packed.rows(rows), Input.tuples(inputs), numbers.tobytes(), extended)
+
+
+class Predictor:
+    def __init__(self, valves: Sequence[Packing]) -> None:
+        self.first_relation = offsets(len(valve.relations) for valve in valves)
         self._counts = np.diff(self.first_relation)
-        self._extender = Extender(self.first_relation, [relation for _, relation in relations])
+        self.relations = Packed.join([valve.relations for valve in valves])
+        self.inputs = Input.join([valve.inputs for valve in valves])
+        self.numbers = np.frombuffer(bytearray().join(valve.numbers for valve in valves))
+        inputs = offsets(len(valve.inputs) for valve in valves)
+        numbers = offsets(len(valve.numbers) for valve in valves) // self.numbers.itemsize
+        starts = {"first_input": inputs, "first_number": numbers, "first_knot": numbers}
+        for field, first in starts.items():
+            self.relations[field] += np.repeat(first[:-1], self._counts)
+        self.state = Lags.zeros(len(self.relations))
+        extended = [relation for valve in valves for relation in valve.extended]
+        self._extender = Extender(self.first_relation, extended)
         features = np.maximum(self.relations["features"], 2 * INDUCING_POINTS)
         self._room = (self.relations["inputs"] + features).max()  # for scaled inputs and features
 
@@ -104,9 +122,8 @@ def _inputs(relation: Relation) -> list[tuple[float, ...]]:
 
 
 def _relation(
-    owned: tuple[Layout, Relation], first_input: int, first_number: int, first_knot: int
+    layout: Layout, relation: Relation, first_input: int, first_number: int, first_knot: int
 ) -> dict[str, Any]:
-    layout, relation = owned
     period = layout.period
     trend, remainder = relation.trend, relation.remainder
     gate = relation.gate or Gate(ABSENT, ((0.0, 0.0),))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pipeline.jobs.training.history import samples_of
-from pipeline.method.models.predictor import Predictor
+from pipeline.method.models.predictor import Packing, Predictor
 from pipeline.method.models.relation import OPENING, Axis, Extension, Relation, Trend
 from pipeline.method.signals.layout import Layout
 
@@ -16,7 +16,7 @@ OPENINGS = np.linspace(0, 100, 1001)
 def predicted(*extensions):
     samples = samples_of(np.arange(len(OPENINGS)), np.column_stack([OPENINGS, OPENINGS]))
     relation = replace(PLAIN, extensions=extensions)
-    rows = Predictor([(Layout("valve", 1, ()), [relation])]).predict(samples).rows
+    rows = Predictor([Packing.of(Layout("valve", 1, ()), [relation])]).predict(samples).rows
     return rows["expected"] - rows["below"], rows["expected"], rows["expected"] + rows["above"]
 
 

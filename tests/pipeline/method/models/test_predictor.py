@@ -5,7 +5,7 @@ import pytest
 
 from pipeline.jobs.training.history import samples_of
 from pipeline.method.models import families
-from pipeline.method.models.predictor import Predictor
+from pipeline.method.models.predictor import Packing, Predictor
 from pipeline.method.models.pressures import heads
 from pipeline.method.models.relation import Head, Relation, Remainder, Trend
 from pipeline.method.models.trend import curve_of, lagged, with_knots
@@ -19,7 +19,7 @@ def predicted(relation, *columns):
     """Score the columns as tags 1, 2, ...; tag 0 is the target."""
     values = np.column_stack([np.zeros(len(columns[0])), *columns])
     samples = samples_of(np.arange(1, len(values) + 1), values)
-    return Predictor([(Layout("V", 1, ()), [relation])]).predict(samples).rows
+    return Predictor([Packing.of(Layout("V", 1, ()), [relation])]).predict(samples).rows
 
 
 def fitted_at_random(family, seed):
