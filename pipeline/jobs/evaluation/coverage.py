@@ -56,8 +56,13 @@ class Tally:
     def seen(self) -> Rows[Seen]:
         grid, router = self._engine.grid, self._engine.router
         blank = np.maximum.reduceat(router.last_blank, grid.first_tag[:-1])
-        self._seen["end"] = np.maximum(blank, grid.valve_state["clock"])
-        return self._seen
+        seen, clock = self._seen, grid.valve_state["clock"]
+        # One row long after all the others is wrongly dated, and does not lengthen the replay.
+        far = 2 * np.maximum([model.layout.max_gap for model in self._engine.models], seen["pace"])
+        before = seen["last"] - seen["step"] * (seen["step"] > far)
+        alone = (seen["samples"] > 1) & (clock - before > far)
+        seen["end"] = np.maximum(blank, np.where(alone, before, clock))
+        return seen
 
 
 def coverage_of(models: Sequence[ValveModel], tallied: Rows[Seen]) -> list[Coverage]:

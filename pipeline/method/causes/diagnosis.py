@@ -62,7 +62,7 @@ def diagnose(symptoms: Symptoms, told: Told, first: bool) -> dict[str, Any] | No
 
     earliest, at, latest = tuple(map(as_datetime, dates)) or (None, None, None)
     fields: dict[str, Any] = {"limit_earliest": earliest, "limit_at": at, "limit_latest": latest}
-    fields |= _shown(fault) | {"since": onset}
+    fields |= _shown(fault) | {"since": onset or _crept_since(symptoms, fault)}
     fields |= {"category": CATEGORIES[category], "check": fault.check or wording.NO_CAUSE_CHECK}
     if not fault.causes:
         return fields
@@ -117,6 +117,15 @@ def _with_record(symptoms: Symptoms, fault: Fault) -> tuple[Fault, list[int], in
         words["friction"] = wording.play_text(level)
     fault = replace(fault, size=level, words=words.get(fault.quantity, ""))
     return fault, dates, int(track.onset)
+
+
+def _crept_since(symptoms: Symptoms, fault: Fault) -> int:
+    """Date a fault that the last days showed already, though they are too few for a course."""
+    track = symptoms.track(fault.quantity)
+    if track is None or not track.values[-1] / fault.size > 1 / (2 * UNLIKE):
+        return 0
+    shown = (np.sign(fault.size) * track.values > track.noise)[::-1]
+    return int(track.day + 1 - np.argmin(shown)) * DAY * bool(shown[0])
 
 
 def _unrenamed(fault: Fault, told: Told, time: int) -> Fault:

@@ -57,6 +57,10 @@ def find_fault(symptoms: Symptoms) -> Fault:
         if (symptoms.accuses(seen) or astray) and kind.evident_causes(seen.setting.layout):
             return held or _evident(symptoms, seen)
     if flow and symptoms.accuses(flow):
+        # A steep curve shows a position that is misread before the position's own bound does.
+        offset = stem.travel * stem.residual if stem else 0.0
+        if offset and abs(flow.residual - _unreal(offset, flow)) < abs(flow.residual) / 2:
+            return Fault(stem, ("position-sensor", "actuator"), MEDIUM, "offset", offset)
         return _of_the_trim(symptoms, flow, supply)
     if symptoms.is_worn("capacity") and (track := symptoms.track("capacity")):
         return _by_witnesses(symptoms, float(track.level))
@@ -80,8 +84,7 @@ def _of_the_stem(symptoms: Symptoms, stem: Seen, flow: Seen | None) -> Fault:
     offset, track = stem.travel * stem.residual, symptoms.track("offset")
     if track is not None and track.worn and not stem.jumps:
         offset = float(track.level)
-    # What the flow would show, against the position, if the stem were really at its command.
-    unreal = -offset * _flow_sense(stem, flow) / flow.travel if flow and flow.travel else 0.0
+    unreal = _unreal(offset, flow) if flow else 0.0
     telling = (flow and not flow.setting.policy.indirect) or (
         flow and abs(unreal) > 0.2 * flow.expected
     )
@@ -164,7 +167,7 @@ def _of_the_trim(symptoms: Symptoms, flow: Seen, supply: Seen | None) -> Fault:
         return gauge
     if supply and supply.state.latch.broken and excess < 0:
         return Fault(flow, check=wording.STARVED_CHECK)
-    if supply and _is_misread(flow, supply, excess):
+    if _is_misread(flow, excess):
         causes = ["flow-sensor", *(["clogging"] if excess < 0 else ["erosion", "leak"])]
         return Fault(flow, tuple(causes), MEDIUM, "capacity", excess)
     sudden = flow.state.latch.gross and not symptoms.is_worn("capacity")  # which wear cannot be
@@ -176,6 +179,7 @@ def _of_the_trim(symptoms: Symptoms, flow: Seen, supply: Seen | None) -> Fault:
     if _may_be_play(flow) and not symptoms.is_worn("capacity"):
         causes.insert(2, "deadband")
     sure = not (flow.setting.policy.indirect or {"actuator", "deadband"} & set(causes))
+    sure &= abs(excess) > SENSOR_LIMIT  # an instrument that errs by less shows in no other way
     confidence = HIGH if sure else LOW if "supply" in causes else MEDIUM
     words = wording.flow_text(excess)
     if flow.expected < LOW_FLOW * typical and excess > 0 and flow.jumps:
@@ -184,12 +188,12 @@ def _of_the_trim(symptoms: Symptoms, flow: Seen, supply: Seen | None) -> Fault:
     return Fault(flow, (*causes, "flow-sensor")[:3], confidence, "capacity", excess, words)
 
 
-def _is_misread(flow: Seen, supply: Seen, excess: float) -> bool:
-    """The pipework loses the pressure of the flow that should pass, and not of the one that is read."""
-    if not (pipework := supply.setting.relation.pipework):
+def _is_misread(flow: Seen, excess: float) -> bool:
+    """The pipes take the pressure of the flow that should pass, and not of the one that is read."""
+    if not (pipework := flow.setting.relation.pipework):
         return False
     flows = flow.row.measured, flow.row.measured / max(1 + excess / 100, LEAST_LEFT)
-    read, due = (supply.row.measured - pipework.at_rest + pipework.loss * one**2 for one in flows)
+    read, due = (flow.row.head**2 - pipework.at_rest + pipework.loss * one**2 for one in flows)
     return bool(read**2 - due**2 > (PLAINLY * pipework.spread) ** 2 and abs(due) < abs(read) / 2)
 
 
@@ -219,8 +223,10 @@ def _by_witnesses(symptoms: Symptoms, excess: float) -> Fault:
     return Fault(None, causes, LOW, "capacity", excess, wording.flow_text(excess))
 
 
-def _flow_sense(stem: Seen, flow: Seen) -> float:
-    return math.copysign(1.0, flow.setting.relation.trend.slope)
+def _unreal(offset: float, flow: Seen) -> float:
+    """What the flow would show, against the position, if the stem were really at its command."""
+    sense = math.copysign(1.0, flow.setting.relation.trend.slope)
+    return -offset * sense / flow.travel if flow.travel else 0.0
 
 
 def _is_traced(seen: Seen) -> bool:

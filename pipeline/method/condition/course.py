@@ -20,6 +20,7 @@ FREE_START = 1.25  # times the error of a slope whose start is known
 SHORTEST_TREND = 3  # days
 SPEEDS_UP = 0.1  # the share by which real wear departs from a straight line
 BEGUN = 1 / 8  # of the way to the limit; instruments drift by as much
+HALF_A_DAY = 0.5  # by which the time of a day's figure is unknown
 HORIZON = 730  # days
 
 
@@ -107,4 +108,9 @@ def days_to(limit: float, course: Course, error: float, signed: bool) -> tuple[f
     if not 0 < left < (1 - BEGUN) * limit or pace <= 0 or left > HORIZON * pace:
         return ()
     doubt = Z90 * math.hypot(course.slope_error / pace, SPEEDS_UP, error / left)
-    return left / pace / (1 + doubt), left / pace, min(left / pace / max(1 - doubt, 1e-9), HORIZON)
+    days = left / pace
+    return (
+        days / (1 + doubt) - HALF_A_DAY,
+        days,
+        min(days / max(1 - doubt, 1e-9) + HALF_A_DAY, HORIZON),
+    )

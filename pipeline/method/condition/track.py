@@ -92,7 +92,7 @@ def extend(
         level = min(max(level, least), most)
 
     left = days_to(limit, course, wander, signed) if abs(level) > abs(course.level) / 2 else ()
-    track.level, track.dates[:] = level, [round(day + 0.5 + n) * DAY for n in left] or 0
+    track.level, track.dates[:] = level, [round(day + 0.5 + max(n, 0)) * DAY for n in left] or 0
     track.onset = (day - course.onset) * DAY if course.onset >= 0 else 0
     lowest = min(course.level - Z90 * low, level - Z90 * wander)
     return level, lowest, max(course.level + Z90 * high, level + Z90 * wander)

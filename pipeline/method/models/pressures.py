@@ -11,8 +11,8 @@ import scipy
 
 from pipeline.compiled import Array
 from pipeline.method.models.head import fill_heads
-from pipeline.method.models.relation import Head
-from pipeline.method.models.trend import block_means
+from pipeline.method.models.relation import Head, Pipework
+from pipeline.method.models.trend import block_means, seen_range
 from pipeline.method.signals.layout import ABSENT, Layout
 
 PHASES = ("liquid", "gas", "steam")
@@ -80,6 +80,16 @@ def fit_head(layout: Layout, values: Array, opening: Array, flow: Array) -> Head
     if layout.phase is None and error(gas) < min(0.98 * error(best), GAIN**0.5 * error(plain)):
         best = gas
     return best if best is plain else replace(best, drops=(max(least, 0.0), most))
+
+
+def fit_pipework(flow: Array, head: Array) -> Pipework | None:
+    """Learn what the pipes take of the pressure at each flow, if the history shows it."""
+    known = np.isfinite(flow + head)
+    flows, heads = (np.clip(one[known], *seen_range(one[known])) ** 2 for one in (flow, head))
+    if not (np.ptp(flows) and np.ptp(heads)):
+        return None
+    at_rest, slope = np.polynomial.polynomial.polyfit(flows, heads, 1).tolist()
+    return Pipework(at_rest, -slope, float(np.std(heads - slope * flows))) if slope < 0 else None
 
 
 def _atmospheres(layout: Layout, inlet: int) -> list[float]:

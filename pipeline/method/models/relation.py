@@ -148,7 +148,7 @@ class Control:
 
 @dataclass(frozen=True, slots=True)
 class Pipework:
-    """inlet pressure = at_rest − loss × flow², whatever has become of the valve or its meter."""
+    """head² = at_rest − loss × flow², whatever has become of the valve or its meter."""
 
     at_rest: float
     loss: float

@@ -11,7 +11,7 @@ import numpy as np
 from pipeline.clock import HOUR, SECOND
 from pipeline.compiled import Array
 from pipeline.method.models.design import Design, filled, speaking
-from pipeline.method.models.pressures import fit_head, heads
+from pipeline.method.models.pressures import fit_head, fit_pipework, heads
 from pipeline.method.models.relation import Relation, Trend
 from pipeline.method.models.trend import fit_play, step_slope
 from pipeline.method.relations import kind, policy, seat
@@ -58,13 +58,15 @@ class Flow(Kind):
         trend = replace(
             trend, head=fit_head(layout, values[rows], driver[rows], values[rows, plan.target])
         )
+        head = heads(trend.head, values)
         with np.errstate(divide="ignore", invalid="ignore"):
-            passed = values[:, plan.target] / heads(trend.head, values)
+            passed = values[:, plan.target] / head
         trend = fit_play(trend, driver, passed, rows[np.isfinite(passed[rows])])
         limits = kind.readable(tag, lowest=min(tag.least, 0.0))
         form = Relation(
             self.name, plan.target, trend, limits=limits, typical=tag.typical, gate=gate
         )
+        form = replace(form, pipework=fit_pipework(values[rows, plan.target], head[rows]))
         design = Design.of(layout, values, form, plan.context)
         return design.timed(self.trend(design, rows), rows, SLOWEST_FLOW)
 

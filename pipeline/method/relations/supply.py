@@ -4,8 +4,7 @@ import numpy as np
 
 from pipeline.compiled import Array
 from pipeline.method.models.design import BRIEF, Design, filled
-from pipeline.method.models.relation import Caution, Pipework, Relation, Trend
-from pipeline.method.models.trend import robust_width
+from pipeline.method.models.relation import Caution, Relation, Trend
 from pipeline.method.relations.kind import SUPPLY, Breach, Cause, Kind, Plan
 from pipeline.method.relations.policy import Policy, Residuals, offset_tests
 from pipeline.method.signals.layout import ABSENT, Layout
@@ -29,12 +28,8 @@ class Supply(Kind):
         return [Plan(inlet) for inlet in layout.slots("inlet_pressure")]
 
     def design(self, layout: Layout, values: Array, plan: Plan, rows: Array) -> Design | None:
-        tag = layout.tags[plan.target]
-        if tag.most <= tag.least:
-            return None
-        pipework = _pipework(values[rows, layout.slot("flow")], values[rows, plan.target])
-        form = Relation(self.name, plan.target, Trend(0.0), pipework=pipework)
-        return Design.of(layout, values, form, ())
+        tag, form = layout.tags[plan.target], Relation(self.name, plan.target, Trend(0.0))
+        return Design.of(layout, values, form, ()) if tag.most > tag.least else None
 
     def cautions(
         self, design: Design, trend: Trend, used: tuple[int, ...], rows: Array
@@ -52,16 +47,6 @@ class Supply(Kind):
     def cause(self, layout: Layout, relation: Relation, breach: Breach) -> Cause:
         share = abs(breach.residual / (relation.trend.level or 1.0))
         return Cause("supply", f"inlet pressure is {share:.0%} below its usual value")
-
-
-def _pipework(flow: Array, inlet: Array) -> Pipework | None:
-    known = np.isfinite(flow + inlet)
-    squares, inlet = flow[known] ** 2, inlet[known]
-    if not (known.any() and np.ptp(squares)):
-        return None
-    at_rest, slope = np.polynomial.polynomial.polyfit(squares, inlet, 1).tolist()
-    spread = robust_width(inlet - slope * squares)
-    return Pipework(at_rest, -slope, spread) if slope < 0 < spread else None
 
 
 def _lost(layout: Layout) -> float:

@@ -169,7 +169,9 @@ def trouble_of(tag: Habits, state: State, all_still: bool, sparse: bool) -> int:
         return troubles.FROZEN
     if not is_still(tag, state):
         return troubles.NONE
-    if _is_straight(tag, state) and state.flat <= tag.longest_flat:
+    # A historian stores so little of a seized stem that its noise is joined by long, level lines.
+    level = not tag.leads and abs(state.value - state.anchor) < tag.stirred
+    if _is_straight(tag, state) and state.flat <= tag.longest_flat and not level:
         # A controller draws a straight line too, while its valve stands and its error is steady.
         winding = tag.leads and not (all_still or state.stirred)
         return troubles.NONE if winding else troubles.BRIDGED
