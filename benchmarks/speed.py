@@ -86,9 +86,9 @@ def replay(folder: Path, size: float) -> Iterator[Figure]:
     yield Figure("share of the CPU time that decoding Parquet takes", decoding / full.cpu_seconds)
     sample = _first_valve(folder / f"{REPLAY_VALVES}x{seconds}.parquet", 200_000)
     for name, peer, times in (
-        ("river's HalfSpaceTrees", _half_space_trees, 80),
+        ("river's HalfSpaceTrees", _half_space_trees, 100),
         ("scikit-learn's exact GP", _exact_gp, 50),
-        ("scikit-learn's IsolationForest", _isolation_forest, 5),
+        ("scikit-learn's IsolationForest", _isolation_forest, 10),
     ):
         yield Figure(f"{name}, rows a second", theirs := peer(sample))
         yield Figure("  valvewatch, as a multiple of that", rate / theirs, least=times)
@@ -104,9 +104,9 @@ def monitor(folder: Path, size: float) -> Iterator[Figure]:
     yield Figure(f"seconds until {valves:,} valves are ready", ready, most=10)
     yield Figure("rows a second once ready", rate)
     yield Figure("rows a CPU second once ready", ours["rows a CPU second once ready"])
-    yield Figure("peak MB", ours["peak MB"], most=700)
+    yield Figure("peak MB", ours["peak MB"])
     yield Figure("pyarrow.json on one thread, rows a second", parsed["one thread"])
-    yield Figure("  valvewatch, as a share of that", rate / parsed["one thread"], least=0.48)
+    yield Figure("  valvewatch, as a share of that", rate / parsed["one thread"], least=0.6)
     yield Figure("pyarrow.json on all cores, rows a second", parsed["all threads"])
     yield Figure("  valvewatch, as a share of that", rate / parsed["all threads"], least=0.25)
 
@@ -121,6 +121,9 @@ def monitor(folder: Path, size: float) -> Iterator[Figure]:
     }.items():
         growth = 10 * monitor_speed.flat_out(tenth)[whole] / ours[whole]
         yield Figure(f"ten times the {what}: times the time", growth, most=MOST_GROWTH)
+
+    largest = monitor_speed.flat_out(monitor_speed.prepare(folder / "more", 5 * valves, seconds=60))
+    yield Figure(f"peak MB of {5 * valves:,} valves", largest["peak MB"], most=1000)
 
 
 def fit(folder: Path, size: float) -> Iterator[Figure]:
@@ -143,7 +146,7 @@ def fit(folder: Path, size: float) -> Iterator[Figure]:
         _fitted_gp(sample)
         theirs = time.process_time() - began
     yield Figure(f"scikit-learn's exact GP on {GP_ROWS:,} rows, CPU seconds", theirs)
-    yield Figure("  valvewatch, as a share of that", ours / theirs, most=0.33)
+    yield Figure("  valvewatch, as a share of that", ours / theirs, most=0.25)
     yield from _growth("rows", shorter, fewer, flat=False)
     yield from _growth("valves", fewer, full, flat=True)
 

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -176,10 +176,25 @@ class Store:
 def upsert(connection: sql.Connection, table: sql.Table, rows: Sequence[Mapping[str, Any]]) -> None:
     """Insert rows, overwriting the given columns of those whose key is already there."""
     if rows:
-        insert = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
-        changes = {name: insert.excluded[name] for name in rows[0] if name not in table.primary_key}
-        keys = list(table.primary_key)
-        connection.execute(insert.on_conflict_do_update(index_elements=keys, set_=changes), rows)
+        connection.execute(_upsert(connection, table, rows[0]), rows)
+
+
+def upsert_whole(connection: sql.Connection, table: sql.Table, rows: list[tuple[Any, ...]]) -> None:
+    """The same in a fifth of the time, for rows of every column that hold only numbers and text."""
+    if rows:
+        is_sqlite = connection.dialect.name == "sqlite"
+        dialect = type(connection.dialect)(paramstyle="qmark" if is_sqlite else "format")
+        statement = _upsert(connection, table, table.c.keys()).compile(dialect=dialect)
+        connection.exec_driver_sql(str(statement), rows)
+
+
+def _upsert(connection: sql.Connection, table: sql.Table, columns: Iterable[str]) -> sql.Insert:
+    insert = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
+    changes = {name: insert.excluded[name] for name in columns if name not in table.primary_key}
+    statement: sql.Insert = insert.on_conflict_do_update(
+        index_elements=list(table.primary_key), set_=changes
+    )
+    return statement
 
 
 def chunks(items: Collection[Item]) -> Iterator[list[Item]]:

@@ -12,7 +12,7 @@ import sqlalchemy as sql
 
 from pipeline.clock import DAY, HOUR, WEEK
 from pipeline.engine.summaries import COUNTS, LOOP, MEANS
-from pipeline.store.database import metadata, upsert
+from pipeline.store.database import metadata, upsert, upsert_whole
 
 RETENTION = 400 * DAY  # more than the year that the fleet page shows
 HOURLY = 15 * DAY  # more than the two weeks that the advice looks at
@@ -64,9 +64,12 @@ def save_summaries(connection: sql.Connection, table: pa.Table) -> None:
     newest: dict[tuple[str, str], int] = {}
     due = set()
     for some in table.select(_STORED.names).cast(_STORED).to_batches(1000):
-        upsert(connection, summaries, rows := some.to_pylist())
-        newest.update(((row["valve"], row["signal"]), row["start"]) for row in rows)
-        due |= {(row["valve"], row["signal"]) for row in rows if _has_turn(row)}
+        rows = list(zip(*(column.to_pylist() for column in some.columns), strict=True))
+        upsert_whole(connection, summaries, rows)
+        for valve, signal, start, *_ in rows:
+            newest[valve, signal] = start
+            if _has_turn(valve, start):
+                due.add((valve, signal))
     # Each relation ages by its own hours, but a feed with future dates expires nothing early.
     now = time.time_ns() // 1000
     limits = [
@@ -92,8 +95,8 @@ def last_reading(connection: sql.Connection, valve: str) -> int:
     return connection.scalar(sql.select(sql.func.max(summaries.c.end)).filter_by(valve=valve)) or 0
 
 
-def _has_turn(row: dict[str, Any]) -> bool:
-    return bool((row["start"] // HOUR + zlib.crc32(row["valve"].encode())) % TURN == 0)
+def _has_turn(valve: str, start: int) -> bool:
+    return (start // HOUR + zlib.crc32(valve.encode())) % TURN == 0
 
 
 def _merge(
