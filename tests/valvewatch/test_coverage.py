@@ -31,6 +31,15 @@ def test_an_hour_of_readings_in_ten_is_a_tenth_wherever_it_lies(first):
     assert valves["LV-102"].stopped == (first < 9) and not valves["FV-101"].stopped
 
 
+@pytest.mark.parametrize("whole", [True, False])
+def test_one_row_dated_hours_past_the_end_lowers_no_share(whole):
+    frame, _ = readings()
+    stray = frame[frame["valve"] == "FV-101"].tail(1)
+    stray = stray.assign(time=stray["time"] + pd.Timedelta("12h"))
+    valves = coverage(pd.concat([frame, stray if whole else stray[["time", "valve", "flow"]]]))
+    assert valves["LV-102"].judged > 0.98 and not valves["LV-102"].stopped
+
+
 def test_readings_that_stop_in_an_alarm_or_a_shutdown_say_so(tmp_path):
     frame, hours = readings()
     frame.loc[(frame["valve"] == "LV-102") & (hours > 4), ["running", "flow"]] = 0

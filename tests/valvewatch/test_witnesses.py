@@ -183,6 +183,19 @@ def test_a_stronger_pump_raises_no_failure(tmp_path):
     assert failing(judged(tmp_path / "store", after)[0]) == []
 
 
+def test_a_witness_that_the_valve_bears_out_is_not_odd(fitted):
+    """A tag that leaves the others, with the opening in step, has found a change in the plant."""
+    view = valvewatch.show_model("LV-101", fitted).views[0]
+    model, live = next(one for one in in_use(fitted) if one.valve == "LV-101"), later().copy()
+    chief_view, changed = model.panel.views[0], live["time"] > live["time"].iloc[len(live) // 4]
+    weight, scale = chief_view.weights[0], chief_view.scale[0]
+    live.loc[changed, view.tags[0]] += -0.1 / weight * scale
+    live.loc[changed, "LV-101.command"] -= 10
+    events, rows = judged(fitted, live)
+    assert "LV-101" not in failing(events)
+    assert {row.odd_witness for row in rows if row.valve == "LV-101"} == {None}
+
+
 def test_a_flow_without_its_witnesses_is_held_to_its_whole_wander(tmp_path):
     plant = PLANT | {"four_tags": False, "all_tags": True, "loops": "flow", "valves": 1}
     run = valvewatch.simulate(days=42, drop="inlet_pressure,outlet_pressure", **plant)

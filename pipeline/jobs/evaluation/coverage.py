@@ -61,7 +61,7 @@ class Tally:
         far = 2 * np.maximum([model.layout.max_gap for model in self._engine.models], seen["pace"])
         before = seen["last"] - seen["step"] * (seen["step"] > far)
         alone = (seen["samples"] > 1) & (clock - before > far)
-        seen["end"] = np.maximum(blank, np.where(alone, before, clock))
+        seen["end"] = np.where(alone & (blank <= clock), before, np.maximum(blank, clock))
         return seen
 
 

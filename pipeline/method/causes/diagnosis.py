@@ -9,7 +9,15 @@ import numpy as np
 from pipeline.clock import DAY, HOUR, as_datetime
 from pipeline.compiled import Array, Struct
 from pipeline.method.causes import wording
-from pipeline.method.causes.rules import CAUSES, GROUPS, HIGH, Fault, find_fault, is_behind_the_stem
+from pipeline.method.causes.rules import (
+    CAUSES,
+    GROUPS,
+    HIGH,
+    Fault,
+    find_fault,
+    is_behind_the_stem,
+    misread_flow,
+)
 from pipeline.method.causes.symptoms import Seen, Symptoms
 from pipeline.method.condition.quantities import QUANTITIES
 from pipeline.method.relations import kind_of
@@ -111,8 +119,6 @@ def _with_record(symptoms: Symptoms, fault: Fault) -> tuple[Fault, list[int], in
         "capacity": wording.flow_text(level),
         "leak": f"passes {wording.percent(level)} of its usual flow while shut",
     }
-    if fault.causes[0] == "flow-sensor":
-        del words["capacity"]
     if fault.shown and is_behind_the_stem(fault.shown):
         words["friction"] = wording.play_text(level)
     fault = replace(fault, size=level, words=words.get(fault.quantity, ""))
@@ -135,8 +141,9 @@ def _unrenamed(fault: Fault, told: Told, time: int) -> Fault:
     if before[:1] == ("stuck",) and fault.causes[:1] == ("actuator",) and fault.share > 2:
         return Fault(fault.shown)  # one wild reading is no move, while it is still so far off
     alike = any({*before[:1], *fault.causes[:1]} <= group for group in GROUPS[1:])
-    alike &= fault.causes[:1] != ("flow-sensor",)  # which only the pressures can tell apart
-    if alike and before and fault.quantity == "capacity":
+    if alike and before and fault.quantity == "capacity":  # nothing new could have told them apart
+        if before[0] == "flow-sensor":
+            return misread_flow(fault.shown, fault.size)
         return replace(fault, causes=tuple(dict.fromkeys((before[0], *fault.causes))))
     if not (before and fault.causes) or time < told.named + SETTLED or before[0] == fault.causes[0]:
         return fault

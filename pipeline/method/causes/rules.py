@@ -168,8 +168,7 @@ def _of_the_trim(symptoms: Symptoms, flow: Seen, supply: Seen | None) -> Fault:
     if supply and supply.state.latch.broken and excess < 0:
         return Fault(flow, check=wording.STARVED_CHECK)
     if _is_misread(flow, excess):
-        causes = ["flow-sensor", *(["clogging"] if excess < 0 else ["erosion", "leak"])]
-        return Fault(flow, tuple(causes), MEDIUM, "capacity", excess)
+        return misread_flow(flow, excess)
     sudden = flow.state.latch.gross and not symptoms.is_worn("capacity")  # which wear cannot be
     causes = ["clogging"] if excess < 0 else ["leak", "erosion"][:: 1 if sudden else -1]
     if layout.slot("position") == ABSENT and not layout.action.on_off:
@@ -186,6 +185,11 @@ def _of_the_trim(symptoms: Symptoms, flow: Seen, supply: Seen | None) -> Fault:
         extra = wording.percent(100 * flow.residual / typical)
         words = f"passes an extra {extra} of its usual flow where it should pass little"
     return Fault(flow, (*causes, "flow-sensor")[:3], confidence, "capacity", excess, words)
+
+
+def misread_flow(flow: Seen | None, excess: float) -> Fault:
+    rivals = ("clogging",) if excess < 0 else ("erosion", "leak")
+    return Fault(flow, ("flow-sensor", *rivals), MEDIUM, size=excess, limit=SENSOR_LIMIT)
 
 
 def _is_misread(flow: Seen, excess: float) -> bool:

@@ -31,7 +31,6 @@ FORGETTING = 0.75  # of what a diagnosis goes by, in each hour
 SLOWER_IN_ALARM = 10  # a tag that wanders is followed so, as its fault may prove to be a new level
 STROKING = MINUTE  # the longest that a control valve takes over a move
 STICKY = 0.2  # of the command's travel: by chance, a sound stem stands still for far less
-ASTRAY = 3.0  # usual errors, past which the pv is off its setpoint
 TREMOR = 3.5  # usual steps of the residual, which is four standard deviations of its noise
 
 
@@ -194,7 +193,7 @@ def test_command(
         values[base.ARRIVAL] = min(away, 2 * LOUD * bounds[base.ARRIVAL])
         values[base.STROKE] = on_off.stroke_time(state.strokes)
     elif not state.settling or state.latch.broken:
-        astray = abs(error) > ASTRAY * tests.error or tests.follow > 0
+        astray = abs(error) > loop.ASTRAY * tests.error or tests.follow > 0
         loop.stall(own.stay, command, tests.stops[0], tests.stops[1], astray, step)
         values[STALL] = min(own.stay.stalled / SECOND, PLAIN * bounds[STALL])
         longest = bounds[STALL] * SECOND

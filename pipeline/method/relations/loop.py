@@ -21,15 +21,13 @@ from pipeline.method.relations.policy import Policy, Residuals, offset_tests, re
 from pipeline.method.signals.layout import ABSENT, Layout, Tag
 from pipeline.method.tests.base import CYCLE, NEVER, NO_ANSWER, STALL, STICK_SLIP
 from pipeline.method.tests.cycle import Cycle, StickSlip
-from pipeline.method.tests.loop import SHAKE, NoAnswer, Stall
+from pipeline.method.tests.loop import LEAST_STALL, SHAKE, NoAnswer, Stall, least_answer
 
 SLOW_LOOP = 10 * MINUTE  # the time constant of a loop whose history has no change of setpoint
 SLOWEST_LOOP = HOUR  # the longest that a loop takes to recover from a stop
 UNTAGGED_SETPOINT = 30 * MINUTE  # over which the pv's own level stands in for a setpoint
-LEAST_STALL = 10 * MINUTE  # a sound loop answers a large step of its load from a stop
 UPSET = 8.0  # usual errors; every change of load makes a few
 RIDDEN_OUT = 0.03  # of the pv: an error so small, while the command has room, is no news
-LOOP_GAIN = 0.1  # no controller is tuned so feebly that its gain times the valve's is under this
 LEAST_SWING = 0.015  # of travel; nobody would pull a valve for less
 HUNTING = 24  # turns in a row, which no upset leaves behind
 STICTION_LIMIT = 3.0  # percent of travel
@@ -93,11 +91,8 @@ class Loop(Kind):
             error = error - trends.lagged(error, 0, follow)
         held = np.abs(error if stalled[rows].all() else error[~stalled[rows]])
         usual = max(float(np.quantile(held, 0.8)), resolution_of(tag) / 2)
-        # The controller's gain shows in how its command moves with the pv from sample to sample.
-        moves, steps = np.diff(command[rows]), np.diff(design.target[rows])
-        gain = np.median(np.abs(moves)) / max(np.median(np.abs(steps)), 1e-12)
-        travel = layout.tags[layout.slot("command")].span
-        answer = float(np.clip(LOOP_GAIN * travel / max(gain, 1e-12), 6 * usual, 40 * usual))
+        travel, moves = layout.tags[layout.slot("command")].span, np.diff(command[rows])
+        answer = least_answer(command[rows], design.target[rows], travel, usual)
         swing = max(LEAST_SWING * travel, 3 * float(np.quantile(np.abs(moves), 0.75)))
         edges = np.flatnonzero(np.diff(stalled, prepend=False, append=False)).reshape(-1, 2)
         return Control(usual, answer, swing, int(np.diff(edges).max(initial=0)) * layout.period)

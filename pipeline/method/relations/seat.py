@@ -85,7 +85,7 @@ def _floor(flow: Array, opening: Array) -> float:
 
 
 def _zero(layout: Layout, values: Array, flow: int) -> float:
-    """Give what a meter reads while its plant is stopped, unless that is too much to be an error."""
+    """Give what a meter reads while its plant is stopped, unless that is too much for an error."""
     running = layout.slot("running")
     if running == ABSENT:
         return 0.0

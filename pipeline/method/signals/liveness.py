@@ -22,6 +22,7 @@ FOLLOWED = 0.4  # the least share of flow that a sound valve gives for each shar
 
 class Habits(Struct):
     stepped: bool
+    compressed: bool
     leads: bool  # it is the command or, where there is none, the position
     floor: float
     ceiling: float
@@ -91,6 +92,7 @@ def _tag(layout: Layout, tag: Tag) -> dict[str, Any]:
     return {
         **attributes(tag),
         "stepped": tag.role in STEPPED,
+        "compressed": tag.compressed,
         "leads": leads,
         "longest_unsent": 0 if tag.role in STROKE_ROLES else UNSENT // layout.period,
         "floor": floor,
@@ -170,7 +172,7 @@ def trouble_of(tag: Habits, state: State, all_still: bool, sparse: bool) -> int:
     if not is_still(tag, state):
         return troubles.NONE
     # A historian stores so little of a seized stem that its noise is joined by long, level lines.
-    level = not tag.leads and abs(state.value - state.anchor) < tag.stirred
+    level = tag.compressed and not tag.leads and abs(state.value - state.anchor) < tag.stirred
     if _is_straight(tag, state) and state.flat <= tag.longest_flat and not level:
         # A controller draws a straight line too, while its valve stands and its error is steady.
         winding = tag.leads and not (all_still or state.stirred)

@@ -2,10 +2,15 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from pipeline.clock import DAY, HOUR, MINUTE
-from pipeline.compiled import Struct, inlined
+from pipeline.compiled import Array, Struct, inlined
 from pipeline.method.tests.base import NO_ANSWER, STALL, Test
 
+ASTRAY = 3.0  # usual errors, past which the pv is off its setpoint
+LEAST_STALL = 10 * MINUTE  # a sound loop answers a large step of its load from a stop
+LOOP_GAIN = 0.1  # no controller is tuned so feebly that its gain times the valve's is under this
 TO_ANSWER = 20 * MINUTE  # at the second stop; longer than the dead time of any usual loop
 IN_CONTROL = HOUR  # at rest, after which the valve has proved itself
 LONGEST_SWEEP = 8 * HOUR  # off the stops, which proves the valve of a loop that never rests
@@ -81,6 +86,16 @@ class NoAnswer(Test):
     first, learned = NO_ANSWER, False
 
 
+def least_answer(command: Array, pv: Array, travel: float, usual_error: float) -> float:
+    """Give the least that a sound valve moves the pv, from one stop to the other.
+
+    The controller's gain shows in how its command moves with the pv from sample to sample.
+    """
+    moves, steps = (np.median(np.abs(np.diff(series))) for series in (command, pv))
+    answer = LOOP_GAIN * travel * max(steps, 1e-12) / max(moves, 1e-12)
+    return float(np.clip(answer, 6 * usual_error, 40 * usual_error))
+
+
 @inlined
 def no_answer(
     sweep: Sweep,
@@ -92,7 +107,6 @@ def no_answer(
     longest_stall: float,
     step: int,
 ) -> None:
-    """`answer` is the least that a sound valve moves the pv, from one stop to the other."""
     # Only a valve that answers lets its command come to rest between the stops.
     if stay.stop or abs(command - sweep.resting_at) > AT_REST:
         sweep.resting_at, sweep.rested = command, 0

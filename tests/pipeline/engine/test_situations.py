@@ -161,6 +161,31 @@ def test_a_relief_valve_that_fails_to_open_is_a_failure():
     assert len(raised(events, "failure")) == 1 and failures(events, "PV-101"), raised(events)
 
 
+def test_a_loss_of_control_that_outlasts_its_habit_is_news_again():
+    days = [f"FV-101,overload,{day}d,end={24 * day + 2}h" for day in (1, 2, 3, 4)]
+    habit = raised(shown("four tags", *days, days=7), "process")
+    outlasting = raised(shown("four tags", *days, "FV-101,overload,5d", days=7), "process")
+    assert len(habit) < len(days)
+    assert outlasting[:-1] == habit and "FV-101" in outlasting[-1]
+
+
+def test_a_meter_that_reads_a_flow_with_its_plant_stopped_shows_no_leak():
+    def fed(start, days, shut_from=np.inf, leak=0.0):
+        frame = throttled(start, days, 30)
+        hours = np.arange(len(frame)) / 60
+        running, shut = hours % 24 > 4, hours > shut_from
+        noise = np.random.default_rng(days).normal(0, 0.2, len(frame))
+        command = np.where(shut, 0.0, frame["command"])
+        flow = np.maximum(running * np.where(shut, leak, command), 12.0) + noise
+        return frame.assign(command=command, flow=flow, running=1.0 * running).drop(
+            columns="position"
+        )
+
+    models = fitted(fed(START, 7))
+    assert raised(events_of(models, fed(LATER, 2, 30)), "failure") == []
+    assert len(raised(events_of(models, fed(LATER, 2, 30, leak=40)), "failure")) == 1
+
+
 def minutes(start, days):
     return pd.date_range(start, periods=days * 24 * 60, freq="1min")
 
@@ -231,6 +256,15 @@ def test_a_seized_stem_whose_position_is_compressed_is_a_failure():
     assert story(events) == ["failure raised", "failure cleared"]
     assert LATER + 10 * HOUR < events[0].time < LATER + DAY
     assert "stuck" in events[-1].causes
+
+
+def test_the_lines_between_a_seized_stems_few_readings_are_no_outage():
+    plant = {"valves": 4, "period": 60, "shape": "wide"}
+    history = valvewatch.simulate(days=7, **plant).table().to_pandas()
+    live = valvewatch.simulate(start="2025-01-08", days=14, faults="FV-103,stuck,9d", **plant)
+    own = ["time", *history.filter(like="FV-103")]
+    events = events_of(fitted(history[own]), live.table().select(own))
+    assert len(raised(events, "failure")) == 1 and raised(events, "data") == []
 
 
 @either_tags

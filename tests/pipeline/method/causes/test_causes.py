@@ -57,6 +57,16 @@ def test_play_between_stem_and_plug_is_deadband(fleet):
         assert percent(events[-1]) == pytest.approx(3, rel=0.3)
 
 
+@pytest.mark.parametrize(("size", "words"), [(25, "high"), (-25, "low")])
+def test_the_pipes_tell_a_wrong_flow_meter_from_the_trim(fleet, size, words):
+    _, misread = fleet.failures(f"flow-sensor,6h,size={size}", days=0.6)
+    _, worn = fleet.failures(f"{'erosion' if size > 0 else 'clogging'},6h,size=25", days=0.6)
+    named = [event for events in misread for event in events if event.causes[0] == "flow-sensor"]
+    assert named
+    assert all(re.fullmatch(f"flow reads .*% {words}", event.size) for event in named)
+    assert not any(event.causes[0] == "flow-sensor" for events in worn for event in events)
+
+
 def test_a_lost_supply_is_no_failure(fleet):
     _, valves = fleet.failures("supply,6h,size=45", days=0.6)
     assert not any(valves)
