@@ -193,7 +193,7 @@ def test_a_witness_that_the_valve_bears_out_is_not_odd(fitted):
     live.loc[changed, "LV-101.command"] -= 10
     events, rows = judged(fitted, live)
     assert "LV-101" not in failing(events)
-    assert {row.odd_witness for row in rows if row.valve == "LV-101"} == {None}
+    assert view.tags[0] not in {row.odd_witness for row in rows if row.valve == "LV-101"}
 
 
 def test_a_flow_without_its_witnesses_is_held_to_its_whole_wander(tmp_path):

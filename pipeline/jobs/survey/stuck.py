@@ -79,10 +79,12 @@ def _by_sweeps(loop: LoopHistory) -> Finding | None:
     if not len(rows) or not step_of(pv):  # a frozen transmitter answers nothing
         return None
     usual = max(noise_of(pv), step_of(pv) / 2)
-    limits = usual, least_answer(command, pv, 100.0, usual), max(LEAST_STALL, 2 * loop.period)
-    state = Stay.zeros(1), Sweep.zeros(1)
-    first, last = _unanswered(*state, command, pv, loop.error[rows], *limits, loop.period)
-    if not state[1][0].stuck:
+    answer, longest = least_answer(command, pv, 100.0, usual), max(LEAST_STALL, 2 * loop.period)
+    stays, sweeps, error = Stay.zeros(1), Sweep.zeros(1), loop.error[rows]
+    first, last = _unanswered(
+        stays, sweeps, command, pv, error, usual, answer, longest, loop.period
+    )
+    if not sweeps[0].stuck:
         return None
     start, end = loop.time[rows[[first, last]]]
     evidence = (

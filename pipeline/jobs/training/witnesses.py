@@ -91,6 +91,7 @@ class _Search:
             if listed and not panel.needed
             else ()
         )
+        found = [(view, unseen) for view, unseen in found if view.inputs or not of_flow]
         if not (found or panel.needed):
             return fit
 

@@ -128,7 +128,7 @@ def _with_record(symptoms: Symptoms, fault: Fault) -> tuple[Fault, list[int], in
 def _crept_since(symptoms: Symptoms, fault: Fault) -> int:
     """Date a fault that the last days showed already, though they are too few for a course."""
     track = symptoms.track(fault.quantity)
-    if track is None or not track.values[-1] / fault.size > 1 / (2 * UNLIKE):
+    if track is None or not track.values[-1] * fault.size > fault.size**2 / (2 * UNLIKE):
         return 0
     shown = (np.sign(fault.size) * track.values > track.noise)[::-1]
     return int(track.day + 1 - np.argmin(shown)) * DAY * bool(shown[0])

@@ -136,7 +136,9 @@ class Record:
         layout, measure, name = settings[0].layout, measures[0], None
         asked = panel and panel.views and not (panel.of_flow and math.isnan(own.value))
         if panel and asked:
-            heard, odd = panel.hear(self._judge.hours.means(valve, (day + 1) * DAY), own)
+            hours, track = self._judge.hours.means(valve, (day + 1) * DAY), self.of_valve(valve)[0]
+            heard, odd = panel.hear(hours, own, track.odd - 1)
+            track.odd = 0 if odd is None else odd + 1
             name = None if odd is None else layout.tags[layout.own_tags + odd].name
             own_part = agreed([own_part, *heard])
         lacks = alone or (asked and not heard)

@@ -27,6 +27,7 @@ class Track(Struct):
     noise: Annotated[Array, np.float32, KEPT]
     evidence: float  # of wear, with its sign
     worn: bool
+    odd: int  # the witness that the others contradicted on that day, by its place plus one
     level: float  # today's course
     onset: int  # a time, or 0
     dates: Annotated[Array, int, 3]  # of its limit, or 0

@@ -68,7 +68,9 @@ class Panel:
         predicted, _ = self.views[0].predict(z[known])
         return round(100 * float(opened[known].mean()), 3), round(100 * float(predicted.mean()), 3)
 
-    def hear(self, hours: Means, own: Reading) -> tuple[list[Reading], int | None]:
+    def hear(
+        self, hours: Means, own: Reading, was_odd: int | None = None
+    ) -> tuple[list[Reading], int | None]:
         """Give the readings of the last 24 hours that must agree; and any witness that is odd."""
         target = self.target(hours)[-24:]
         worked = np.isfinite(target)
@@ -80,7 +82,7 @@ class Panel:
         days, odd = self._days(target, witnesses, own), None
         if len(days) > 1 and not self.of_flow:
             errors, spreads = self._errors(witnesses[-24:][worked], ~dead)
-            odd = _odd_one(days, errors / spreads)
+            odd = _odd_one(days, errors / spreads, was_odd)
             # Mended, its view can bear the others out. Of two, one would only echo the other.
             if odd is not None and len(days) > 2:
                 witnesses[:, odd] -= errors[odd]
@@ -148,8 +150,11 @@ class Panel:
         return errors * (spreads < TOLD * np.sqrt(self.covariance.diagonal())), spreads
 
 
-def _odd_one(days: list[tuple[View, Reading]], surprise: Array) -> int | None:
-    """If the views disagree, find the witness that the others contradict, and that explains it."""
+def _odd_one(days: list[tuple[View, Reading]], surprise: Array, was_odd: int | None) -> int | None:
+    """If the views disagree, find the witness that the others contradict, and that explains it.
+
+    One that the valve has followed from the first tells of a true change, such as a new pump.
+    """
     days = sorted(days, key=lambda one: one[1].value)
     usual = 100 * max(view.error / view.level for view, _ in days)
     if days[-1][1].value - days[0][1].value < ODD * usual:
@@ -157,8 +162,8 @@ def _odd_one(days: list[tuple[View, Reading]], surprise: Array) -> int | None:
     found = [
         (way * np.sign(weight) * surprise[witness], witness)
         for (view, day), way in ((days[0], -1), (days[-1], 1))
-        if abs(day.beyond_doubt) > usual  # or else the valve itself bears that witness out
         for witness, weight in zip(view.inputs, view.weights, strict=True)
+        if abs(day.beyond_doubt) > usual or witness == was_odd
     ]
     most, witness = max(found, default=(0.0, 0))
     return witness if most > ODD else None
