@@ -6,6 +6,7 @@ from pipeline.method.blocks import LOST, REVERSALS
 
 MOVED = 3  # samples in a row that tell a move from a spike
 ALIKE = 1.5  # times, by which noise makes one reversal differ from the next
+STICKY = 0.2  # of the command's travel: by chance, a sound stem stands still for far less
 REMEMBERED = 4  # reversals
 
 

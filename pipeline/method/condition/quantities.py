@@ -15,6 +15,7 @@ from pipeline.method.relations import kind_of
 from pipeline.method.relations.kind import CAPACITY, SEAT, STEM
 from pipeline.method.relations.seat import open_flow
 from pipeline.method.signals.layout import ABSENT
+from pipeline.method.stem import STICKY
 from pipeline.method.tests.base import ARRIVAL, STICK_SLIP
 from pipeline.method.tests.settings import Setting
 
@@ -112,9 +113,7 @@ def read(
         return Reading()
     unit, hours = per_unit(quantity, setting, sums), sums.samples * setting.layout.period / HOUR
     if quantity == "friction":
-        enough = sums.reversals >= (FEWEST_REVERSALS if fewest_hours else 1)
-        enough &= unit * sums.pace < RACING * sums.samples
-        return Reading(unit * sums.lost / sums.reversals) if enough else Reading()
+        return _friction(setting, sums, unit, FEWEST_REVERSALS if fewest_hours else 1)
     if quantity == "capacity":  # time with little flow says little
         flow = max(sums.size, sums.size + sums.residual) / sums.samples
         hours *= min(flow / (2 * LOW_FLOW * abs(setting.relation.typical or 1)), 1.0)
@@ -124,6 +123,24 @@ def read(
         unit * one / sums.samples for one in (sums.residual, sums.below, sums.above)
     )
     return Reading(min(max(value, -100.0), MOST_FLOW), below, above, min(hours / FULL_HOURS, 1.0))
+
+
+def _friction(setting: Setting, sums: Sums, unit: float, fewest: int) -> Reading:
+    """A stem that sticks and slips between samples is found anywhere in its band, and two such
+    places lie a third of the band apart. The reversals that are then seen tell nothing."""
+    rough = sums.rough / sums.samples
+    band = 3 * unit * math.sqrt(max(rough**2 - setting.bounds.usual_roughness**2, 0.0))
+    lost = unit * sums.lost / sums.reversals if sums.reversals >= fewest else math.nan
+    if (
+        band < max(QUANTITIES["friction"].limit / 3, lost)
+        and unit * sums.pace < RACING * sums.samples
+    ):
+        return Reading(lost)
+    sticks = sums.ignored > STICKY * sums.pace and kind_of(setting.relation).shows == STEM
+    # Neighbouring samples are partly alike, and so show less of the band than the whole day does.
+    spread = sums.squares / sums.samples - (sums.residual / sums.samples) ** 2
+    whole = min(max(unit * math.sqrt(12 * max(spread, 0.0)), band), 2 * band)
+    return Reading(whole, whole, whole / 2) if sticks else Reading()
 
 
 def limit_of(quantity: str, setting: Setting | None) -> float:

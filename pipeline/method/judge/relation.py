@@ -30,7 +30,6 @@ SWING_SAMPLES = 50  # that give a swing within a tenth; a block with fewer is po
 FORGETTING = 0.75  # of what a diagnosis goes by, in each hour
 SLOWER_IN_ALARM = 10  # a tag that wanders is followed so, as its fault may prove to be a new level
 STROKING = MINUTE  # the longest that a control valve takes over a move
-STICKY = 0.2  # of the command's travel: by chance, a sound stem stands still for far less
 TREMOR = 3.5  # usual steps of the residual, which is four standard deviations of its noise
 
 
@@ -262,7 +261,7 @@ def _close_blocks(tests: Tests, state: RelationState, time: int) -> None:
             allowed = 0.0 if tests.command != ABSENT else tests.tolerated[2]
             # A sticking stem sets its command racing, which must not excuse it.
             racing = min(block[blocks.TRANSIENT] / (block[blocks.PACE] + 1e-300), 1.0)
-            sticky = min(block[blocks.IGNORED] / (STICKY * block[blocks.PACE] + 1e-300), 1.0)
+            sticky = min(block[blocks.IGNORED] / (stem.STICKY * block[blocks.PACE] + 1e-300), 1.0)
             lenience = 1 - racing * tests.commanded * max(state.latch.blamed, sticky)
             late = max(STROKING / tests.period, 1.0)
             wider = residual.swing(block, lenience, late) - tests.usual_swing - allowed
@@ -327,6 +326,9 @@ def update_latch(
         min(row.below, row.above) / row.scale, abs(state.recent.residuals[0]) * latched.blamed
     )
     proof = 1 / (1 + (unseen / tests.finest) ** 2)
+    if latched.blamed and SWING <= latched.statistic < STALL:
+        excused = residual.MOTION_DOUBT * min(row.below, row.above) / row.scale
+        proof /= 1 + (excused / ((1 - RELEASE) * tests.bounds[latched.statistic])) ** 2
     if not latched.broken:
         proof = 1.0
     elif state.unmoved or (

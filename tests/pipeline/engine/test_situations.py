@@ -9,6 +9,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import valvewatch
+from pipeline.engine.engine import Engine
 from pipeline.jobs.training.fleet import histories
 from pipeline.jobs.training.fleetwide import with_cascades, with_wanders
 from pipeline.jobs.training.plant import HourlySums
@@ -286,6 +287,14 @@ def test_a_leak_that_grows_in_a_straight_line_gets_a_date(plant, valve):
     dated = [event for event in events if event.limit_at]
     assert dated, [event.outlook for event in events]
     assert dated[-1].time < dated[-1].limit_at < LATER + 41 * DAY
+
+
+def test_friction_that_cycles_faster_than_the_samples_is_not_read_as_slight():
+    engine = Engine(models_of("every tag"))
+    steps = engine.feed(later("every tag", "FV-101,stiction,0h,size=4", days=4))
+    rows = [row for step in steps for row in step.condition if row.valve == "FV-101"]
+    last = [row for row in rows if row.quantity == "friction"][-1]
+    assert 2 < last.value < 6 and last.low < 4 < last.high
 
 
 def test_a_date_once_given_is_not_taken_back_while_the_leak_grows():
