@@ -153,6 +153,26 @@ def test_valves_that_witness_each_other_stay_on_one_worker(dask, tmp_path):
     assert valvewatch.replay(log, fleet.store, cluster=dask.address).events == fleet.events
 
 
+def test_witnesses_are_found_and_heard_as_on_one_machine(dask, tmp_path):
+    plant = {"valves": 3, "loops": "level,pressure,level", "period": "10min", "seed": 1}
+    plant |= {"plantwide": True, "four_tags": True, "nuisances": "daily,wander"}
+    history, later = tmp_path / "history.parquet", tmp_path / "later.parquet"
+    valvewatch.simulate(history, days=21, **plant)
+    worn = {"start": "2025-01-22", "days": 12, "faults": "LV-101,clogging,4d,size=25"}
+    valvewatch.simulate(later, **worn, **plant)
+    tags = pd.DataFrame(valvewatch.simulate(**plant).tags)
+    tags["group"] = tags["valve"]  # so that both workers need the same witnesses
+    found = []
+    for name, address in ("here", None), ("there", dask.address):
+        valvewatch.fit(history, tmp_path / name, tags=tags, model="trend", cluster=address)
+        result = valvewatch.replay(later, tmp_path / name, cluster=address)
+        found.append((stored(tmp_path / name), result))
+    assert found[0] == found[1]
+    assert sum(bool(model.views) for model in found[1][0]) >= 2
+    assert {event.valve for event in result.events if event.kind == "failure"} == {"LV-101"}
+    assert any(row.predicted_opening for row in result.condition)
+
+
 def test_each_portion_reads_only_its_own_files(dask, plant, tmp_path, caplog, monkeypatch):
     caplog.set_level(logging.INFO, "valvewatch.api")
     rows = pd.read_parquet(plant / "history.parquet").astype({"valve": str})

@@ -5,6 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 import valvewatch
+from pipeline.jobs.catalogue.description import UNSOUGHT
 from tests import released
 from valvewatch.cli import main
 
@@ -53,6 +54,22 @@ def test_models_of_the_first_release_are_advised_a_refit(tmp_path):
     store = ["--store", str(released.FIRST.unpack(tmp_path))]
     for command in ("list", "show"):
         assert "fit it again" in CliRunner().invoke(main, ["models", command, *store]).stdout
+
+
+def test_models_of_the_second_release_are_advised_a_fit_for_witnesses(tmp_path, caplog):
+    store = released.SECOND.unpack(tmp_path)
+    advised = {one.valve for one in valvewatch.list_models(store) if one.advice == UNSOUGHT}
+    assert "LV-102" in advised and not advised & {"FV-106", "XV-109", "P-1"}
+    assert valvewatch.show_model("LV-102", store).predicted is None
+    readings = released.SECOND.readings().query("valve == 'LV-102'")
+    valvewatch.retrain(readings, store, rebaseline="LV-102", since="2025-01-23")
+    assert "witnesses were never sought" in caplog.text
+    assert valvewatch.show_model("LV-102", store).advice == UNSOUGHT
+
+    valvewatch.fit(readings, store, model="trend")
+    valvewatch.retrain(readings, store, rebaseline="LV-102", since="2025-01-23T06:00")
+    shown = valvewatch.show_model("LV-102", store)
+    assert (shown.version, shown.advice) == (4, None)
 
 
 def test_the_tables_name_each_flows_equation_and_a_shared_alarms_valves(tmp_path):

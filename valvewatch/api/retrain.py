@@ -1,5 +1,6 @@
 """Challenges each model with new readings, and promotes only where that is safe."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from datetime import UTC, datetime
@@ -11,14 +12,17 @@ from connectors.files import Files, ReadOptions
 from connectors.files.options import zone_named
 from pipeline.clock import as_time, spoken
 from pipeline.errors import InputError
+from pipeline.jobs.catalogue.witnesses import awaits_witnesses
 from pipeline.jobs.maintenance.renaming import as_registered
 from pipeline.jobs.retraining import valve as jobs
 from pipeline.jobs.retraining.baseline import start_baseline
+from pipeline.jobs.retraining.newcomers import witnessed
 from pipeline.jobs.retraining.promotion import Decision, commit, decision_on, incumbent_of
 from pipeline.jobs.retraining.refit import Refit, check_refit, heard_refits
 from pipeline.jobs.retraining.roster import Valves, roster
 from pipeline.jobs.retraining.valve import Proposal, heard
 from pipeline.jobs.training.fleet import Job, Result, for_each_valve
+from pipeline.jobs.training.plant import HourlySums
 from pipeline.jobs.training.valve import Period
 from pipeline.method.signals.routing import columns_of
 from pipeline.roles import ROLES, TagUse, implied_uses
@@ -32,6 +36,7 @@ from valvewatch.cluster import Cluster, connect
 from valvewatch.times import Duration, microseconds
 
 FEW_VALVES = 16  # starting other processes would take longer than retraining these
+log = logging.getLogger(__name__)
 
 
 def retrain(
@@ -73,7 +78,8 @@ def retrain(
         readings = Files(inputs.located(files, cluster), reading or ReadOptions(), saved)
         with opened.reading() as connection:
             known, removed = models.list_valves(connection), removed_names(connection)
-        listed = as_registered(_listed(readings, tags, options, known), known, removed)
+        hourly = HourlySums()
+        listed = as_registered(_listed(readings, tags, options, known, hourly), known, removed)
         valves = roster(known, listed, overhauled)
 
         def job_for(name: str) -> Job[Proposal]:
@@ -85,6 +91,9 @@ def retrain(
 
         uses = [use for valve in valves.values() for use in valve.tags]
         proposals = heard(_each(workers, readings, "Sorting", uses, job_for))
+        if listed:  # or else nothing says which tags to ignore
+            everyone = [*listed, *(use for valve in known.values() for use in valve.own_tags)]
+            proposals = witnessed(proposals, hourly, everyone, inputs.ignored_tags(tags, options))
         decisions = []
         for proposal in tqdm(proposals, "Retraining", len(valves), disable=None, leave=False):
             valve = valves[proposal.valve]
@@ -93,6 +102,7 @@ def retrain(
                 continue
             with opened.writing() as connection:
                 decisions.append(commit(connection, valve, proposal, {"window": spoken(span)}))
+        _warn_of_unsought_witnesses(opened)
     decisions.sort(key=lambda decision: decision.valve)
     inputs.log_account(readings)
     # A schedule must not go on reporting success with the wrong folder, nor an overhaul unrecorded.
@@ -137,15 +147,31 @@ def _each(
 
 
 def _listed(
-    readings: Files, tags: TableFile | None, options: ReadOptions, known: Valves
+    readings: Files, tags: TableFile | None, options: ReadOptions, known: Valves, hourly: HourlySums
 ) -> list[TagUse]:
     if tags is not None:
-        return inputs.tag_uses(readings, tags, options)
+        return inputs.tag_uses(readings, tags, options, hourly.add)
     stored = (use for valve in known.values() for use in valve.own_tags)
     if any(use.tag not in ROLES for use in stored):
         return []
     # Readings by valve are their own tags file.
-    return implied_uses(one for one in columns_of(inputs.Shown(readings, "Reading")) if one[0])
+    columns = columns_of(inputs.Shown(readings, "Reading"), hourly.add)
+    return implied_uses(one for one in columns if one[0])
+
+
+def _warn_of_unsought_witnesses(store: Store) -> None:
+    with store.reading() as connection:
+        waiting = sum(
+            awaits_witnesses(models.find_version(connection, name, valve.version))
+            for name, valve in models.list_valves(connection).items()
+            if valve.version
+        )
+    if waiting:
+        log.warning(
+            "Valves whose witnesses were never sought: %d. `models list` names them. Retraining "
+            "finds none, so run `fit` once, with the unit's other tags in the export.",
+            waiting,
+        )
 
 
 def _time(since: str | datetime, options: ReadOptions) -> int:

@@ -9,7 +9,7 @@ import sqlalchemy as sql
 
 from pipeline.clock import SECOND, as_datetime
 from pipeline.engine.model import ValveModel, Watch, step_in_words
-from pipeline.jobs.catalogue.witnesses import ViewInfo, prediction_of, views_of
+from pipeline.jobs.catalogue.witnesses import ViewInfo, awaits_witnesses, prediction_of, views_of
 from pipeline.jobs.retraining.advice import advice_on
 from pipeline.method.relations import kind_of
 from pipeline.method.tests.base import NAMES
@@ -17,6 +17,7 @@ from pipeline.store import models, surveys
 from pipeline.store.trial import Trial
 
 REFIT = "an earlier version made this model: fit it again, so that it sees all that it can"
+UNSOUGHT = "no witnesses were sought: fit it again, with the unit's other tags in the export"
 
 
 @dataclass(frozen=True)
@@ -123,11 +124,11 @@ def describe(
             for one in model.left_out
         ),
         in_use=number == valve.version,
-        advice=_advice(connection, valve, model) if number == valve.version else None,
+        advice=_advice(connection, valve, version) if number == valve.version else None,
         settings=version.settings,
         trials=version.trials,
         notices=sensitivity.text,
-        predicted=prediction_of(model),
+        predicted=None if awaits_witnesses(version) else prediction_of(model),
         views=views_of(model),
         weakly_watched=sensitivity.weak,
         group=model.layout.group,
@@ -135,8 +136,12 @@ def describe(
     )
 
 
-def _advice(connection: sql.Connection, valve: models.Valve, model: ValveModel) -> str | None:
-    return advice_on(connection, valve, model) or (None if model.is_complete else REFIT)
+def _advice(connection: sql.Connection, valve: models.Valve, version: models.Version) -> str | None:
+    if moved := advice_on(connection, valve, version.model):
+        return moved
+    if not version.model.is_complete:
+        return REFIT
+    return UNSOUGHT if awaits_witnesses(version) else None
 
 
 def _relation(model: ValveModel, watch: Watch, limits: Sequence[float]) -> RelationInfo:

@@ -9,6 +9,7 @@ import sqlalchemy as sql
 from pipeline.engine.model import ValveModel
 from pipeline.errors import InputError
 from pipeline.jobs.retraining.refit import Refit
+from pipeline.jobs.retraining.sought import SOUGHT
 from pipeline.method.tests import rate
 from pipeline.roles import TagUse
 from pipeline.store import models
@@ -41,10 +42,14 @@ def keep_fit(
     found = refit.against_baseline(found) if refit else found
     if not (refit and refit.objection):
         valve = replace(valve, tags=tags)
-        return models.add_version(connection, valve, found, "fit", stiction=stiction)
+        return models.add_version(
+            connection, valve, found, "fit", settings=SOUGHT, stiction=stiction
+        )
     objection = f"in this history {refit.objection}. After an overhaul, use `retrain --rebaseline`"
     reason = f"fit, but {objection}"
-    models.add_version(connection, valve, found, reason, in_use=False, stiction=stiction)
+    models.add_version(
+        connection, valve, found, reason, in_use=False, settings=SOUGHT, stiction=stiction
+    )
     valve = replace(valve, note=f"kept version {valve.version}: {objection}")
     log.warning("%s %s.", valve.valve, valve.note)
     return valve

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from pipeline.clock import HOUR
 from pipeline.engine.model import ValveModel
+from pipeline.jobs.retraining.sought import was_sought
 from pipeline.jobs.training.witnesses import FEWEST_HOURS
 from pipeline.method.condition.record import is_indirect
 from pipeline.method.signals.layout import ABSENT
+from pipeline.store.models import Version
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,11 @@ def prediction_of(model: ValveModel) -> str | None:
     if model.span < FEWEST_HOURS * HOUR:
         return f"Predicting it from other tags takes {FEWEST_HOURS} hours at work in its history"
     return f"No other tag of the plant explains its {'flow' if capacity else 'opening'}"
+
+
+def awaits_witnesses(version: Version) -> bool:
+    """Say whether it could use witnesses, and none were sought."""
+    return not was_sought(version) and prediction_of(version.model) is not None
 
 
 def _listed(names: Sequence[str]) -> str:

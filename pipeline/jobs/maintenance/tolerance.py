@@ -15,6 +15,7 @@ from pipeline.engine.alarms.events import Event
 from pipeline.engine.model import CLEARLY, ValveModel
 from pipeline.jobs.maintenance.checking import NEW_TRIM
 from pipeline.jobs.maintenance.deviation import Signal, signals_of
+from pipeline.jobs.retraining.sought import handed_down
 from pipeline.jobs.retraining.wear import OFFSETS
 from pipeline.method.condition.quantities import QUANTITIES, as_log, per_unit
 from pipeline.method.condition.record import WANDERS
@@ -62,7 +63,10 @@ def tolerate(connection: sql.Connection, alarm: Alarm, verdict: str, ended: int)
         return Tolerance(False, "No bound can allow for this finding" if wider else TOO_LARGE)
     change = f"widens the band: {', '.join(changes)}"
     reason = f"{verdict} verdict on alarm {alarm.alarm} {change}"
-    valve = models.add_version(connection, valve, wider, reason, alarm=alarm.alarm)
+    settings = handed_down(connection, valve)
+    valve = models.add_version(
+        connection, valve, wider, reason, settings=settings, alarm=alarm.alarm
+    )
     return Tolerance(True, f"Version {valve.version} of its model {change}")
 
 

@@ -65,7 +65,8 @@ def start_baseline(
     survey = survey_history(own_uses, own)
     if found := ", ".join(one.name for one in survey[0].findings):
         reason += f", in which the survey found: {found}"
-    return Proposal(model.valve, PROMOTED, reason, model, is_baseline=True, survey=survey)
+    proposal = Proposal(model.valve, PROMOTED, reason, model, is_baseline=True, survey=survey)
+    return proposal if incumbent else replace(proposal, first_fit=fitted)
 
 
 def _succeeding(

@@ -8,6 +8,7 @@ import sqlalchemy as sql
 
 from pipeline.clock import SECOND
 from pipeline.jobs.retraining.examination import Incumbent
+from pipeline.jobs.retraining.sought import SOUGHT, handed_down
 from pipeline.jobs.retraining.valve import SKIPPED, Proposal
 from pipeline.store import models
 from pipeline.store.models import Valve
@@ -67,7 +68,10 @@ def commit(
             proposal.reason,
             is_baseline=proposal.is_baseline,
             challenger=not proposal.is_baseline,
-            settings=settings,
+            settings={
+                **settings,
+                **(SOUGHT if proposal.sought else handed_down(connection, valve)),
+            },
             trials=proposal.trials,
             stiction=proposal.survey[0].stiction.stiction if proposal.survey else None,
         )

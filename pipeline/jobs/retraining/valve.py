@@ -17,6 +17,7 @@ from pipeline.jobs.retraining.ranges import FEWEST_BLOCKS, block_of
 from pipeline.jobs.retraining.rerun import rerun
 from pipeline.jobs.retraining.wear import Flow, flow_finding, own_changes, wear_of
 from pipeline.jobs.survey.valve import Surveyed
+from pipeline.jobs.training.fleetwide import Fitted
 from pipeline.method.signals.routing import Readings
 from pipeline.roles import TagUse
 from pipeline.store.trial import Trial
@@ -42,6 +43,8 @@ class Proposal:
     hours: pa.Table | None = None  # the champion's summaries of the readings
     flow: Flow | None = None  # for its neighbours to hear
     survey: tuple[Surveyed, Array] | None = None  # of a new baseline's readings, with their counts
+    first_fit: Fitted | None = None  # of a new valve, for the search for its witnesses
+    sought: bool = False  # that search was made
 
     def inspecting(self, finding: str) -> "Proposal":
         return replace(self, reason=f"inspect the valve: {finding}", finding=finding)

@@ -70,3 +70,25 @@ def test_a_new_baseline_finds_its_witnesses_again_even_after_a_short_one(store):
     assert len(valvewatch.show_model("LV-101", store).views) > 1
     assert not fails(run("2025-02-12", 10, faults=trim), store)
     assert fails(run("2025-02-12", 10), store), "the old trim now passes too little"
+
+
+def test_a_new_valve_gets_the_witnesses_that_a_fit_would_give_it(tmp_path):
+    plant = valvewatch.simulate(days=21, **PLANT | {"valves": 2, "loops": "pressure,level"})
+    history, tags = plant.table(), pd.DataFrame(plant.tags)
+    valvewatch.fit(history, tmp_path / "old", tags=tags.query("valve == 'PV-101'"), model="trend")
+
+    def witnesses_after(job, name, tags):
+        job(history, store := shutil.copytree(tmp_path / "old", tmp_path / name), tags=tags)
+        shown = valvewatch.show_model("LV-102", store)
+        assert shown.advice is None
+        return [view.tags for view in shown.views]
+
+    found = witnesses_after(valvewatch.retrain, "retrained", tags)
+    assert found and found == witnesses_after(valvewatch.fit, "fitted", tags)
+    worn = PLANT | {"valves": 2, "loops": "pressure,level", "faults": "LV-102,clogging,0,size=30"}
+    assert fails(
+        valvewatch.simulate(start="2025-01-22", days=10, **worn).table(), tmp_path / "retrained"
+    )
+    barred = pd.concat([tags, pd.DataFrame([{"role": "ignore", "tag": found[0][0]}])])
+    others = witnesses_after(valvewatch.retrain, "barred", barred)
+    assert not any(found[0][0] in view for view in others)
