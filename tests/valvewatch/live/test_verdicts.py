@@ -346,6 +346,15 @@ def test_a_slight_cycle_of_a_loop_is_tolerated(site_with):
     assert site.run(48, "stiction size=2.2") == []
 
 
+def test_a_cycle_that_blames_no_valve_is_set_aside_only_while_it_lasts(site_with):
+    site, cycle = site_with("four tags"), "disturbance size=20"
+    [raised] = site.run(24, cycle)
+    assert raised.kind == "process" and "cycles" in raised.message
+    assert "While it lasts" in site.close("no-fault-found").outcome
+    assert site.run(48, cycle) == site.run(15 * 24) == [] and site.model.version == 1
+    assert [one.kind for one in site.run(24, cycle)] == ["process"]
+
+
 def test_a_corrected_verdict_takes_back_its_tolerance(site):
     site.run(12, "clogging size=7")
     first = site.close("false-alarm")
