@@ -21,7 +21,8 @@ def test_a_version_keeps_its_span_settings_figures_and_reason(store, faster, cli
     valvewatch.set_false_alarms("1/year", store=store)
     [shown] = jsonl("models", "show", "FV-101")
     assert (shown["start"][:10], shown["end"][:10]) == ("2025-01-01", "2025-01-21")
-    assert shown["settings"] == {"false_alarms": "4/year", "model": "trend", "window": "21 d"}
+    settings = {"false_alarms": "4/year", "model": "trend", "window": "21 d", "witnesses": "sought"}
+    assert shown["settings"] == settings
     assert shown["reason"] == reason
     trial = next(trial for trial in shown["trials"] if trial["signal"] == "flow")
     assert trial["challenger"]["interval_score"] < trial["champion"]["interval_score"]
