@@ -7,6 +7,7 @@ MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 WEEK = 7 * DAY
+FOREVER = 2**62
 YEAR = 365 * DAY + 6 * HOUR
 MONTH = YEAR // 12
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -16,6 +16,7 @@ from pipeline.clock import YEAR
 from pipeline.engine.engine import Engine
 from pipeline.jobs.monitoring.in_use import Choice, InUse
 from pipeline.jobs.monitoring.session import Session, Settings
+from pipeline.method.witnesses.search import shortlist, steps_of
 from pipeline.store import models
 from pipeline.store.database import Store
 from tests.fleets import as_table
@@ -181,6 +182,15 @@ def test_a_stronger_pump_raises_no_failure(tmp_path):
 
     assert any("LIQUID-P" in tag for tag in witnesses(found))
     assert failing(judged(tmp_path / "store", after)[0]) == []
+
+
+def test_a_trip_in_the_history_does_not_hide_a_load():
+    random = np.random.default_rng(0)
+    load, other = random.normal(0, 1, (2, 500)).cumsum(axis=1)
+    opening = load + random.normal(0, 1.5, 500)
+    opening[200:206], load[200:206] = np.nan, -1000
+    tags = np.column_stack([load, other])
+    assert shortlist(opening, tags, steps_of(tags), np.ones(2, bool)) == [0]
 
 
 def test_a_witness_that_the_valve_bears_out_is_not_odd(fitted):

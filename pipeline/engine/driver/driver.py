@@ -10,8 +10,9 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
+from pipeline.clock import FOREVER
 from pipeline.compiled import Array, kernel, unsigned
-from pipeline.engine.driver.in_step import FOREVER, InStep
+from pipeline.engine.driver.in_step import InStep
 from pipeline.engine.driver.lanes import Lanes
 from pipeline.engine.driver.sorting import by_time
 from pipeline.engine.driver.strays import Strays, StraysError

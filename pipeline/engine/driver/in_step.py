@@ -5,10 +5,10 @@ Valves that witness each other are judged in order of time, and at one time in o
 
 import numpy as np
 
+from pipeline.clock import FOREVER
 from pipeline.compiled import Array, compiled, kernel, unsigned
 from pipeline.method.signals.routing import NO_READINGS, Readings
 
-FOREVER = 2**62
 MOST_WAITING = 1_000_000  # readings
 FEW = 128  # rows of one time, which are sorted by insertion
 

@@ -25,7 +25,7 @@ from pipeline.method.relations.kind import Breach
 from pipeline.method.tests.base import JUMP, SWINGS, WEAR
 
 CATEGORIES = ("maintenance-required", "out-of-specification", "failure")
-MAINTENANCE, OUT_OF_SPECIFICATION, FAILED = range(3)
+FAILED = CATEGORIES.index("failure")
 CONFIDENCES = ("", "low", "medium", "high")
 GROSS = 3.0  # times its limit, at which a fault makes the valve a failure
 QUIET = 6 * HOUR  # after an event, in which a new size or date alone is not news
@@ -197,7 +197,10 @@ def _is_news(fault: Fault, category: int, dates: list[int], told: Told, time: in
         return True
     if time < told.time + QUIET:
         return False
-    if surer or abs(fault.share - told.share) > max(0.3, 0.4 * told.share):
+    change = fault.share - told.share  # friction shows only as far as the last moves have tried it
+    if surer or (change if fault.quantity == "friction" else abs(change)) > max(
+        0.3, 0.4 * told.share
+    ):
         return True
     if dates and told.dates[1]:
         return not told.dates[0] - DAY <= dates[1] <= told.dates[2] + DAY

@@ -31,6 +31,7 @@ from pipeline.method.witnesses.panel import Panel, agreed
 
 WANDERS = 3.0  # times its wander, which a sound valve's figure does not stay past for days
 LEAST_INDIRECT = 8.0  # % of the flow: 17% of the pressure drop, which a steady header keeps within
+STEEPER = 1.0  # at half its travel, an equal-percentage trim is twice as steep as a linear one
 LEAST_WITNESSED = 6.0  # % of the opening: two instruments that are each good to 3%
 
 
@@ -164,6 +165,9 @@ class Record:
         quantity, limit = QUANTITIES[measure.quantity], limit_of(measure.quantity, setting)
         least = LEAST_INDIRECT / WANDERS if is_indirect(measure, settings) else quantity.finest
         figures = extend(track, reading, day, max(measure.wander, least), limit, quantity.signed)
+        if not setting:  # its trim is unknown, and may pass far more for each percent of opening
+            level, low, high = figures
+            figures = level, low + STEEPER * min(level, 0.0), high + STEEPER * max(level, 0.0)
         value, low, high = (round(max(one, -100.0 * quantity.signed), 3) for one in figures)
         earliest, at, latest = (as_datetime(one) if one else None for one in track.dates.tolist())
         name = settings[0].layout.valve

@@ -27,6 +27,7 @@ HABIT_DAYS, HABIT_SPAN = 3, 14
 OUTLASTING = 1.5  # times the longest loss of control in that habit, after which one is news again
 LONGEST_TRIP = 14 * DAY  # a valve that stays on its stop for longer is there for its own reasons
 START_UP = 8 * HOUR  # a unit takes as long to come back as it was down, up to this
+ROUTINE = DAY  # a stop so soon after the last restart is part of a schedule
 AT_WORK = HOUR  # before a loop's stopping is an event, and after which it has restarted
 
 
@@ -49,6 +50,7 @@ class ValveState(Struct):
     worked: int  # the time for which the loop has been at work
     stopped: int  # when it last left off; 0 once it is at work again
     tripped: bool  # with its unit, and so it is not judged
+    restarted: int  # when it last came back from that
     day_end: int
     wake: int  # when its alarms are next due for attention
     failing: int  # when its failure alarm was raised, or 0
@@ -281,11 +283,10 @@ def _follow_work(valve: ValveState, found: Screened, period: int, time: int) -> 
     """Say whether the loop has just left off, or is at work again."""
     stops = not (found.working or found.announced or valve.stopped) and valve.worked >= AT_WORK
     valve.worked = valve.worked + period if found.working else 0
-    ramp = (
-        min(max(time - valve.worked - valve.stopped, AT_WORK), START_UP)
-        if valve.tripped
-        else AT_WORK
-    )
+    # A unit that stops day after day has a schedule, and none of a trip's slow start.
+    slowly = valve.tripped and valve.stopped > valve.restarted + ROUTINE
+    ramp = min(max((time - valve.worked - valve.stopped) * slowly, AT_WORK), START_UP)
     restarts = valve.stopped != 0 and (valve.worked >= ramp or time > valve.stopped + LONGEST_TRIP)
+    valve.restarted = time if restarts and valve.tripped else valve.restarted
     valve.stopped = time if stops else 0 if restarts else valve.stopped
     return stops or restarts

@@ -69,7 +69,7 @@ class Prediction(Struct):
     expected: float  # NaN where a tag is missing
     below: float  # how much lower a healthy valve could read, for want of history here
     above: float
-    transient: float  # the same, either way, while a quick move settles
+    transient: float  # the same, either way, while a quick move settles or the drop is small
     scale: float  # of the error here, against that at the typical value
     opening: float  # the driver after its delay and lag
     head: float

@@ -328,11 +328,10 @@ def _under_head(relation: Packed, values: Array, cell: int, row: Prediction) -> 
         row.above += abs(row.expected) * head * (math.sqrt(drop / drops[1]) - 1)
     elif drop < drops[0]:
         row.below += abs(row.expected) * head * (1 - math.sqrt(drop / drops[0]))
-    if drop > 0:  # a small one is the difference of two large readings
-        gauges = abs(row.expected) * head * min(GAUGE_ERROR * abs(inlet) / (2 * drop), 1.0)
-        row.below, row.above = row.below + gauges, row.above + gauges
     row.expected *= head
     row.transient *= head
+    if drop > 0:  # a small one is the difference of two large readings
+        row.transient += abs(row.expected) * min(GAUGE_ERROR * abs(inlet) / (2 * drop), 1.0)
     row.head = head
 
 

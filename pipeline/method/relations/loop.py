@@ -19,6 +19,7 @@ from pipeline.method.models.relation import Control, Gate, Relation, Trend
 from pipeline.method.relations.kind import FEWEST_ROWS, Breach, Cause, Kind, Plan, title
 from pipeline.method.relations.policy import Policy, Residuals, offset_tests, resolution_of
 from pipeline.method.signals.layout import ABSENT, Layout, Tag
+from pipeline.method.strokes import spells
 from pipeline.method.tests.base import CYCLE, NEVER, NO_ANSWER, STALL, STICK_SLIP
 from pipeline.method.tests.cycle import Cycle, StickSlip
 from pipeline.method.tests.loop import LEAST_STALL, SHAKE, NoAnswer, Stall, least_answer
@@ -94,8 +95,8 @@ class Loop(Kind):
         travel, moves = layout.tags[layout.slot("command")].span, np.diff(command[rows])
         answer = least_answer(command[rows], design.target[rows], travel, usual)
         swing = max(LEAST_SWING * travel, 3 * float(np.quantile(np.abs(moves), 0.75)))
-        edges = np.flatnonzero(np.diff(stalled, prepend=False, append=False)).reshape(-1, 2)
-        return Control(usual, answer, swing, int(np.diff(edges).max(initial=0)) * layout.period)
+        longest = int(np.diff(spells(stalled)).max(initial=0))
+        return Control(usual, answer, swing, longest * layout.period)
 
     def follow(self, layout: Layout, relation: Relation, residual: Array) -> float:
         tagged = relation.trend.driver != ABSENT

@@ -15,7 +15,7 @@ from typing import Annotated, NamedTuple, Protocol
 
 import numpy as np
 
-from pipeline.clock import HOUR, MINUTE
+from pipeline.clock import FOREVER, HOUR, MINUTE
 from pipeline.compiled import Array, Rows, Struct, inlined, kernel, offsets, unsigned
 from pipeline.method.signals.layout import ABSENT, AT_STOP, OPENINGS, STEPPED, Layout, Tag
 from pipeline.method.signals.routing import Readings
@@ -23,7 +23,6 @@ from pipeline.roles import STROKE_ROLES, WITNESS
 
 SILENT = -np.inf  # stands in a sample for a missing value; NaN is a reading of bad quality
 
-FOREVER = 2**62
 PEGGED_WAIT = 10 * MINUTE  # for the next reading of a compressed command that is at its stop
 COMPRESSED_GAP = 9 * HOUR  # historians store a point at least every 8 hours
 MOST_CELLS = 1 << 17  # in one batch of samples, so that later steps work within the cache

@@ -115,7 +115,7 @@ class Panel:
             return days
         if len(days) < 2:
             return []
-        best, others = days[0], float(np.mean([day.beyond_doubt for day in days[1:]]))
+        best, others = days[0], float(np.mean([day.value for day in days[1:]]))
         low, high = sorted((0.0, BORNE_OUT * others))
         return [best._replace(value=min(max(best.value, low), high))]
 

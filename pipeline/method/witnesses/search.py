@@ -15,6 +15,7 @@ VIEWS, MOST_INPUTS = 3, 5
 DELAYS = (0, 1, 3)  # hours
 SHORTLIST, ROUNDS = 25, 3  # tags, in each of so many
 CHANCE = 0.01  # that any one of a plant's unrelated tags is shortlisted in a round
+REACH, CLIPS = 3.0, 4  # times its usual step, to which a tag's are cut; and so often
 FOLDS, GAP = 4, 6  # blocks of time, and the hours left out on each side of one
 # The most of the error that may be left by one more input, and by the richer family; and of the
 # valve's own spread by its best view.
@@ -33,8 +34,11 @@ def steps_of(hours: Array) -> list[Array]:
         blocks = hours[: len(hours) // width * width].reshape(-1, width, *hours.shape[1:])
         with warnings.catch_warnings(action="ignore"):  # of blocks that are empty
             steps = np.nan_to_num(np.diff(np.nanmean(blocks, axis=1), axis=0))
-        reach = 3 * steps.std(axis=0)  # one shared upset is no relation
-        steps = np.clip(steps, -reach, reach)
+        # One shared upset is no relation, and nor must a trip drown a tag's other moves.
+        for _ in range(CLIPS):
+            moved = np.maximum(np.count_nonzero(steps, axis=0), 1)
+            reach = REACH * np.abs(steps).sum(axis=0) / moved
+            steps = np.clip(steps, -reach, reach)
         found.append(steps / np.maximum(np.linalg.norm(steps, axis=0), 1e-30))
     return found
 

@@ -16,6 +16,7 @@ from pipeline.jobs.training.plant import HourlySums
 from pipeline.jobs.training.valve import fit_valve
 from pipeline.jobs.training.witnesses import with_witnesses
 from pipeline.roles import TagUse
+from pipeline.status import HEALTHY
 from tests import benches
 from tests.fleets import HOUR, LATER, START, events_of, fitted, story
 
@@ -92,6 +93,20 @@ def test_a_trip_with_no_running_tag_is_one_event_and_no_failure(plant):
 @pytest.mark.parametrize("hour", [0, 12], ids=["from midnight", "from noon"])
 def test_a_fan_that_stops_each_night_raises_nothing(plant, hour):
     assert raised(shown(plant, days=14, start=LATER + hour * HOUR)) == []
+
+
+@pytest.mark.parametrize("plant", ["fans", "hourly fans"])
+def test_a_plant_that_stops_each_night_is_judged_for_most_of_its_working_day(plant):
+    steps = list(Engine(models_of(plant)).feed(later(plant, days=4)))
+    time, status = (
+        np.concatenate(one)
+        for one in zip(*((s.samples.time, s.status) for s in steps), strict=True)
+    )
+    when = pd.to_datetime(time, unit="us", utc=True)
+    working = (
+        (when > LATER + 2 * DAY) & (when.hour >= 9) & (when.hour < 18) & (when.day_of_week < 5)
+    )
+    assert np.mean(status[working] == HEALTHY) > 0.9
 
 
 def test_a_valve_that_sticks_is_found_though_its_fan_stops_each_night():
