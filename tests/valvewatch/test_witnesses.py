@@ -15,6 +15,7 @@ from connectors.errors import ReadError
 from pipeline.clock import YEAR
 from pipeline.engine.engine import Engine
 from pipeline.jobs.monitoring.session import Session, Settings
+from pipeline.method.witnesses.search import shortlist, steps_of
 from pipeline.store import models
 from pipeline.store.database import Store
 from tests.fleets import as_table
@@ -181,6 +182,28 @@ def test_a_stronger_pump_raises_no_failure(tmp_path):
 
     assert any("LIQUID-P" in tag for tag in witnesses(found))
     assert failing(judged(tmp_path / "store", after)[0]) == []
+
+
+def test_a_trip_in_the_history_does_not_hide_a_load():
+    random = np.random.default_rng(0)
+    load, other = random.normal(0, 1, (2, 500)).cumsum(axis=1)
+    opening = load + random.normal(0, 1.5, 500)
+    opening[200:206], load[200:206] = np.nan, -1000
+    tags = np.column_stack([load, other])
+    assert shortlist(opening, tags, steps_of(tags), np.ones(2, bool)) == [0]
+
+
+def test_a_witness_that_the_valve_bears_out_is_not_odd(fitted):
+    """A tag that leaves the others, with the opening in step, has found a change in the plant."""
+    view = valvewatch.show_model("LV-101", fitted).views[0]
+    model, live = next(one for one in in_use(fitted) if one.valve == "LV-101"), later().copy()
+    chief_view, changed = model.panel.views[0], live["time"] > live["time"].iloc[len(live) // 4]
+    weight, scale = chief_view.weights[0], chief_view.scale[0]
+    live.loc[changed, view.tags[0]] += -0.1 / weight * scale
+    live.loc[changed, "LV-101.command"] -= 10
+    events, rows = judged(fitted, live)
+    assert "LV-101" not in failing(events)
+    assert view.tags[0] not in {row.odd_witness for row in rows if row.valve == "LV-101"}
 
 
 def test_a_flow_without_its_witnesses_is_held_to_its_whole_wander(tmp_path):

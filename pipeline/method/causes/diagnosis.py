@@ -9,7 +9,15 @@ import numpy as np
 from pipeline.clock import DAY, HOUR, as_datetime
 from pipeline.compiled import Array, Struct
 from pipeline.method.causes import wording
-from pipeline.method.causes.rules import CAUSES, GROUPS, HIGH, Fault, find_fault, is_behind_the_stem
+from pipeline.method.causes.rules import (
+    CAUSES,
+    GROUPS,
+    HIGH,
+    Fault,
+    find_fault,
+    is_behind_the_stem,
+    misread_flow,
+)
 from pipeline.method.causes.symptoms import Seen, Symptoms
 from pipeline.method.condition.quantities import QUANTITIES
 from pipeline.method.relations import kind_of
@@ -17,7 +25,7 @@ from pipeline.method.relations.kind import Breach
 from pipeline.method.tests.base import JUMP, SWINGS, WEAR
 
 CATEGORIES = ("maintenance-required", "out-of-specification", "failure")
-MAINTENANCE, OUT_OF_SPECIFICATION, FAILED = range(3)
+FAILED = CATEGORIES.index("failure")
 CONFIDENCES = ("", "low", "medium", "high")
 GROSS = 3.0  # times its limit, at which a fault makes the valve a failure
 QUIET = 6 * HOUR  # after an event, in which a new size or date alone is not news
@@ -111,8 +119,6 @@ def _with_record(symptoms: Symptoms, fault: Fault) -> tuple[Fault, list[int], in
         "capacity": wording.flow_text(level),
         "leak": f"passes {wording.percent(level)} of its usual flow while shut",
     }
-    if fault.causes[0] == "flow-sensor":
-        del words["capacity"]
     if fault.shown and is_behind_the_stem(fault.shown):
         words["friction"] = wording.play_text(level)
     fault = replace(fault, size=level, words=words.get(fault.quantity, ""))
@@ -122,7 +128,7 @@ def _with_record(symptoms: Symptoms, fault: Fault) -> tuple[Fault, list[int], in
 def _crept_since(symptoms: Symptoms, fault: Fault) -> int:
     """Date a fault that the last days showed already, though they are too few for a course."""
     track = symptoms.track(fault.quantity)
-    if track is None or not track.values[-1] / fault.size > 1 / (2 * UNLIKE):
+    if track is None or not track.values[-1] * fault.size > fault.size**2 / (2 * UNLIKE):
         return 0
     shown = (np.sign(fault.size) * track.values > track.noise)[::-1]
     return int(track.day + 1 - np.argmin(shown)) * DAY * bool(shown[0])
@@ -135,8 +141,9 @@ def _unrenamed(fault: Fault, told: Told, time: int) -> Fault:
     if before[:1] == ("stuck",) and fault.causes[:1] == ("actuator",) and fault.share > 2:
         return Fault(fault.shown)  # one wild reading is no move, while it is still so far off
     alike = any({*before[:1], *fault.causes[:1]} <= group for group in GROUPS[1:])
-    alike &= fault.causes[:1] != ("flow-sensor",)  # which only the pressures can tell apart
-    if alike and before and fault.quantity == "capacity":
+    if alike and before and fault.quantity == "capacity":  # nothing new could have told them apart
+        if before[0] == "flow-sensor":
+            return misread_flow(fault.shown, fault.size)
         return replace(fault, causes=tuple(dict.fromkeys((before[0], *fault.causes))))
     if not (before and fault.causes) or time < told.named + SETTLED or before[0] == fault.causes[0]:
         return fault
@@ -190,7 +197,10 @@ def _is_news(fault: Fault, category: int, dates: list[int], told: Told, time: in
         return True
     if time < told.time + QUIET:
         return False
-    if surer or abs(fault.share - told.share) > max(0.3, 0.4 * told.share):
+    change = fault.share - told.share  # friction shows only as far as the last moves have tried it
+    if surer or (change if fault.quantity == "friction" else abs(change)) > max(
+        0.3, 0.4 * told.share
+    ):
         return True
     if dates and told.dates[1]:
         return not told.dates[0] - DAY <= dates[1] <= told.dates[2] + DAY

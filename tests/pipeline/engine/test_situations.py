@@ -9,12 +9,14 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import valvewatch
+from pipeline.engine.engine import Engine
 from pipeline.jobs.training.fleet import histories
 from pipeline.jobs.training.fleetwide import with_cascades, with_wanders
 from pipeline.jobs.training.plant import HourlySums
 from pipeline.jobs.training.valve import fit_valve
 from pipeline.jobs.training.witnesses import with_witnesses
 from pipeline.roles import TagUse
+from pipeline.status import HEALTHY
 from tests import benches
 from tests.fleets import HOUR, LATER, START, events_of, fitted, story
 
@@ -93,6 +95,20 @@ def test_a_fan_that_stops_each_night_raises_nothing(plant, hour):
     assert raised(shown(plant, days=14, start=LATER + hour * HOUR)) == []
 
 
+@pytest.mark.parametrize("plant", ["fans", "hourly fans"])
+def test_a_plant_that_stops_each_night_is_judged_for_most_of_its_working_day(plant):
+    steps = list(Engine(models_of(plant)).feed(later(plant, days=4)))
+    time, status = (
+        np.concatenate(one)
+        for one in zip(*((s.samples.time, s.status) for s in steps), strict=True)
+    )
+    when = pd.to_datetime(time, unit="us", utc=True)
+    working = (
+        (when > LATER + 2 * DAY) & (when.hour >= 9) & (when.hour < 18) & (when.day_of_week < 5)
+    )
+    assert np.mean(status[working] == HEALTHY) > 0.9
+
+
 def test_a_valve_that_sticks_is_found_though_its_fan_stops_each_night():
     events = shown("fans", "FV-101,stuck,34h", days=4)
     assert len(raised(events, "failure")) == 1 and failures(events, "FV-101"), raised(events)
@@ -159,6 +175,31 @@ def test_a_relief_valve_that_leaks_is_a_failure():
 def test_a_relief_valve_that_fails_to_open_is_a_failure():
     events = shown("relief", "PV-101,fails-to-open,6h", "PV-101,lift,30h,end=33h", days=2)
     assert len(raised(events, "failure")) == 1 and failures(events, "PV-101"), raised(events)
+
+
+def test_a_loss_of_control_that_outlasts_its_habit_is_news_again():
+    days = [f"FV-101,overload,{day}d,end={24 * day + 2}h" for day in (1, 2, 3, 4)]
+    habit = raised(shown("four tags", *days, days=7), "process")
+    outlasting = raised(shown("four tags", *days, "FV-101,overload,5d", days=7), "process")
+    assert len(habit) < len(days)
+    assert outlasting[:-1] == habit and "FV-101" in outlasting[-1]
+
+
+def test_a_meter_that_reads_a_flow_with_its_plant_stopped_shows_no_leak():
+    def fed(start, days, shut_from=np.inf, leak=0.0):
+        frame = throttled(start, days, 30)
+        hours = np.arange(len(frame)) / 60
+        running, shut = hours % 24 > 4, hours > shut_from
+        noise = np.random.default_rng(days).normal(0, 0.2, len(frame))
+        command = np.where(shut, 0.0, frame["command"])
+        flow = np.maximum(running * np.where(shut, leak, command), 12.0) + noise
+        return frame.assign(command=command, flow=flow, running=1.0 * running).drop(
+            columns="position"
+        )
+
+    models = fitted(fed(START, 7))
+    assert raised(events_of(models, fed(LATER, 2, 30)), "failure") == []
+    assert len(raised(events_of(models, fed(LATER, 2, 30, leak=40)), "failure")) == 1
 
 
 def minutes(start, days):
@@ -233,6 +274,15 @@ def test_a_seized_stem_whose_position_is_compressed_is_a_failure():
     assert "stuck" in events[-1].causes
 
 
+def test_the_lines_between_a_seized_stems_few_readings_are_no_outage():
+    plant = {"valves": 4, "period": 60, "shape": "wide"}
+    history = valvewatch.simulate(days=7, **plant).table().to_pandas()
+    live = valvewatch.simulate(start="2025-01-08", days=14, faults="FV-103,stuck,9d", **plant)
+    own = ["time", *history.filter(like="FV-103")]
+    events = events_of(fitted(history[own]), live.table().select(own))
+    assert len(raised(events, "failure")) == 1 and raised(events, "data") == []
+
+
 @either_tags
 @pytest.mark.parametrize("valve", VALVES)
 def test_a_freed_valve_clears_within_about_a_day(plant, valve):
@@ -252,6 +302,14 @@ def test_a_leak_that_grows_in_a_straight_line_gets_a_date(plant, valve):
     dated = [event for event in events if event.limit_at]
     assert dated, [event.outlook for event in events]
     assert dated[-1].time < dated[-1].limit_at < LATER + 41 * DAY
+
+
+def test_friction_that_cycles_faster_than_the_samples_is_not_read_as_slight():
+    engine = Engine(models_of("every tag"))
+    steps = engine.feed(later("every tag", "FV-101,stiction,0h,size=4", days=4))
+    rows = [row for step in steps for row in step.condition if row.valve == "FV-101"]
+    last = [row for row in rows if row.quantity == "friction"][-1]
+    assert 2 < last.value < 6 and last.low < 4 < last.high
 
 
 def test_a_date_once_given_is_not_taken_back_while_the_leak_grows():
