@@ -183,7 +183,8 @@ def upsert_whole(connection: sql.Connection, table: sql.Table, rows: list[tuple[
     """The same in a fifth of the time, for rows of every column that hold only numbers and text."""
     if rows:
         is_sqlite = connection.dialect.name == "sqlite"
-        dialect = type(connection.dialect)(paramstyle="qmark" if is_sqlite else "format")
+        driver: Any = type(connection.dialect)
+        dialect = driver(paramstyle="qmark" if is_sqlite else "format")
         statement = _upsert(connection, table, table.c.keys()).compile(dialect=dialect)
         connection.exec_driver_sql(str(statement), rows)
 

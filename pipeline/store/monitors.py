@@ -5,6 +5,7 @@ A shard is the valves whose state is saved as one: all of a monitor's, or those 
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 
 import msgspec
 import sqlalchemy as sql
@@ -92,13 +93,13 @@ def valve_statuses(store: Store, connection: sql.Connection, now: int) -> dict[s
     listed = list_monitors(store, connection, now)
     running = {one.monitor for one in listed if one.running}
     finished = {one.monitor for one in listed if one.finished}
-    shard_of = valve_shards(connection)
+    shard_of, dated = valve_shards(connection), cache(as_datetime)  # most valves share a time
     query = sql.select(shards.c.shard, shards.c.monitor, shards.c.statuses)
     return {
         valve: ValveStatus(
             valve,
             status,
-            None if time is None else as_datetime(time),
+            None if time is None else dated(time),
             monitor in running,
             monitor in finished,
         )

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 import sqlalchemy as sql
 from sqlalchemy.dialects import postgresql, sqlite
@@ -18,6 +19,8 @@ FEWEST_HOURS = 6  # in use, for a day's figures to be compared
 CYCLES = 0.25  # of a day
 MORE_TRAVEL = 2  # times that in the history
 LEAST_TRAVEL = 200  # % a day: less wears nothing out
+
+_FINDINGS = msgspec.json.Decoder(list[Finding])
 
 surveys = sql.Table(
     "surveys",
@@ -112,9 +115,10 @@ def add_counts(connection: sql.Connection, counted: Iterable[tuple[str, Array]])
 
 def load_findings(connection: sql.Connection, valve: str | None = None) -> dict[str, list[Finding]]:
     """Give the findings, worst first, of each valve that has any."""
-    query = sql.select(surveys.c.valve, surveys.c.findings).where(surveys.c.findings.is_not(None))
+    text = sql.cast(surveys.c.findings, sql.Text)
+    query = sql.select(surveys.c.valve, text).where(surveys.c.findings.is_not(None))
     rows = connection.execute(query if valve is None else query.filter_by(valve=valve))
-    return {name: [Finding(**one) for one in findings] for name, findings in rows}
+    return {name: _FINDINGS.decode(findings) for name, findings in rows.all()}
 
 
 def load_days(connection: sql.Connection, valve: str) -> list[Day]:
