@@ -10,7 +10,7 @@ import numpy as np
 from pipeline.clock import DAY, HOUR, spoken
 from pipeline.jobs.maintenance.deviation import Signal
 from pipeline.jobs.retraining.wear import Wear
-from pipeline.method.relations.kind import CAPACITY
+from pipeline.method.relations.kind import CAPACITY, SUPPLY
 from pipeline.store.verdicts import FollowUp, Progress
 
 CHECK = 6 * HOUR  # of judged readings; the slowest direct evidence of a fault takes half of it
@@ -42,7 +42,7 @@ class Check:
                 return Progress("checking", told, watched)
             if (plan.announced and plan.leeway) or (share := self._own_share(last)) == 0:
                 continue
-            if share is None:
+            if share is None or self._is_starved():
                 return progress
             allowed = name in plan.leeway and plan.leeway[name][share > 0]
             if allowed and SMALLEST_TRIM <= 1 + share <= LARGEST_TRIM:
@@ -68,6 +68,11 @@ class Check:
         if flow.is_offset() and flow.setting.policy.indirect:
             return None if self.capacity is None else self.capacity * bool(self.wear.finding)
         return share * flow.is_offset()
+
+    def _is_starved(self) -> bool:
+        """A low supply takes a valve far from its history, where its curve is only a guess."""
+        supplies = (one.last(CHECK) for one in self.signals.values() if one.shows == SUPPLY)
+        return any(one and one.typical()[0] < -one.finest / 2 for one in supplies)
 
     def _awaits_the_record(self) -> bool:
         return self.plan.by_record and (self.capacity is None or not self.wear.sound)
