@@ -19,6 +19,7 @@ from pipeline.method.tests.loop import (
     stall,
 )
 
+FINEST = 0.002  # of the pv: an error under this is usual, though compression has hidden its noise
 MOVE = 10.0  # % of travel: any valve that moves at all follows this
 ASIDE = 20.0  # % of travel: no stem that follows is so far from a stop at which its command rests
 
@@ -78,7 +79,7 @@ def _by_sweeps(loop: LoopHistory) -> Finding | None:
     )
     if not len(rows) or not step_of(pv):  # a frozen transmitter answers nothing
         return None
-    usual = max(noise_of(pv), step_of(pv) / 2)
+    usual = max(noise_of(pv), step_of(pv) / 2, FINEST * abs(float(np.median(pv))))
     answer, longest = least_answer(command, pv, 100.0, usual), max(LEAST_STALL, 2 * loop.period)
     stays, sweeps, error = Stay.zeros(1), Sweep.zeros(1), loop.error[rows]
     first, last = _unanswered(
