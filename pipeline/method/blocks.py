@@ -30,11 +30,12 @@ class Sums(NamedTuple):
     ignored: float  # the expected value's steps that the stem did not answer at all
     reversals: float  # of the stem,
     lost: float  # and the travel that it lost at them
+    measured: float
 
 
 SUMS = len(Sums._fields)
 SAMPLES, RESIDUAL, SQUARES, EXPECTED, EXPECTED_SQUARES, PRODUCT, ROUGH, PACE = range(8)
-BELOW, ABOVE, TRANSIENT, SIZE, IGNORED, REVERSALS, LOST = range(8, SUMS)
+BELOW, ABOVE, TRANSIENT, SIZE, IGNORED, REVERSALS, LOST, MEASURED = range(8, SUMS)
 
 
 def finest_level(period: int) -> int:

@@ -5,10 +5,30 @@ from collections.abc import Sequence
 
 from pipeline.method import blocks
 from pipeline.method.blocks import Sums
-from pipeline.method.condition.quantities import Measure, Reading, read
+from pipeline.method.condition.quantities import Measure, Reading, as_log, read
 from pipeline.method.judge.valve import Judge
+from pipeline.method.relations import kind_of
+from pipeline.method.relations.kind import SUPPLY
 from pipeline.method.signals.layout import ABSENT
 from pipeline.method.tests.settings import Setting
+
+
+def header_change(judge: Judge, valve: int, settings: Sequence[Setting]) -> float:
+    """Give what the day's inlet pressure would do to a flow, as `as_log` has it; or NaN."""
+    layout = settings[0].layout
+    for place, setting in enumerate(settings if layout.slots("outlet_pressure") else ()):
+        if kind_of(setting.relation).shows == SUPPLY:
+            sums = Sums(*judge.of_valve(valve)[place].sums[blocks.TODAY].tolist())
+            usual, outlet = (
+                setting.relation.trend.level,
+                layout.tags[layout.slot("outlet_pressure")],
+            )
+            if sums.samples and usual > outlet.typical:
+                return (
+                    as_log(100 * (sums.measured / sums.samples - usual) / (usual - outlet.typical))
+                    / 2
+                )
+    return math.nan
 
 
 def take_day(

@@ -15,20 +15,21 @@ def has_neighbours(changes: Array, groups: Array, valve: int) -> bool:
     return bool(mates.any() or others.sum() >= FEWEST_STRANGERS)
 
 
-def unshared(changes: Array, groups: Array) -> Array:
+def unshared(changes: Array, groups: Array, told: Array | None = None) -> Array:
     """`changes` has one for each valve of a cohort, or NaN; `groups` is -1 for one in none.
 
+    The others speak by their own changes, or by what their pressures have `told` of the header.
     Half of a group must share it. Other valves have less in common, so it takes most of them.
 
     >>> unshared(np.array([-20.0, -20, -20, -50, -20]), np.array([0, 0, 0, 0, 1])).tolist()
     [-0.0, -0.0, -0.0, -24.0, -0.0]
     """
-    own, known = changes.copy(), np.isfinite(changes)
-    for valve in np.flatnonzero(known):
-        others = known.copy()
+    own, told = changes.copy(), changes if told is None else told
+    for valve in np.flatnonzero(np.isfinite(changes)):
+        others = np.isfinite(told)
         others[valve], way = False, np.sign(changes[valve])
         mates = others & (groups == groups[valve]) & (groups >= 0)
-        heard = np.sort(way * changes[mates if mates.any() else others])
+        heard = np.sort(way * told[mates if mates.any() else others])
         if mates.any():
             shared = (heard[(len(heard) - 1) // 2] + heard[len(heard) // 2]) / 2
         else:

@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.clock import DAY, as_datetime
 from pipeline.compiled import Array, Rows, offsets
-from pipeline.method.condition.day import take_day
+from pipeline.method.condition.day import header_change, take_day
 from pipeline.method.condition.neighbours import has_neighbours, unshared
 from pipeline.method.condition.quantities import (
     QUANTITIES,
@@ -95,18 +95,20 @@ class Record:
     def close_day(self, cohort: Array, closing: Array, day: int) -> list[ConditionRow]:
         """End the day of the valves that are marked as `closing`, among those of a cohort."""
         days, rows = {}, []
-        changes = np.full(len(cohort), np.nan)
+        changes, headers = np.full((2, len(cohort)), np.nan)
         for place in np.flatnonzero(closing).tolist():
             valve = int(cohort[place])
             settings, measures, panel = self._valves[valve]
             self.forgive(valve)
+            headers[place] = header_change(self._judge, valve, settings)
             days[place] = take_day(self._judge, valve, settings, measures)
             if measures and is_indirect(measures[0], settings):
                 if panel and panel.needed:
                     hours = self._judge.hours.means(valve, (day + 1) * DAY)
                     days[place][0] = panel.by_opening(hours, days[place][0])
                 changes[place] = as_log(days[place][0].beyond_doubt)
-        explained = changes - unshared(changes, self._groups[cohort])
+        left, by_pressures = (unshared(changes, self._groups[cohort], by) for by in (None, headers))
+        explained = changes - np.where(abs(by_pressures) < abs(left), by_pressures, left)
 
         for place, readings in days.items():
             valve = int(cohort[place])

@@ -230,6 +230,7 @@ def test_residual(
     rough = min(abs(error - recent.residuals[1]), tests.cap) * running
     pace = abs(row.expected - state.expected) * shrink * running
     blocks.add_sample(block, capped, row.expected, rough, pace)
+    block[blocks.MEASURED] += row.measured
     block[blocks.BELOW] += below
     block[blocks.ABOVE] += above
     block[blocks.TRANSIENT] += transient

@@ -274,6 +274,21 @@ def test_a_seized_stem_whose_position_is_compressed_is_a_failure():
     assert "stuck" in events[-1].causes
 
 
+def test_the_pressures_of_its_neighbours_show_a_valve_with_none_a_stronger_pump(tmp_path):
+    plant = {"valves": 4, "period": "2min", "seed": 2, "nuisances": CALM, "drop": "running"}
+    run = valvewatch.simulate(days=14, write_tags=tmp_path / "tags.csv", **plant)
+    assert "inlet_pressure" not in run.valves["PV-104"]
+    valvewatch.fit(run.table(), tmp_path / "store", tags=tmp_path / "tags.csv", model="trend")
+
+    def failing(*faults):
+        live = valvewatch.simulate(start=LATER, days=12, faults=faults, **plant).table()
+        events = valvewatch.replay(live, tmp_path / "store").events
+        return {event.valve for event in events if event.kind == "failure"}
+
+    assert failing("FV-101,pump,3d") == set()
+    assert failing("PV-104,erosion,3d,size=25") == {"PV-104"}
+
+
 def test_the_lines_between_a_seized_stems_few_readings_are_no_outage():
     plant = {"valves": 4, "period": 60, "shape": "wide"}
     history = valvewatch.simulate(days=7, **plant).table().to_pandas()
