@@ -19,6 +19,7 @@ from pipeline.method.signals import troubles
 from pipeline.method.signals.grid import Samples
 from pipeline.method.signals.screen import Screened
 from pipeline.method.tests.settings import Setting
+from pipeline.prefetch import fetch_ahead
 from pipeline.status import HEALTHY
 
 WIDTHS = (MINUTE, 5 * MINUTE, 15 * MINUTE)  # of the bins at each scale, after that of a period
@@ -120,6 +121,7 @@ def _check(
         for number in range(first_pair[valve], first_pair[valve + 1]):
             pair, state = pairs[number], states[number]
             row = rows[first + pair.row]
+            fetch_ahead(rows, first + pair.row)
             known = row.speaks and row.below + row.above < pair.bound
             expected = row.expected if known and found.status == HEALTHY else np.nan
             _take(pair, state, row.measured, expected, samples.time[index])

@@ -20,6 +20,7 @@ from pipeline.method.tests import latch
 from pipeline.method.tests.base import COUNT, JUMP, STALL
 from pipeline.method.tests.settings import Setting
 from pipeline.method.witnesses import hours
+from pipeline.prefetch import fetch_ahead
 from pipeline.status import ALARM, BAD_DATA, HEALTHY, OFF, OUT_OF_RANGE, WARMING_UP
 
 # An upset on a third day within two weeks is how the plant now runs, and no longer news.
@@ -168,6 +169,8 @@ def _judge(
             setting, state = tests[unsigned(first + relation)], states[unsigned(first + relation)]
             place = unsigned(judged.predictions.first[index] + relation)
             row, verdict = rows[place], judged.verdicts[place]
+            fetch_ahead(rows, place)
+            fetch_ahead(judged.verdicts, place)
             verdict.status = HEALTHY if IN_USE < use <= setting.works_through else screened
             verdict.score = np.nan
             if verdict.status == OFF and not state.time:  # it will start from a stop

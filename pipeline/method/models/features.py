@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.compiled import Array, inlined, vectorised
+from pipeline.compiled import Array, chosen, inlined, vectorised
 from pipeline.method.models.packed import Packed
 from pipeline.method.models.relation import INDUCING_POINTS, POWERS, RADIAL, Remainder
 
@@ -20,13 +20,13 @@ def numbers_of(remainder: Remainder) -> Array:
         parts = remainder.weights, remainder.bias, remainder.basis.T, remainder.covariance
         return np.concatenate(parts, axis=None, dtype=float)
     count = len(remainder.weights)
-    block = np.zeros((BASIS + len(remainder.inputs), INDUCING_POINTS))
+    block = np.zeros((BASIS + max(len(remainder.inputs), 2), INDUCING_POINTS))
     block[WEIGHTS, :count], block[BIAS, :count] = remainder.weights, remainder.bias
     both_ways = np.zeros((INDUCING_POINTS, INDUCING_POINTS))
     both_ways[:count, :count] = remainder.covariance + remainder.covariance.T
     block[COVARIANCE:BASIS] = both_ways[_POINTS, _PARTNERS]
     block[COVARIANCE : BASIS : SHIFTS - 1] /= 2  # a point with itself or its opposite comes twice
-    block[BASIS:, :count] = remainder.basis.T
+    block[BASIS : BASIS + len(remainder.inputs), :count] = remainder.basis.T
     return block
 
 
@@ -54,24 +54,24 @@ def plain_value(relation: Packed, own: Array, scaled: Array) -> tuple[float, flo
 
 @vectorised
 def radial_value(relation: Packed, own: Array, scaled: Array) -> tuple[float, float]:
-    """The same for a GP."""
-    size, features = INDUCING_POINTS, scaled[relation.inputs :]
-    x = scaled[0]
-    for point in range(size):
-        features[point] = (x - own[BASIS * size + point]) ** 2
-    for number in range(1, relation.inputs):
+    """The same for a GP. Most have at most two inputs, and so need only the loops that are long
+    enough to be vectorised."""
+    size, features, many = INDUCING_POINTS, scaled[relation.inputs :], relation.inputs > 2
+    for number in range(2, relation.inputs):
         x, basis = scaled[number], own[(BASIS + number) * size :]
         for point in range(size):
-            features[point] += (x - basis[point]) ** 2
-    for point in range(size):
-        features[point] = _decay(own[BIAS * size + point] * features[point])
-        features[size + point] = features[point]
+            features[point] = (x - basis[point]) ** 2 + chosen(number > 2, features[point], 0.0)
+    x, y = scaled[0], chosen(relation.inputs > 1, scaled[1], 0.0)
     total, variance = relation.intercept, relation.variance
+    for point in range(size):
+        far = (x - own[BASIS * size + point]) ** 2 + (y - own[(BASIS + 1) * size + point]) ** 2
+        feature = _decay(own[BIAS * size + point] * (far + chosen(many, features[point], 0.0)))
+        features[point] = features[size + point] = feature
+        total += own[WEIGHTS * size + point] * feature
     for point in range(size):
         paired = 0.0
         for shift in range(SHIFTS):
             paired += features[point + shift] * own[(COVARIANCE + shift) * size + point]
-        total += own[WEIGHTS * size + point] * features[point]
         variance += paired * features[point]
     return total, variance
 

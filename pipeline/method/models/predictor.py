@@ -25,6 +25,7 @@ from pipeline.method.models.relation import (
 )
 from pipeline.method.signals.grid import Samples, step_to
 from pipeline.method.signals.layout import ABSENT, Layout
+from pipeline.prefetch import fetch_ahead
 
 HEAD_DOUBT = 0.25  # share of the change due to a pressure drop that the history did not cover
 GAUGE_ERROR = 0.0025  # of its reading, as a good transmitter's is
@@ -170,6 +171,7 @@ def _predict(
         for number in range(first, first_relation[samples.valve[index] + 1]):
             relation, state = relations[unsigned(number)], states[unsigned(number)]
             row = out.rows[unsigned(out.first[index] + number - first)]
+            fetch_ahead(out.rows, out.first[index] + number - first)
             row.measured, row.scale = values[unsigned(cell + relation.target)], 1.0
             row.expected, row.settled = relation.level, True
             row.below = row.above = row.transient = row.opening = 0.0
