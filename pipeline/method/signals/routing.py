@@ -32,7 +32,10 @@ class Readings(NamedTuple):
 
     @staticmethod
     def join(parts: Iterable["Readings"]) -> "Readings":
-        return Readings(*map(np.concatenate, zip(NO_READINGS, *parts, strict=True)))
+        """A part that is alone is not copied."""
+        if len(some := [part for part in parts if len(part.time)]) == 1:
+            return some[0]
+        return Readings(*map(np.concatenate, zip(NO_READINGS, *some, strict=True)))
 
 
 NO_READINGS = Readings(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0))
