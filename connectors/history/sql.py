@@ -131,8 +131,9 @@ class SqlHistorian(Historian):
             while True:
                 page = result.fetchmany(PAGE_ROWS)
                 self._has_zones |= any(getattr(cell, "tzinfo", 0) for cell in (*page, ())[0])
-                rows = [dict(zip(columns, row, strict=True)) | one_tag for row in page]
-                tables, account = reader.read_rows(rows), reader.account
+                cells = dict(zip(columns, zip(*page, strict=True), strict=False))
+                cells |= {name: (tag,) * len(page) for name, tag in one_tag.items()}
+                tables, account = reader.read_columns(cells, len(page)), reader.account
                 rejects, account.set_aside = Counter(account.set_aside), {}
                 yield Batch(tables, rejects)
                 if len(page) < PAGE_ROWS:

@@ -11,7 +11,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 SAMPLED = 1000  # one cell in this many helps to cut the time into equal parts
-SLICE = 500_000  # cells that are given together
+SLICE = 2_000_000  # cells that are given together
 
 
 class _Piece(NamedTuple):

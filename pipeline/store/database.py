@@ -3,9 +3,9 @@
 import os
 import sqlite3
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -176,21 +176,25 @@ class Store:
 def upsert(connection: sql.Connection, table: sql.Table, rows: Sequence[Mapping[str, Any]]) -> None:
     """Insert rows, overwriting the given columns of those whose key is already there."""
     if rows:
-        connection.execute(_upsert(connection, table, rows[0]), rows)
+        connection.execute(_upsert(connection.dialect.name, table, tuple(rows[0])), rows)
 
 
 def upsert_whole(connection: sql.Connection, table: sql.Table, rows: list[tuple[Any, ...]]) -> None:
     """The same in a fifth of the time, for rows of every column that hold only numbers and text."""
     if rows:
-        is_sqlite = connection.dialect.name == "sqlite"
         driver: Any = type(connection.dialect)
-        dialect = driver(paramstyle="qmark" if is_sqlite else "format")
-        statement = _upsert(connection, table, table.c.keys()).compile(dialect=dialect)
-        connection.exec_driver_sql(str(statement), rows)
+        connection.exec_driver_sql(_whole_upsert(driver, table), rows)
 
 
-def _upsert(connection: sql.Connection, table: sql.Table, columns: Iterable[str]) -> sql.Insert:
-    insert = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
+@cache
+def _whole_upsert(driver: Any, table: sql.Table) -> str:
+    dialect = driver(paramstyle="qmark" if driver.name == "sqlite" else "format")
+    return str(_upsert(driver.name, table, tuple(table.c.keys())).compile(dialect=dialect))
+
+
+@cache  # building a statement takes longer than running it
+def _upsert(dialect: str, table: sql.Table, columns: tuple[str, ...]) -> sql.Insert:
+    insert = (sqlite if dialect == "sqlite" else postgresql).insert(table)
     changes = {name: insert.excluded[name] for name in columns if name not in table.primary_key}
     statement: sql.Insert = insert.on_conflict_do_update(
         index_elements=list(table.primary_key), set_=changes

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from connectors.account import Account
@@ -12,7 +13,7 @@ from connectors.errors import ReadError
 from connectors.files.cells import Cells
 from connectors.files.fields import Section
 from connectors.files.header import Header, NoReadingsError
-from connectors.files.json.objects import Parser, row_sections
+from connectors.files.json.objects import Parser, column_section, row_sections
 from connectors.files.options import NO_OPTIONS, Context, ReadOptions
 from connectors.files.readings import NO_TIME_REASON, Reader
 from connectors.files.units import UnitError
@@ -39,6 +40,10 @@ class JsonLines:
     def read_rows(self, rows: Sequence[Mapping[str, Any]]) -> list[pa.Table]:
         """Do the same for flat objects that are already decoded."""
         return self._tables(row_sections(enumerate(rows, 1), self.account))
+
+    def read_columns(self, columns: Mapping[str, Sequence[Any]], rows: int) -> list[pa.Table]:
+        """Do the same for rows that all have the same keys."""
+        return self._tables([column_section(columns, np.arange(1, rows + 1))] if rows else [])
 
     def _tables(self, sections: Iterable[Section]) -> list[pa.Table]:
         return [table for header, batch in sections for table in self._sparing(header, batch)]

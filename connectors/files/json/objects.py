@@ -4,7 +4,7 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -16,7 +16,7 @@ import pyarrow.json
 from connectors.account import Account
 from connectors.errors import ReadError
 from connectors.files import limits, names
-from connectors.files.cells import Cells
+from connectors.files.cells import Cells, Integers
 from connectors.files.fields import Section
 from connectors.files.json.line_protocol import parse_line
 from connectors.files.json.nested import Finder
@@ -218,11 +218,15 @@ def _shape(keys: Iterable[str]) -> frozenset[str]:
 
 
 def _section(rows: list[Row], keys: list[str]) -> Section:
-    columns = [_column([row.get(key) for _, row in rows]) for key in keys]
-    return typed_header(keys), Cells(columns, np.array([line for line, _ in rows]))
+    columns = {key: [row.get(key) for _, row in rows] for key in keys}
+    return column_section(columns, np.array([line for line, _ in rows]))
 
 
-def _column(cells: list[Any]) -> pa.Array:
+def column_section(columns: Mapping[str, Sequence[Any]], lines: Integers) -> Section:
+    return typed_header(list(columns)), Cells(list(map(_column, columns.values())), lines)
+
+
+def _column(cells: Sequence[Any]) -> pa.Array:
     kinds = set(map(type, cells)) - {type(None)}
     try:
         if kinds <= {int, float}:

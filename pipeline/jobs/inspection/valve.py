@@ -16,6 +16,7 @@ from pipeline.jobs.inspection.grades import TagGrade, grade
 from pipeline.jobs.inspection.remarks import OUTER_LOOP, action_of, remarks_on
 from pipeline.jobs.inspection.visibility import visibility
 from pipeline.jobs.survey.jobs import stiction_of
+from pipeline.jobs.training.fleet import in_threads
 from pipeline.jobs.training.fleetwide import Fitted, marks_of, with_cascades
 from pipeline.jobs.training.history import History
 from pipeline.jobs.training.layouts import learn_layout
@@ -63,24 +64,30 @@ def inspect_fleet(
     A valve with no flow is tried against the rest of the `plant`, as in a fit.
     """
     found, marked, every_use = [], [], list[TagUse]()
-    for uses, readings in valves:
-        valve, history = _inspect(uses, readings)
+    for uses, valve, fit in in_threads(_inspect_and_mark, valves):
         found.append(valve)
         every_use += uses
-        if history and history.layout.slot("command", "setpoint") != ABSENT:
-            unfitted = ValveModel(
-                history.layout, (), int(history.time[0]), int(history.time[-1]), 0
-            )
-            command, setpoint = (marks_of(history, role) for role in ("command", "setpoint"))
-            fit = Fitted(unfitted, command=command, setpoint=setpoint)
-            if history.layout.slot("flow") == ABSENT != history.layout.slot("command"):
-                working = (history.status == HEALTHY) & history.working
-                fit = replace(fit, hours=hours_at_work(history, working))
-            marked.append(fit)
+        marked += [fit] if fit else []
     marked = with_cascades(marked)
     marked = with_witnesses(marked, plant, every_use, ignored) if plant else marked
     models = {fit.valve: fit.model for fit in marked}
     return [_in_fleet(valve, models.get(valve.valve)) for valve in found]
+
+
+def _inspect_and_mark(
+    uses: Sequence[TagUse], readings: Readings
+) -> tuple[Sequence[TagUse], InspectedValve, Fitted | None]:
+    """Keep of its history only what the fleet's other valves are compared with."""
+    valve, history = _inspect(uses, readings)
+    if not history or history.layout.slot("command", "setpoint") == ABSENT:
+        return uses, valve, None
+    unfitted = ValveModel(history.layout, (), int(history.time[0]), int(history.time[-1]), 0)
+    command, setpoint = (marks_of(history, role) for role in ("command", "setpoint"))
+    fit = Fitted(unfitted, command=command, setpoint=setpoint)
+    if history.layout.slot("flow") == ABSENT != history.layout.slot("command"):
+        working = (history.status == HEALTHY) & history.working
+        fit = replace(fit, hours=hours_at_work(history, working))
+    return uses, valve, fit
 
 
 def _in_fleet(valve: InspectedValve, model: ValveModel | None) -> InspectedValve:

@@ -3,17 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-import joblib
 import numpy as np
 import pyarrow as pa
-from threadpoolctl import threadpool_limits
 
 from pipeline.compiled import Array
 from pipeline.engine.duty import Counts, Duty, Gauge
 from pipeline.errors import InputError
 from pipeline.jobs.survey.loop import loop_of
 from pipeline.jobs.survey.valve import Surveyed, survey_loop
-from pipeline.jobs.training.fleet import Job, histories
+from pipeline.jobs.training.fleet import Job, histories, in_threads
 from pipeline.method.loop import LoopHistory
 from pipeline.method.signals.layout import STEPPED
 from pipeline.method.signals.routing import Readings
@@ -22,7 +20,6 @@ from pipeline.roles import TagUse
 
 Result = TypeVar("Result")
 Picture = TypeVar("Picture")
-MOST_THREADS = 4  # more would only wait for the interpreter
 
 
 def survey_valve(uses: Sequence[TagUse], readings: Readings) -> tuple[Surveyed, LoopHistory | None]:
@@ -86,7 +83,4 @@ def survey_each(
         surveyed, loop = survey_valve(own, readings)
         return surveyed, draw(surveyed, loop) if draw and loop else None
 
-    threads = min(joblib.cpu_count(), MOST_THREADS)
-    parallel = joblib.Parallel(threads, prefer="threads", return_as="generator", batch_size=1)
-    with threadpool_limits(1):  # the matrices are small
-        yield from parallel(joblib.delayed(job)(*one) for one in histories(tables, uses))
+    return in_threads(job, histories(tables, uses))

@@ -28,6 +28,7 @@ from pipeline.roles import ROLES, TagUse
 Result = TypeVar("Result")
 Job = Callable[[Sequence[TagUse], Readings], Result]
 FEW_VALVES = 3  # starting other processes would take longer than fitting these
+MOST_THREADS = 4  # more would only wait for the interpreter
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,16 @@ def for_each_valve(
         # On a first run they compile a kernel each, rather than every one of them all.
         list(_parallel(workers)(joblib.delayed(step)() for step in warm_up.STEPS))
     yield from _parallel(workers)(jobs)
+
+
+def in_threads(
+    job: Job[Result], valves: Iterable[tuple[Sequence[TagUse], Readings]]
+) -> Iterator[Result]:
+    """The same for a job so short that it would not repay the start of other processes."""
+    threads = min(joblib.cpu_count(), MOST_THREADS)
+    parallel = joblib.Parallel(threads, prefer="threads", return_as="generator", batch_size=1)
+    with threadpool_limits(1):  # the matrices are small
+        yield from parallel(joblib.delayed(job)(*one) for one in valves)
 
 
 def try_to_fit(

@@ -2,35 +2,54 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
+from typing import Annotated
 
 import numpy as np
 
-from pipeline.compiled import Array, offsets
+from pipeline.compiled import Array, Rows, Struct, kernel, offsets
 from pipeline.method.signals.routing import Readings
 
 RUN = 2_000_000  # readings sorted in memory at once
-READING = np.dtype([("channel", np.int32), ("time", np.int64), ("value", np.float64)])
+
+
+class Spilled(Struct):
+    channel: Annotated[int, np.int32]
+    time: int
+    value: float
+
+
+READING = Spilled.plain
 
 
 def by_valve(batches: Iterable[Readings], valve_of: Array) -> Iterator[Readings]:
     """Yield each valve's readings in order of time; `valve_of` numbers each channel's valve."""
     valves = int(valve_of.max()) + 1
-    valve_of = valve_of.astype(np.min_scalar_type(valves))  # small keys sort in linear time
     with tempfile.TemporaryFile() as file:
         runs = []
         for run in runs_of(batches):
-            valve = valve_of[run.channel]
-            order = np.argsort(valve, kind="stable")
-            runs.append(file.tell() + READING.itemsize * offsets(np.bincount(valve, None, valves)))
-            file.write(np.rec.fromarrays(list(run.take(order)), dtype=READING).data)
+            counts = np.bincount(valve_of, np.bincount(run.channel, None, len(valve_of)), valves)
+            starts, dealt = offsets(counts), Spilled.empty(len(run.time))
+            runs.append(file.tell() + READING.itemsize * starts)
+            _deal(run, valve_of, starts, dealt)
+            file.write(np.asarray(dealt).view(np.uint8).data)
         for index in range(valves):
             parts = []
             for starts in runs:
                 file.seek(starts[index])
                 parts.append(file.read(starts[index + 1] - starts[index]))
             rows = np.frombuffer(b"".join(parts), READING)
-            readings = Readings(rows["channel"], rows["time"], rows["value"])
-            yield readings.take(np.argsort(readings.time, kind="stable"))
+            readings = Readings(*(rows[name].copy() for name in Readings._fields))
+            if (readings.time[1:] < readings.time[:-1]).any():
+                readings = readings.take(np.argsort(readings.time, kind="stable"))
+            yield readings
+
+
+@kernel
+def _deal(readings: Readings, valve_of: Array, places: Array, dealt: Rows[Spilled]) -> None:
+    for index, channel in enumerate(readings.channel):
+        row = dealt[places[valve_of[channel]]]
+        row.time, row.value, row.channel = readings.time[index], readings.value[index], channel
+        places[valve_of[channel]] += 1
 
 
 def runs_of(batches: Iterable[Readings]) -> Iterator[Readings]:
