@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import sqlalchemy as sql
 
-from pipeline.clock import HOUR
+from pipeline.clock import FOREVER, HOUR
 from pipeline.compiled import Array
 from pipeline.engine.model import ValveModel
 from pipeline.jobs.retraining.wear import finest_offset
@@ -34,7 +34,7 @@ class Hours:
 
     @classmethod
     def load(
-        cls, connection: sql.Connection, valve: str, signal: str, start: int, end: int = 2**62
+        cls, connection: sql.Connection, valve: str, signal: str, start: int, end: int = FOREVER
     ) -> Self:
         """Load those that begin in a period, or in the hour of its start."""
         row = summaries.c
@@ -100,7 +100,7 @@ class Signal:
 
 
 def signals_of(
-    connection: sql.Connection, model: ValveModel, start: int, end: int = 2**62
+    connection: sql.Connection, model: ValveModel, start: int, end: int = FOREVER
 ) -> dict[str, Signal]:
     settings, found = model.watched(), {}
     for place, setting in enumerate(settings):

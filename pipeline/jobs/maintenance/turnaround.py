@@ -186,7 +186,7 @@ def _of_record(rows: Iterable[ConditionRow], by: date, seen: int) -> Iterator[di
     for row in filter(record.has_changed, rows):
         advice, reason = _by_dates(row, by, as_datetime(seen))
         if record.is_past(row):
-            advice, reason = CONSIDER, "Past its limit, though no alarm says so"
+            advice, reason = CONSIDER, "Its daily record is past the limit"
         elif not row.limit_at or advice == CAN_WAIT:
             continue
         yield record.dates_of(row) | {

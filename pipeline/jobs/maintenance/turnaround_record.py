@@ -35,6 +35,8 @@ def with_record(event: Event, row: ConditionRow | None) -> Event:
         return event
     if row.value * (event.value or 0) <= 0:  # the record has yet to show it
         return event
+    if not is_past(row) and event.category != "maintenance-required":  # or has yet to catch up
+        return event
     if is_past(row) and event.category == "maintenance-required":
         event = replace(event, category="out-of-specification", outlook="")
     return replace(event, size=size_of(row), value=row.value, **dates_of(row))

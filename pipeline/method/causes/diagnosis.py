@@ -21,7 +21,7 @@ from pipeline.method.causes.rules import (
 from pipeline.method.causes.symptoms import Seen, Symptoms
 from pipeline.method.condition.quantities import QUANTITIES
 from pipeline.method.relations import kind_of
-from pipeline.method.relations.kind import Breach
+from pipeline.method.relations.kind import CAPACITY, Breach
 from pipeline.method.tests.base import JUMP, SWINGS, WEAR
 
 CATEGORIES = ("maintenance-required", "out-of-specification", "failure")
@@ -54,9 +54,9 @@ def causes_of(told: Told) -> tuple[str, ...]:
 def diagnose(symptoms: Symptoms, told: Told, first: bool) -> dict[str, Any] | None:
     """Give the fields of an event, and note them as `told`; or None if they are no news."""
     fault = find_fault(symptoms)
-    fault, dates, onset = _with_record(
-        symptoms, fault if first else _unrenamed(fault, told, symptoms.time)
-    )
+    if not first:
+        fault = _lasting_wear(symptoms, fault, told) or _unrenamed(fault, told, symptoms.time)
+    fault, dates, onset = _with_record(symptoms, fault)
     stuck = fault.causes[:1] == ("stuck",)
     category = FAILED if stuck or fault.share >= GROSS else int(not fault.share < 1)
     news = first or _is_news(fault, category, dates, told, symptoms.time)
@@ -112,7 +112,7 @@ def _with_record(symptoms: Symptoms, fault: Fault) -> tuple[Fault, list[int], in
     level, dates = float(track.level), track.dates[track.dates > 0].tolist()
     if level * fault.size <= 0 or not (track.worn or 1 / UNLIKE < level / fault.size < UNLIKE):
         return fault, [], 0
-    if fault.shown and fault.shown.jumps:  # its present size is plain
+    if fault.shown and fault.shown.is_plain:
         goes_on = fault.share < 1 and fault.size / level < UNLIKE
         return fault, dates * goes_on, int(track.onset)
     words = {
@@ -132,6 +132,20 @@ def _crept_since(symptoms: Symptoms, fault: Fault) -> int:
         return 0
     shown = (np.sign(fault.size) * track.values > track.noise)[::-1]
     return int(track.day + 1 - np.argmin(shown)) * DAY * bool(shown[0])
+
+
+def _lasting_wear(symptoms: Symptoms, fault: Fault, told: Told) -> Fault | None:
+    """At a new rate a flow's residual is mostly the model's error, and can look like any fault.
+    So a trim's wear that the record shows keeps its name, unless the flow plainly says more."""
+    before, track, flow = causes_of(told), symptoms.track("capacity"), symptoms.showing(CAPACITY)
+    if not (flow and fault.shown is flow and before) or flow.is_plain or track is None:
+        return None
+    level = float(track.level)
+    named = before[0] in (("clogging",) if level < 0 else ("erosion", "leak"))
+    shown = (track.worn or track.onset) and abs(level) > QUANTITIES["capacity"].worth_acting_on
+    if not (named and shown and fault.causes and symptoms.time >= told.named + SETTLED):
+        return None
+    return Fault(flow, before, int(told.confidence), "capacity", level, wording.flow_text(level))
 
 
 def _unrenamed(fault: Fault, told: Told, time: int) -> Fault:
@@ -165,10 +179,10 @@ def _shown(fault: Fault) -> dict[str, Any]:
         side = "less" if fault.size > 0 else "further"
         return {"message": f"It opens {side} than the rest of the plant calls for"}
     breach = seen.breach()
-    if fault.quantity == "capacity" and seen.setting.policy.indirect and not seen.jumps:
+    if fault.quantity == "capacity" and seen.setting.policy.indirect and not seen.is_plain:
         expected = float(seen.row.expected)
         breach = Breach(WEAR, expected * fault.size / 100, fault.size / 100, True)
-    elif fault.quantity in ("capacity", "offset") and not seen.jumps:
+    elif fault.quantity in ("capacity", "offset") and not seen.is_plain:
         unit = float(seen.row.expected) / 100 if fault.quantity == "capacity" else 1 / seen.travel
         breach = breach._replace(statistic=JUMP, residual=fault.size * unit)
     elif fault.quantity in ("capacity", "offset"):

@@ -159,7 +159,7 @@ def _of_the_trim(symptoms: Symptoms, flow: Seen, supply: Seen | None) -> Fault:
     layout, relation = flow.setting.layout, flow.setting.relation
     typical, track = abs(relation.typical) or 1.0, symptoms.track("capacity")
     excess = max(100 * flow.residual / max(flow.expected, LOW_FLOW * typical), -100.0)
-    if track is not None and track.worn and not flow.jumps:
+    if track is not None and track.worn and not flow.is_plain:
         excess = float(track.level)
     elif abs(flow.residual) < min(flow.setting.least_offset, FADED * typical):
         return Fault(flow)  # it has faded, or it swings and not by friction

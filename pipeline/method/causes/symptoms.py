@@ -52,6 +52,12 @@ class Seen:
         return float(recent[:2].mean()) if self.sudden else sums.residual / sums.samples
 
     @property
+    def is_plain(self) -> bool:
+        """It jumps by more than twice its doubt, and so shows its size better than a record can."""
+        recent = self.state.recent
+        return bool(self.jumps and 2 * abs(recent.beyond.mean()) >= abs(recent.residuals.mean()))
+
+    @property
     def swings(self) -> bool:
         """Its error lies to both sides."""
         sums, latch = self.sums, self.state.latch

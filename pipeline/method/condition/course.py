@@ -36,7 +36,10 @@ def _fit(values: Array, noise: Array) -> tuple[float, float, float, int]:
     days = np.flatnonzero(np.isfinite(values))
     onset = -1
     for at in range(len(days) - 1, 0, -1):
-        step = abs(values[days[at]] - values[days[at - 1]])
+        # One odd day is no step, on the way out or on the way back.
+        day, before, after = days[at], days[at - 1], days[min(at + 1, len(days) - 1)]
+        step = min(abs(values[day] - values[before]), abs(values[after] - values[before]))
+        step = min(step, abs(values[day] - values[days[max(at - 2, 0)]]) + noise[day])
         pace = abs(values[days[at - 1]] - values[days[max(at - 2, 0)]])
         if at + 1 < len(days):
             pace = min(pace, abs(values[days[at + 1]] - values[days[at]]))
@@ -107,10 +110,7 @@ def days_to(limit: float, course: Course, error: float, signed: bool) -> tuple[f
     left, pace = limit - way * course.level, way * course.slope
     if not 0 < left < (1 - BEGUN) * limit or pace <= 0 or left > HORIZON * pace:
         return ()
-    doubt = Z90 * math.hypot(course.slope_error / pace, SPEEDS_UP, error / left)
-    days = left / pace
-    return (
-        days / (1 + doubt) - HALF_A_DAY,
-        days,
-        min(days / max(1 - doubt, 1e-9) + HALF_A_DAY, HORIZON),
-    )
+    doubt = Z90 * math.hypot(course.slope_error / pace, SPEEDS_UP)  # as a share of the pace
+    days, by_level = left / pace, Z90 * error / pace
+    sooner, later = (math.hypot(days * doubt / (1 + way * doubt), by_level) for way in (1, -1))
+    return days - sooner - HALF_A_DAY, days, min(days + later + HALF_A_DAY, HORIZON)

@@ -135,7 +135,7 @@ def _friction(setting: Setting, sums: Sums, unit: float, fewest: int) -> Reading
         band < max(QUANTITIES["friction"].limit / 3, lost)
         and unit * sums.pace < RACING * sums.samples
     ):
-        return Reading(lost)
+        return Reading(lost, 3 * band)  # what it slips between samples is not seen to be lost
     sticks = sums.ignored > STICKY * sums.pace and kind_of(setting.relation).shows == STEM
     # Neighbouring samples are partly alike, and so show less of the band than the whole day does.
     spread = sums.squares / sums.samples - (sums.residual / sums.samples) ** 2

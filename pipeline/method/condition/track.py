@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.clock import DAY
 from pipeline.compiled import Array, Struct
-from pipeline.method.condition.course import Z90, Course, course_of, days_to
+from pipeline.method.condition.course import LATEST, Z90, Course, course_of, days_to
 from pipeline.method.condition.quantities import QUANTITIES, Measure, Reading, as_log, per_unit
 from pipeline.method.tests import wear
 from pipeline.method.tests.latch import RELEASE
@@ -17,6 +17,7 @@ KEPT = 90  # days
 UNMETERED_DAY = 0.34  # with no flow to go by, it takes three days: longer than a weekend
 HALF_LIFE = 4  # days without a figure, which is longer than a weekend
 DOUBT_SHARE = 0.3  # of the doubt, which is a bound, that is a usual error
+SIZE_ERROR = 0.05  # of a fault's size, which differs with the opening and the load
 
 
 class Track(Struct):
@@ -74,6 +75,7 @@ def extend(
 ) -> tuple[float, float, float]:
     """Add a day to the course, and give its level with a 90% interval."""
     value = reading.value
+    wander = math.hypot(wander, SIZE_ERROR * min(abs(value), abs(track.level)))
     low = math.hypot(wander, DOUBT_SHARE * reading.above)
     high = math.hypot(wander, DOUBT_SHARE * reading.below)
 
@@ -82,17 +84,19 @@ def extend(
     values[KEPT - gone :], track.day = np.nan, day
     values[-1], noise[-1] = value, (low + high) / 2 / math.sqrt(max(reading.weight, 0.25))
     course = course_of(values, noise)
-    if track.worn and abs(course.level) < abs(value) / 2:  # one day has been enough
+    if track.worn and abs(course.level) < abs(reading.beyond_doubt) / 2:  # one day is enough
         course = Course(value, 0.0, 0.0, 0)
 
-    # Until it is found worn, a change that the doubt could explain is not held against it.
+    # A change that the doubt could explain is no news, unless a known fault or trend has made it.
     before, level = float(track.level), course.level
     change = Reading(value - before, reading.below, reading.above).beyond_doubt
-    if not track.worn:
+    goes_on = course.slope and (track.worn or track.dates.any())
+    if not (goes_on or (track.worn and (0 <= course.onset <= LATEST or not signed))):
         least, most = sorted((before, before + change))
         level = min(max(level, least), most)
 
-    left = days_to(limit, course, wander, signed) if abs(level) > abs(course.level) / 2 else ()
+    error = high if level > 0 else low
+    left = days_to(limit, course, error, signed) if abs(level) > abs(course.level) / 2 else ()
     track.level, track.dates[:] = level, [round(day + 0.5 + max(n, 0)) * DAY for n in left] or 0
     track.onset = (day - course.onset) * DAY if course.onset >= 0 else 0
     lowest = min(course.level - Z90 * low, level - Z90 * wander)

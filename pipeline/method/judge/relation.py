@@ -80,6 +80,7 @@ class RelationState(Struct):
     expected: float  # at the last sample
     stuck_at: float  # the measurement when the residual last jumped
     unmoved: bool  # since
+    high: bool  # the residual was, when it was last past a bound
     ended: bool  # its fault plainly dropped back, which the day's record has yet to hear
     score: float  # the highest of the blocks' statistics, as a share of its bound,
     worst: int  # and its place
@@ -323,9 +324,12 @@ def update_latch(
         start_afresh(state)
         return
     # Where the model could not have seen the fault, not seeing it proves little.
-    unseen = max(
-        min(row.below, row.above) / row.scale, abs(state.recent.residuals[0]) * latched.blamed
-    )
+    if score > 1:
+        state.high = state.sums[LATELY][blocks.RESIDUAL] + state.recent.residuals[0] > 0
+    doubt = min(row.below, row.above)
+    if latched.blamed and latched.statistic < SWING:
+        doubt = row.above if state.high else row.below
+    unseen = max(doubt / row.scale, abs(state.recent.residuals[0]) * latched.blamed)
     proof = 1 / (1 + (unseen / tests.finest) ** 2)
     if latched.blamed and SWING <= latched.statistic < STALL:
         excused = residual.MOTION_DOUBT * min(row.below, row.above) / row.scale

@@ -331,3 +331,28 @@ def test_a_date_once_given_is_not_taken_back_while_the_leak_grows():
     events = failures(shown("every tag", "FV-101,leak,1d,grow=40d,size=40", days=14), "FV-101")
     dated = [event.limit_at is not None for event in events]
     assert any(dated) and dated == sorted(dated), [event.outlook for event in events]
+
+
+@functools.cache
+def worn_through_a_turndown(cause):
+    """A fault that grows by 0.6% a day, in a plant whose rate falls on the fifteenth."""
+    faults, engine = [f"LV-102,{cause},0h,grow=40d,size=25"], Engine(models_of("every tag"))
+    plant = PLANTS["every tag"] | {"rates": ["15d,70"]}
+    live = valvewatch.simulate(start=LATER, days=24, faults=faults, **plant).table()
+    steps = list(engine.feed(live))
+    rows = [row for step in steps for row in step.condition if row.valve == "LV-102"]
+    events = failures([event for step in steps for event in step.events], "LV-102")
+    return [row for row in rows if row.quantity == "capacity"], events
+
+
+@pytest.mark.parametrize(("cause", "way"), [("erosion", 1), ("clogging", -1)])
+def test_a_new_rate_neither_inflates_wear_nor_renames_or_clears_it(cause, way):
+    rows, events = worn_through_a_turndown(cause)
+    truth = {row.time: way * 25 * ((row.time - LATER) / DAY + 0.5) / 40 for row in rows}
+    later_rows = [row for row in rows if row.time >= LATER + 15 * DAY]
+
+    assert max(row.high - row.low for row in later_rows) > 10  # the range is a new one
+    assert all(row.low < truth[row.time] < row.high for row in later_rows)
+    assert all(0.5 < row.value / truth[row.time] < 2 for row in later_rows)
+    assert story(events) == ["failure raised"]
+    assert {event.causes[0] for event in events} == {cause}

@@ -71,6 +71,7 @@ def _tests(old: Array) -> Array:
         **_same(averages, "count", "reference", "anchor"),
         expected=averages["last_expected"],
         stuck_at=latch["stuck_at"],
+        high=averages["recent"][:, 0] > 0,
         unmoved=broken & ~latch["moved"] & ~on_off,
         recent=_records(**_same(averages, "run", "beyond"), residuals=averages["recent"]),
         strokes=_records(

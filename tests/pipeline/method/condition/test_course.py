@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pipeline.method.condition.course import course_of, days_to
+from pipeline.method.condition.course import Course, course_of, days_to
 
 DAYS, LIMIT, RUNS = 60, 15.0, 300
 
@@ -83,3 +83,17 @@ def test_the_unit_and_the_sign_change_nothing_else():
         level, slope, error, onset = course_of(values, noise)
         expected = -10 * level, -10 * slope, 10 * error, onset
         assert course_of(-10 * values, 10 * noise) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("ago", [1, 2, 5])
+def test_one_odd_day_does_not_end_a_trend(ago):
+    values = np.r_[np.zeros(10), np.arange(1, 21) * 0.12]
+    values[-1 - ago] -= 1.0
+
+    assert course_of(values, np.full(30, 0.1)).slope == pytest.approx(0.12, rel=0.25)
+
+
+def test_a_limit_that_is_all_but_reached_has_a_near_latest_date():
+    earliest, at, latest = days_to(5, Course(4.9, 0.2, 0.01, 20), 0.2, True)
+
+    assert earliest < at < latest < 4
