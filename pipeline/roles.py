@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 GIVEN_ROLES = (
     "command",
@@ -85,6 +85,22 @@ def implied_uses(columns: Iterable[tuple[str | None, str]]) -> list[TagUse]:
         key = name if role in REPEATABLE else role
         uses.setdefault((valve, key), TagUse(valve, role, name))
     return list(uses.values())
+
+
+def as_described(implied: Iterable[TagUse], described: Iterable[TagUse]) -> list[TagUse]:
+    """Give implied uses what an earlier tags file said of the same columns.
+
+    >>> as_described([TagUse("V", "flow", "flow")], [TagUse("V", "flow", "V.flow", "t/h")])[0].unit
+    't/h'
+    """
+
+    def column(use: TagUse) -> tuple[str, str]:
+        return use.valve.casefold(), use.tag.casefold().removeprefix(f"{use.valve.casefold()}.")
+
+    known = {column(use): use for use in described}
+    return [
+        replace(known[column(use)], tag=use.tag) if column(use) in known else use for use in implied
+    ]
 
 
 def server_name(valve: str, role: str, tag: str) -> str:

@@ -6,6 +6,8 @@ from click.testing import CliRunner
 
 import valvewatch
 from pipeline.jobs.catalogue.description import UNSOUGHT
+from pipeline.store import models
+from pipeline.store.database import Store
 from tests import released
 from valvewatch.cli import main
 
@@ -85,3 +87,20 @@ def test_the_tables_name_each_flows_equation_and_a_shared_alarms_valves(tmp_path
     printed("fit", history, "--tags", tags, "--model", "trend")
     assert "as a gas" in printed("models", "show", "FV-101")
     assert "[FV-101, FV-102]" in printed("replay", live)
+
+
+@pytest.mark.parametrize("shape", ["wide", "by-valve"])
+def test_a_second_fit_without_the_tags_file_keeps_what_that_said(tmp_path, shape):
+    history, tags, store = tmp_path / "history.parquet", tmp_path / "tags.csv", tmp_path / "store"
+    valvewatch.simulate(history, valves=2, days=2, period="1min", shape=shape, write_tags=tags)
+
+    def described(**options):
+        valvewatch.fit(history, store, model="trend", **options)
+        with Store(store) as opened, opened.reading() as connection:
+            valves = models.list_valves(connection).values()
+        return {(use.valve, use.role, use.unit, use.group) for one in valves for use in one.tags}
+
+    first = described(tags=tags)
+
+    assert any(unit and group for _, _, unit, group in first)
+    assert described() == first

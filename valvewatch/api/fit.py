@@ -24,7 +24,7 @@ from pipeline.jobs.training.plant import HourlySums
 from pipeline.jobs.training.selection import CHOICES
 from pipeline.jobs.training.witnesses import with_witnesses
 from pipeline.method.tests import rate
-from pipeline.roles import SOLE_VALVE, TagUse
+from pipeline.roles import SOLE_VALVE, TagUse, as_described
 from pipeline.store import models, surveys
 from pipeline.store.database import Store
 from pipeline.store.settings import save_setting
@@ -66,9 +66,11 @@ def fit(
         hourly, ignored = HourlySums(), inputs.ignored_tags(tags, inputs.merged(options, saved))
         uses = inputs.tag_uses(readings, tags, inputs.merged(options, saved), hourly.add)
         with opened.reading() as connection:
-            uses = as_registered(uses, models.list_valves(connection))
+            known = models.list_valves(connection)
+        uses = as_registered(uses, known)
         inputs.log_account(readings)
         if tags is None:
+            uses = as_described(uses, (use for valve in known.values() for use in valve.own_tags))
             _warn_of_unassigned_loops(uses)
         valves: dict[str, list[TagUse]] = defaultdict(list)
         for use in uses:
@@ -114,8 +116,8 @@ def fit(
 
     if refitted := sum(result.version != result.baseline for result in results):
         log.warning(
-            "Valves that keep the baseline of their first fit: %d. After an overhaul, move it with "
-            "`valvewatch retrain --rebaseline VALVE --since TIME`.",
+            "New models that keep the baseline of an earlier fit: %d. After an overhaul, move it "
+            "with `valvewatch retrain --rebaseline VALVE --since TIME`.",
             refitted,
         )
     if not any(result.version for result in results):
