@@ -7,7 +7,7 @@ from itertools import starmap
 import numpy as np
 import pyarrow as pa
 
-from pipeline.clock import DAY
+from pipeline.clock import DAY, FOREVER
 from pipeline.compiled import Array, Rows
 from pipeline.engine.alarms.events import Event
 from pipeline.engine.alarms.keeper import Keeper
@@ -160,8 +160,8 @@ class Engine:
     def last_day(self) -> list[ConditionRow]:
         """End the days that are open, as at the end of a replay. That raises no alarm."""
         ends = self.judge.valves["day_end"]
-        open_days = (valve for valve in range(len(ends)) if 0 < ends[valve] < 2**62)
-        return [row for valve in open_days for row in self._close_day(valve, 2**62)[1]]
+        open_days = (valve for valve in range(len(ends)) if 0 < ends[valve] < FOREVER)
+        return [row for valve in open_days for row in self._close_day(valve, FOREVER)[1]]
 
     def _close_day(self, valve: int, time: int) -> tuple[list[int], list[ConditionRow]]:
         """The first sample of a day ends the last for the whole cohort, whose figures compare."""

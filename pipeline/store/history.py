@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from pipeline.clock import as_datetime
+from pipeline.clock import FOREVER, as_datetime
 from pipeline.errors import InputError
 from pipeline.store import lifecycle
 from pipeline.store.actions import Action, actions, as_action
@@ -18,7 +18,7 @@ from pipeline.store.search import Index, Search
 
 OF_VALVES = "valve"  # the kind of the entries that are not alarms
 LARGEST_PAGE = 1000
-ALWAYS = range(2**62)
+ALWAYS = range(FOREVER)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 import sqlalchemy as sql
 
+from pipeline.clock import FOREVER
 from pipeline.method.signals.routing import Readings
 from pipeline.roles import REPEATABLE, TagUse
 from pipeline.store.database import SERIAL, metadata
@@ -66,9 +67,9 @@ def load_readings(connection: sql.Connection, valve: str, uses: Sequence[TagUse]
 
 def kept_since(connection: sql.Connection, valve: str) -> int:
     first = sql.select(sql.func.min(kept_readings.c.since)).filter_by(valve=valve)
-    return connection.scalar(first) or 2**62
+    return connection.scalar(first) or FOREVER
 
 
-def forget_readings(connection: sql.Connection, valve: str, before: int = 2**62) -> None:
+def forget_readings(connection: sql.Connection, valve: str, before: int = FOREVER) -> None:
     mine = kept_readings.delete().filter_by(valve=valve)
     connection.execute(mine.where(kept_readings.c.since < before))

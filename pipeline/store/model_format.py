@@ -32,7 +32,7 @@ def decode(data: bytes) -> ValveModel:
         return _DECODER.decode(body)
 
 
-class Packed(NamedTuple):
+class PackedModel(NamedTuple):
     """A model in a fifth of the memory, without what only people read."""
 
     layout: Layout
@@ -43,14 +43,14 @@ class Packed(NamedTuple):
         return replace(_DECODER.decode(_ZSTD.decompress(self.rest, self.size)), layout=self.layout)
 
 
-def pack(data: bytes) -> Packed:
+def pack(data: bytes) -> PackedModel:
     with _checked(data) as body:
         parts = _PARTS.decode(body)
         layout = _LAYOUT.decode(parts["layout"])
         watches = [{**one, "validation": Validation()} for one in _WATCHES.decode(parts["watches"])]
         lean = {"layout": Layout("", 0, ()), "watches": watches, "left_out": ()}
         rest = _ENCODER.encode(parts | lean)
-        return Packed(layout, _ZSTD.compress(rest, asbytes=True), len(rest))
+        return PackedModel(layout, _ZSTD.compress(rest, asbytes=True), len(rest))
 
 
 @contextmanager

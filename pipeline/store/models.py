@@ -15,7 +15,7 @@ from pipeline.errors import FormatError, InputError, no_such_valve
 from pipeline.roles import WITNESS, TagUse
 from pipeline.store import model_format
 from pipeline.store.database import Item, chunks, metadata, upsert
-from pipeline.store.model_format import Packed
+from pipeline.store.model_format import PackedModel
 from pipeline.store.summaries import summaries
 from pipeline.store.trial import Trial
 
@@ -234,7 +234,7 @@ def models_in_use(connection: sql.Connection) -> list[ValveModel]:
     return in_use
 
 
-def packed_models(connection: sql.Connection, names: Collection[str]) -> Iterator[Packed]:
+def packed_models(connection: sql.Connection, names: Collection[str]) -> Iterator[PackedModel]:
     """Give the models in use of these valves."""
     in_use = models.join(
         valves, (valves.c.valve == models.c.valve) & (valves.c.version == models.c.version)

@@ -34,6 +34,7 @@ def _whole(row: "valvewatch.ConditionRow") -> dict[str, Any]:
 def _shown(row: "valvewatch.ConditionRow") -> dict[str, Any]:
     from pipeline.method.condition.quantities import QUANTITIES
 
+    quantity = QUANTITIES[row.quantity]
     dates = row.limit_at, row.limit_earliest, row.limit_latest
     due = row.limit_at and "{:%Y-%m-%d} ({:%Y-%m-%d} to {:%Y-%m-%d})".format(*dates)
     return {
@@ -42,7 +43,7 @@ def _shown(row: "valvewatch.ConditionRow") -> dict[str, Any]:
         "quantity": row.quantity,
         "value": f"{row.value:z.1f}",
         "90% interval": f"{row.low:z.1f} to {row.high:z.1f}",
-        "limit": row.limit,
-        "unit": QUANTITIES[row.quantity].unit,
+        "limit": math.copysign(row.limit, row.value) if quantity.signed else row.limit,
+        "unit": quantity.unit,
         "reaches its limit": "past it" if abs(row.value) >= row.limit else due,
     }

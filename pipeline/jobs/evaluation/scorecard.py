@@ -11,13 +11,13 @@ import numpy as np
 import scipy
 
 from pipeline import status
-from pipeline.clock import SECOND, YEAR, as_datetime, as_time
+from pipeline.clock import FOREVER, SECOND, YEAR, as_datetime, as_time
 from pipeline.compiled import Array, compiled, offsets
 from pipeline.engine.alarms.events import Event
 from pipeline.engine.engine import Engine, Step
 from pipeline.jobs.evaluation.coverage import Seen, Tally, coverage_of
 
-OPEN = 2**62  # the end of a fault that has none
+OPEN = FOREVER  # the end of a fault that has none
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.clock import SECOND, as_datetime
+from pipeline.clock import FOREVER, SECOND, as_datetime
 from pipeline.compiled import Array
 from pipeline.engine.model import ValveModel
 from pipeline.errors import InputError
@@ -164,7 +164,7 @@ def _history(uses: Sequence[TagUse], readings: Readings, alive: Array, slots: Ar
 def _own(readings: Readings, channel: int) -> Array:
     """Return a tag's readings, once each where exports overlap."""
     own = readings.take(np.flatnonzero(readings.channel == channel))
-    return np.asarray(own.value[np.diff(own.time, append=2**62) > 0])
+    return np.asarray(own.value[np.diff(own.time, append=FOREVER) > 0])
 
 
 def _usual_step(times: Array) -> float:

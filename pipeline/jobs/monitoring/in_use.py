@@ -13,7 +13,7 @@ from pipeline.engine.model import ValveModel, Watch
 from pipeline.errors import InputError, no_such_valve
 from pipeline.method.signals.layout import Layout
 from pipeline.method.tests.bounds import Tolerated
-from pipeline.store.model_format import Packed
+from pipeline.store.model_format import PackedModel
 from pipeline.store.models import packed_models, valves
 from pipeline.store.register import register
 from pipeline.store.renames import NO_RENAMES, Renames, former_names, renamed
@@ -39,7 +39,7 @@ class Choice(NamedTuple):
 
 class InUse(NamedTuple):
     choice: Choice
-    packed: Packed
+    packed: PackedModel
 
     @property
     def layout(self) -> Layout:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from pipeline.clock import HOUR, SECOND
+from pipeline.clock import FOREVER, HOUR, SECOND
 from pipeline.jobs.maintenance import follow_up, return_to_service
 from pipeline.jobs.monitoring.monitor import Monitor, now
 from pipeline.jobs.monitoring.session import Repaired
@@ -50,7 +50,7 @@ class Repairs:
         later = later[later >= min(starts)]
         hours = np.unique(later // HOUR + 1)[:MOST_PARTS] * HOUR
         cuts = np.unique(np.concatenate([hours, *(at + SOON_AFTER for at in repairs)]))
-        ends = cuts[(cuts > later.min(initial=2**62)) & (cuts <= later.max(initial=0))]
+        ends = cuts[(cuts > later.min(initial=FOREVER)) & (cuts <= later.max(initial=0))]
         parts = [
             (table, np.searchsorted(ends, own, "right"))
             for table, own in zip(tables, times, strict=True)

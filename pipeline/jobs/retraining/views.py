@@ -9,7 +9,7 @@ from pipeline.compiled import Array
 from pipeline.engine.model import ValveModel
 from pipeline.jobs.retraining.rerun import Rerun
 from pipeline.method.condition.record import LEAST_WITNESSED
-from pipeline.method.witnesses.view import View, Visit
+from pipeline.method.witnesses.view import NewRange, View
 
 FEWEST_HOURS = 48  # so that it has been through the plant's day, and is tested on a part of another
 UNFAMILIAR = 2.0  # times its error: the doubt that is worth learning
@@ -34,7 +34,7 @@ def with_visits(model: ValveModel, run: Rerun, usable: Array) -> tuple[ValveMode
     return replace(model, panel=replace(panel, views=tuple(views))), slots
 
 
-def _visit(view: View, z: Array, target: Array) -> Visit | None:
+def _visit(view: View, z: Array, target: Array) -> NewRange | None:
     """Find the share of its doubt that came true. Past the whole of it, the valve has changed."""
     value, doubt = view.predict(z)
     new = doubt > UNFAMILIAR * view.error
@@ -47,4 +47,4 @@ def _visit(view: View, z: Array, target: Array) -> Visit | None:
     share = float(np.median(left[:split] / room[:split]))
     missed = float(abs(np.median((left - share * room)[split:])))
     steady = abs(share) <= 1 and missed < STEADY * LEAST_WITNESSED / 100 * np.median(target[new])
-    return Visit(z[new].min(axis=0), z[new].max(axis=0), share, missed) if steady else None
+    return NewRange(z[new].min(axis=0), z[new].max(axis=0), share, missed) if steady else None

@@ -12,8 +12,8 @@ import scipy
 from pipeline.compiled import Array
 from pipeline.method.models.relation import Trend
 from pipeline.method.models.trend import fit_curve, step_slope
-from pipeline.method.signals.in_use import MOST_MODES, NO_FLOW, SHUT
-from pipeline.method.signals.layout import ABSENT, OPENINGS, Layout, Tag, Working
+from pipeline.method.signals.in_use import MOST_MODES, NO_FLOW
+from pipeline.method.signals.layout import ABSENT, NEAR_STOP, OPENINGS, Layout, Tag, Working
 from pipeline.roles import TagUse
 
 FEWEST_SAMPLES = 30
@@ -156,7 +156,7 @@ def _way(tag: Tag, opening: Array, flow: Array, setpoint: Array) -> int:
     direct, reverse = (fit_curve(form, opening, flow, (one, -one)).slope for one in guesses)
     if direct * reverse > 0:
         return 1 if direct > 0 else -1
-    (low, high), near = tag.travel, SHUT * tag.span
+    (low, high), near = tag.travel, NEAR_STOP * tag.span
     ends = opening < low + near, opening > high - near
     at_low, at_high = (end.sum() >= 10 and np.median(flow[end]) > 0.8 * usual for end in ends)
     if at_low != at_high:

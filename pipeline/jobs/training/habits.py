@@ -11,8 +11,16 @@ from pipeline.errors import InputError
 from pipeline.jobs.training.description import at_work, column, described
 from pipeline.method.relations.kind import FEWEST_ROWS
 from pipeline.method.signals import liveness
-from pipeline.method.signals.in_use import SHUT, WIDE_OPEN
-from pipeline.method.signals.layout import ABSENT, OPENINGS, STEPPED, Layout, Tag, Working
+from pipeline.method.signals.in_use import WIDE_OPEN
+from pipeline.method.signals.layout import (
+    ABSENT,
+    NEAR_STOP,
+    OPENINGS,
+    STEPPED,
+    Layout,
+    Tag,
+    Working,
+)
 from pipeline.method.signals.routing import Readings
 from pipeline.method.strokes import spells
 from pipeline.roles import TagUse
@@ -121,5 +129,5 @@ def _rests(layout: Layout, values: Array, in_use: Array, flowing: Array) -> Work
         time = int(np.diff(spells(mask)).max(initial=0)) * layout.period
         return time if time >= max(SHORTEST_REST, 3 * layout.period) else 0
 
-    rests_shut = longest(in_use & (opened < SHUT)) > 0
+    rests_shut = longest(in_use & (opened < NEAR_STOP)) > 0
     return replace(layout.action, rests_shut=rests_shut, longest_stop=longest(unfed))

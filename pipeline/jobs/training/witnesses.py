@@ -18,7 +18,7 @@ from pipeline.method.signals.layout import ABSENT, OPENINGS, Layout, Tag
 from pipeline.method.signals.routing import Router
 from pipeline.method.witnesses.hours import Means
 from pipeline.method.witnesses.panel import FEWEST_HOURS as FEWEST_A_DAY
-from pipeline.method.witnesses.panel import Panel, Trial, agreed, stands_still
+from pipeline.method.witnesses.panel import Backtest, Panel, agreed, stands_still
 from pipeline.method.witnesses.search import find_views, shortlist, steps_of
 from pipeline.roles import WITNESS, TagUse
 
@@ -134,10 +134,10 @@ def _witness(name: str, layout: Layout) -> Tag:
     return Tag(WITNESS, name, None, True, max(COMPRESSED_GAP, 3 * layout.period), 0)
 
 
-def _trial(hours: Array, actual: Array, predicted: Array) -> Trial:
+def _trial(hours: Array, actual: Array, predicted: Array) -> Backtest:
     end = np.flatnonzero(np.isfinite(actual))[-1] + 1
     shown = slice(max(end - TRIAL_HOURS, 0), end)
-    return Trial(
+    return Backtest(
         int(hours[shown][0]), *(one[shown].astype(np.float32) for one in (actual, predicted))
     )
 

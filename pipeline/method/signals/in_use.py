@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.clock import DAY
 from pipeline.compiled import Array, Rows, Struct, inlined, unsigned
-from pipeline.method.signals.layout import ABSENT, AT_STOP, Layout
+from pipeline.method.signals.layout import ABSENT, NEAR_STOP, Layout
 
 # From the weakest reason not to judge to the strongest. A relation says which it can work through.
 IN_USE, UNFED, MANUAL, DOWN = range(4)
@@ -16,8 +16,7 @@ MOST_MODES = 16
 NO_FLOW = 0.05  # of the typical flow
 NO_HEAD = 0.15  # of the typical pressure drop
 BLED = 0.5  # of the typical outlet pressure: below it, the line behind the valve is dead too
-SHUT, WIDE_OPEN = 3 * AT_STOP, 0.9  # of travel
-NEAR_STOP = 0.055  # of travel: controllers' output limits are commonly 5 and 95%
+WIDE_OPEN = 0.9  # of travel
 LONGEST_STOP = 3 * DAY  # a long weekend; no history excuses a longer one
 _ROLES = ("position", "flow", "inlet_pressure", "outlet_pressure", "mode", "running")
 
@@ -127,7 +126,7 @@ def _inferred(valve: Valve, state: State, values: Array, cell: int, time: int, u
     drop = reading(values, cell, valve.inlet_pressure) - outlet
     if valve.usual_drop > 0 and np.isfinite(drop):
         # No head is a lost supply while the plant behind is live and the loop calls for flow.
-        idle = opened < SHUT or outlet < BLED * valve.usual_outlet
+        idle = opened < NEAR_STOP or outlet < BLED * valve.usual_outlet
         if drop < NO_HEAD * valve.usual_drop and flow < 0.5 and idle:
             return DOWN
         if drop > NO_HEAD * valve.usual_drop:

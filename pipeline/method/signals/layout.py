@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.clock import FOREVER
 from pipeline.compiled import Array
 from pipeline.roles import REPEATABLE, SWITCHES, WITNESS, TagUse
 
 ABSENT = -(2**20)  # the slot of a role that a valve lacks; as an index, it raises
 STEPPED = ("mode", "running", "setpoint", WITNESS, *SWITCHES)  # they hold until changed
 OPENINGS = ("command", "position")
-AT_STOP = 0.01  # of travel
+# Of travel. A stem is on its stop, or a loop is near one: output limits are commonly 5 and 95%.
+AT_STOP, NEAR_STOP = 0.01, 0.055
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +84,7 @@ class Layout:
     group: str | None = None  # of the valves that share its supply or unit
     phase: str | None = None  # liquid, gas or steam, if the user has said
     outer: bool = False  # its command is another loop's setpoint, and moves no valve of its own
-    lull: int = 2**62  # the longest that compression can keep all of its tags quiet at once
+    lull: int = FOREVER  # the longest that compression can keep all of its tags quiet at once
     former_names: tuple[str, ...] = ()  # of the valve
 
     def uses(self) -> list[TagUse]:

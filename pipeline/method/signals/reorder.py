@@ -16,7 +16,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from pipeline.clock import DAY, HOUR, MINUTE, SECOND
+from pipeline.clock import DAY, FOREVER, HOUR, MINUTE, SECOND
 from pipeline.compiled import Array, Rows, Struct, inlined, kernel, offsets
 from pipeline.method.signals.layout import STEPPED, Layout
 from pipeline.method.signals.queues import (
@@ -45,7 +45,6 @@ SKEW = 5 * MINUTE  # by which a right clock may be ahead of ours
 MOST_LENT = 20_000  # readings of its witnesses that wait for one valve
 DROPS = ("late", "repeated", "dated in the future")
 LATE, REPEATED, AHEAD = range(3)
-FOREVER = 2**62
 
 
 class Valve(Struct):

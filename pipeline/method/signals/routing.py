@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.clock import FOREVER
 from pipeline.compiled import Array, kernel, unsigned
 from pipeline.errors import InputError
 from pipeline.roles import REPEATABLE, SOLE_VALVE, WITNESS, TagUse, role_named
@@ -105,7 +106,7 @@ class Router:
     def __init__(self, uses: Sequence[TagUse]) -> None:
         refuse_twins(use.valve for use in uses)
         self.unknown: Counter[str] = Counter()  # rows that no channel wanted, by valve or tag
-        self.last_blank = np.full(len(uses), -(2**62))  # each channel's latest empty cell
+        self.last_blank = np.full(len(uses), -FOREVER)  # each channel's latest empty cell
         self._channels: dict[Column, tuple[int, ...]] = defaultdict(tuple)
         self._routes: dict[tuple[str, ...], _Routes] = {}
         for channel, use in enumerate(uses):

@@ -5,12 +5,12 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from pipeline.clock import DAY, MINUTE
+from pipeline.clock import DAY, FOREVER, MINUTE
 from pipeline.compiled import Array, Rows, Small, Struct, inlined, kernel, offsets, unsigned
 from pipeline.method.signals import in_use, liveness, troubles, units
 from pipeline.method.signals.grid import SILENT, Samples, step_to
 from pipeline.method.signals.in_use import DOWN, IN_USE, MANUAL, reading
-from pipeline.method.signals.layout import ABSENT, AT_STOP, STEPPED, Layout
+from pipeline.method.signals.layout import ABSENT, AT_STOP, NEAR_STOP, STEPPED, Layout
 from pipeline.status import HEALTHY, OFF, WARMING_UP
 
 WARM_UP = 10 * MINUTE  # the longest that a flow needs to settle after a stop
@@ -90,7 +90,7 @@ def _valve(layout: Layout, first_tag: int) -> dict[str, Any]:
         "tags": len(layout.tags),
         "period": layout.period,
         "warm_up": max(WARM_UP, 2 * layout.period),
-        "longest_rest": 2**62 if rests else LONGEST_REST,
+        "longest_rest": FOREVER if rests else LONGEST_REST,
         "never_zero": len(analog) > 1 and bool(lasting),
         "only_pv": lasting == {"pv"},
     }
@@ -225,8 +225,8 @@ def _check_lives(
     state.still = (state.still or state.time) if still == analog > 1 else 0
     if not (still or outrun):
         return
-    resting = opened < in_use.SHUT or opened > 1 - AT_STOP
-    rested = opened < in_use.SHUT and state.time - state.still > valve.longest_rest
+    resting = opened < NEAR_STOP or opened > 1 - AT_STOP
+    rested = opened < NEAR_STOP and state.time - state.still > valve.longest_rest
     all_still = state.still != 0 and (rested or not resting)
     for tag in range(first, first + valve.tags):
         if not lives[tag].stepped and np.isfinite(values[cell + tag - first]):

@@ -9,8 +9,8 @@ import numpy as np
 
 from pipeline.clock import MINUTE
 from pipeline.compiled import Rows, Struct, attributes, inlined
-from pipeline.method.signals.in_use import SHUT, WIDE_OPEN
-from pipeline.method.signals.layout import ABSENT, Layout, Tag
+from pipeline.method.signals.in_use import WIDE_OPEN
+from pipeline.method.signals.layout import ABSENT, NEAR_STOP, Layout, Tag
 
 
 class Conversion(NamedTuple):
@@ -163,7 +163,7 @@ def is_rescaled(
         state.conversion = 0
     elif (
         not tag.least <= value <= tag.most
-        and not abs(opened - 0.5) > 0.5 - SHUT
+        and not abs(opened - 0.5) > 0.5 - NEAR_STOP
         and _conversion(tag, state, value)
     ):
         state.conversion, state.since = _conversion(tag, state, value), time

@@ -3,10 +3,10 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
-from pipeline.clock import HOUR, spoken
+from pipeline.clock import FOREVER, HOUR, spoken
 from pipeline.method.blocks import DURATIONS, LEVELS
 
-AT_ONCE, NEVER = 0, 2**62
+AT_ONCE, NEVER = 0, FOREVER
 RINGING = 3 * HOUR  # an upset sets a loop swinging, but has died away by then; friction has not
 
 # A test on blocks has a place for each duration.

@@ -26,7 +26,7 @@ STILL_HOURS, ROUNDING = 12, 1e-6
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Trial:
+class Backtest:
     """The history's last hourly openings, and the best view's as it predicted them unseen."""
 
     first_hour: int
@@ -49,7 +49,7 @@ class Panel:
     covariance: Array = field(default_factory=lambda: np.empty(0))  # of them together
     restless: tuple[bool, ...] = ()  # of each: if it stands still, it is frozen
     wander: float = 0.0  # of a flow, in percent, that the witnesses leave with no neighbour's help
-    trial: Trial | None = None
+    trial: Backtest | None = None
 
     def target(self, hours: Means) -> Array:
         if not self.of_flow:

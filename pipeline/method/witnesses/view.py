@@ -11,7 +11,7 @@ PAST_THE_RANGE = 0.7  # of a change that is carried on past the history: trims a
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Visit:
+class NewRange:
     """A range of z that retraining has added. It only chooses a value within the doubt there."""
 
     low: Array
@@ -45,7 +45,7 @@ class View:
     length: float = 1.0
     variance: float = 0.0  # of the process, and
     noise: float = 1.0  # of an hour, as a share of that
-    visits: tuple[Visit, ...] = ()  # oldest first
+    visits: tuple[NewRange, ...] = ()  # oldest first
 
     def inputs_of(self, witnesses: Array) -> Array:
         """Give z for each of some hours in a row."""

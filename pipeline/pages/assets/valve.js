@@ -46,7 +46,7 @@ function standingCard(entry, capacity) {
   const facts = {
     "Smallest visible fault": joined([sensitivityText(entry), weak], ""),
     "Spare capacity": capacity,
-    "Wear, a day": entry.wear && joined(wearTexts(entry.wear), ", "),
+    "Duty, a day": entry.wear && joined(wearTexts(entry.wear), ", "),
   };
   return Object.values(facts).some(Boolean) && element("section.card.standing", factList(facts));
 }

@@ -52,7 +52,7 @@ function dailyTable(days, pv) {
 function wear({ days, loop }, canvas) {
   const about = "Of the command, for 24 hours of use, in its history and since.";
   return [
-    element("div.bar", element("h2", "Wear"), element("span.quiet.small", about)),
+    element("div.bar", element("h2", "Duty"), element("span.quiet.small", about)),
     element(
       "div.grid.daily",
       dailyBars(days, "travel", "Travel a day (% of the full stroke)", canvas),
