@@ -1,15 +1,14 @@
 """Says once which witnesses a feed lacks."""
 
 import logging
-from collections.abc import Iterable
 
 import numpy as np
 
 from pipeline.clock import HOUR
 from pipeline.engine.engine import Engine
 from pipeline.roles import WITNESS
+from pipeline.text import some
 
-NAMED = 8  # tags or valves in a message
 log = logging.getLogger(__name__)
 
 
@@ -38,11 +37,6 @@ class Lacking:
             log.warning(
                 "The readings lack witnesses: %s. Valves that go on without them, and may see "
                 "less wear: %s.",
-                _some(use.tag for use in new),
-                _some(use.valve for use in new),
+                some(sorted(use.tag for use in new)),
+                some(sorted(use.valve for use in new)),
             )
-
-
-def _some(names: Iterable[str]) -> str:
-    names = sorted(set(names))
-    return ", ".join(names[:NAMED]) + f" and {len(names) - NAMED:,} more" * (len(names) > NAMED)

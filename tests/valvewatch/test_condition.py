@@ -92,7 +92,7 @@ def test_the_command_gives_the_last_day_or_every_day(folder):
     assert "Nothing is recorded" in run("condition", "--store", folder / "fitted").stderr
 
 
-def test_a_valve_on_course_for_its_limit_is_listed_before_it_alarms(folder, tmp_path):
+def test_a_valve_on_course_for_its_limit_is_listed_before_it_alarms(folder, tmp_path, caplog):
     store = shutil.copytree(folder / "fitted", tmp_path / "store")
     score_days(folder, store, 0, 8.1)
 
@@ -101,6 +101,9 @@ def test_a_valve_on_course_for_its_limit_is_listed_before_it_alarms(folder, tmp_
     assert (job.valve, job.advice, job.alarm, job.quantity) == ("FV-101", "pull", None, "capacity")
     assert job.limit_earliest <= START + timedelta(days=30) <= job.limit_latest
     assert valvewatch.turnaround("2025-01-20", store).jobs == []
+    assert "before the newest reading" not in caplog.text
+    valvewatch.turnaround("2024-03-01", store)
+    assert "2024-03-01 is before the newest reading" in caplog.text
 
 
 def test_an_alarm_has_the_size_and_dates_of_the_record(folder):

@@ -21,6 +21,7 @@ from pipeline.method.signals.routing import Router, ValueTable, columns_of, refu
 from pipeline.roles import GIVEN_ROLES, TagUse, implied_uses
 from pipeline.store.database import Store
 from pipeline.store.settings import load_setting
+from pipeline.text import some
 
 Location = str | Path
 TableFile = Given  # a file, or a pandas or Arrow table in its place
@@ -152,8 +153,7 @@ def query_text(query: Location | None) -> str | None:
 
 def log_unknown(unknown: Iterable[tuple[str, int]]) -> None:
     if listed := [f"{name!r} ({rows:,})" for name, rows in unknown]:
-        more = f" and {len(listed) - 8} more" if len(listed) > 8 else ""
-        log.warning("Rows of unknown valves or tags: %s%s.", ", ".join(listed[:8]), more)
+        log.warning("Rows of unknown valves or tags: %s.", some(listed))
 
 
 def _use(row: dict[str, Any]) -> TagUse:

@@ -34,6 +34,7 @@ from pipeline.store.outbox import Outbox
 from pipeline.store.resuming import session_name
 from pipeline.store.shards import shard_named
 from pipeline.store.surveys import load_findings
+from pipeline.text import some
 from valvewatch.api import inputs
 from valvewatch.api.inputs import DEFAULT_STORE, Location, Paths
 from valvewatch.live.loop import Listener, holes_in, scored_tags, wanted_tags
@@ -191,7 +192,7 @@ def _checked_source(given: Paths, options: ReadOptions, every: Duration | None) 
         raise InputError("--every is a time above zero, for a database, PI Web API or a folder")
     has_history = is_polled(source) or source.lower().startswith("opc.tcp://")
     if options.end is not None or (options.start is not None and not has_history):
-        raise InputError("a monitor takes no --until, and --from only for a source with history")
+        raise InputError("--until needs --once, and --from needs that or a source with history")
     return source
 
 
@@ -208,8 +209,7 @@ def _name_known_problems(store: Store, watched: set[str]) -> None:
     with store.reading() as connection:
         findings = sorted(load_findings(connection).items())
     if named := [f"{valve} ({own[0].name})" for valve, own in findings if valve in watched]:
-        more = f" and {len(named) - 10:,} more" * (len(named) > 10)
-        log.info("Known problems, which raise no alarm: %s%s.", ", ".join(named[:10]), more)
+        log.info("Known problems, which raise no alarm: %s.", some(named))
 
 
 def _session(store: Store, source: str, chosen: list[str]) -> str:

@@ -1,5 +1,6 @@
 """Which valves to pull by a date."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from datetime import date, datetime
@@ -10,6 +11,7 @@ from pipeline.pages.turnaround import page
 from valvewatch.api.inputs import DEFAULT_STORE, Location, output_path
 from valvewatch.api.records import AnyStore, moment, now, opening
 
+log = logging.getLogger(__name__)
 COLUMNS = [field.name for field in fields(Job)]
 
 
@@ -47,4 +49,7 @@ def turnaround(
     when = moment(by) if isinstance(by, str) else by
     day = when.date() if isinstance(when, datetime) else when
     with opening(store) as opened, opened.reading() as connection:
-        return Turnaround(**vars(plan(connection, now(), day, area)))
+        found = Turnaround(**vars(plan(connection, now(), day, area)))
+    if found.as_of and day < found.as_of.date():
+        log.warning("%s is before the newest reading, so coming wear is left out.", day)
+    return found

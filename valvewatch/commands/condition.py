@@ -43,7 +43,7 @@ def _shown(row: "valvewatch.ConditionRow") -> dict[str, Any]:
         "quantity": row.quantity,
         "value": f"{row.value:z.1f}",
         "90% interval": f"{row.low:z.1f} to {row.high:z.1f}",
-        "limit": math.copysign(row.limit, row.value) if quantity.signed else row.limit,
+        "limit": "±" * quantity.signed + f"{row.limit:g}" if math.isfinite(row.limit) else None,
         "unit": quantity.unit,
         "reaches its limit": "past it" if abs(row.value) >= row.limit else due,
     }

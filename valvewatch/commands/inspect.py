@@ -3,7 +3,7 @@
 import logging
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +11,13 @@ import click
 
 import valvewatch
 from pipeline.clock import SECOND, spoken
+from pipeline.text import some
 from valvewatch import options
 from valvewatch.output import print_rows
 
 if TYPE_CHECKING:
     from valvewatch.api.inspect import Inspection
 
-NAMED = 8  # tags or valves in one line of what to decide
 log = logging.getLogger(__name__)
 
 
@@ -58,18 +58,13 @@ def _to_decide(found: "Inspection") -> Iterator[str]:
         unfit[valve.note].append(valve.valve)
     for note, valves in unfit.items():
         if note:
-            yield f"{_some(valves)} cannot be fitted: {note}"
+            yield f"{some(valves)} cannot be fitted: {note}"
     yield from found.doubts
     tags = [tag for valve in found.valves for tag in valve.tags]
     if poor := [tag.tag for tag in tags if tag.grade == "poor"]:
-        yield f"Poor tags count as absent. Export them again, or do without: {_some(poor)}"
+        yield f"Poor tags count as absent. Export them again, or do without: {some(poor)}"
     if alone := [tag.tag for tag in found.unassigned]:
-        yield f"Tags whose names suggest no valve. Give them one, or leave them: {_some(alone)}"
-
-
-def _some(names: Sequence[str]) -> str:
-    names = list(dict.fromkeys(names))
-    return ", ".join(names[:NAMED]) + f" and {len(names) - NAMED:,} more" * (len(names) > NAMED)
+        yield f"Tags whose names suggest no valve. Give them one, or leave them: {some(alone)}"
 
 
 def _wrapped(text: str, bullet: str = "") -> str:

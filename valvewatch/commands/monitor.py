@@ -68,6 +68,7 @@ from valvewatch.output import EVENT_COLUMNS, event_rows, stream_rows
 @options.query
 @click.option("--every", help="How often a historian or a folder is asked.  [default: 10s]")
 @click.option("--from", "start", metavar="TIME", help="Begin in the history, such as at 2d ago.")
+@click.option("--until", "end", metavar="TIME", help="With --once, leave later readings for now.")
 @options.scores
 @options.store
 @options.output_format

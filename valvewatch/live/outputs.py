@@ -17,6 +17,7 @@ from pipeline.errors import InputError
 from pipeline.jobs.monitoring.session import Overview, Results
 from pipeline.method.signals.reorder import AHEAD, DROPS, LATE
 from pipeline.store.outbox import Outbox
+from pipeline.text import some
 from valvewatch.api.inputs import log_unknown
 
 FIRST_COMPLAINT = 2  # seconds; the wait doubles up to an hour, so that a log stays readable
@@ -116,9 +117,8 @@ class Outputs:
             if tags := [
                 (tag, n) for (why, tag), n in totals.dropped.most_common() if why == reason
             ]:
-                named = [f"{tag} ({count:,})" for tag, count in tags[:MOST_NAMED]]
-                more = f" and {len(tags) - MOST_NAMED:,} more" * (len(tags) > MOST_NAMED)
-                log.warning("Not scored, as %s: %s%s.", reason, ", ".join(named), more)
+                named = [f"{tag} ({count:,})" for tag, count in tags]
+                log.warning("Not scored, as %s: %s.", reason, some(named, MOST_NAMED))
         old = totals.rejects["late"] + totals.rejects["repeated"]
         if old > NEARLY_ALL * totals.readings and not self.overlaps:
             log.warning(

@@ -21,6 +21,7 @@ from pipeline.engine.lacking import Lacking
 from pipeline.engine.model import ValveModel
 from pipeline.method.signals.routing import Readings
 from pipeline.roles import server_name
+from pipeline.text import some
 
 PIECE = 1 << 17  # readings for each lane, beside which handing them on costs little
 PIECE_ROWS = 50  # of each valve of a large fleet, so that its model is fetched once for them all
@@ -100,10 +101,9 @@ def _name_strays(models: Sequence[ValveModel], dropped: Counter[int]) -> None:
         uses = [use for model in models for use in model.layout.uses()]
         named = [
             f"{server_name(uses[channel].valve, uses[channel].role, uses[channel].tag)} ({count:,})"
-            for channel, count in dropped.most_common(NAMED)
+            for channel, count in dropped.most_common()
         ]
-        more = f" and {len(dropped) - NAMED:,} more" * (len(dropped) > NAMED)
-        log.warning("Not scored, as dated far from all the rest: %s%s.", ", ".join(named), more)
+        log.warning("Not scored, as dated far from all the rest: %s.", some(named, NAMED))
 
 
 def _run(

@@ -13,10 +13,10 @@ from pipeline.store.lifecycle import Alarm
 from pipeline.store.register import Details
 from pipeline.store.suppressions import Suppression
 from pipeline.store.verdicts import Verdict
+from pipeline.text import some
 
 IN_FULL = 5  # alarms in one message; the rest get a line each
 LISTED = 30  # lines, past which they are only counted
-NAMED = 8  # valves of a shared alarm
 
 
 class Notice(NamedTuple):
@@ -94,11 +94,10 @@ class Writer:
     def _paragraph(self, word: str, alarm: Alarm) -> str:
         event, about = alarm.latest, self.details.get(alarm.valve or "", Details())
         grade = about.criticality and f"criticality {about.criticality}"
-        more = f" and {len(alarm.sharers) - NAMED} more" if len(alarm.sharers) > NAMED else ""
         cause = " or ".join(event.causes)
         facts = {
             "Valve": ", ".join(filter(None, [about.description, about.area, grade])),
-            "Valves": ", ".join(alarm.sharers[:NAMED]) + more,
+            "Valves": some(alarm.sharers),
             "Finding": event.message,
             "Likely cause": cause
             + (cause and event.confidence and f" ({event.confidence} confidence)"),

@@ -20,13 +20,13 @@ from pipeline.jobs.monitoring.in_use import Choice, InUse, load_choices, load_mo
 from pipeline.jobs.monitoring.inbox import Inbox
 from pipeline.jobs.monitoring.owners import Owners
 from pipeline.jobs.monitoring.session import FOREIGN, Overview, Repaired, Results, Session, Settings
-from pipeline.jobs.monitoring.silence import listed
 from pipeline.jobs.monitoring.snapshot import Snapshot
 from pipeline.store import shards
 from pipeline.store.alarms import standing_alarms
 from pipeline.store.database import Store
 from pipeline.store.renames import Renames, last_rename, renamed, renames_since
 from pipeline.store.valve_records import as_named
+from pipeline.text import some
 
 log = logging.getLogger(__name__)
 
@@ -133,7 +133,7 @@ class Monitor:
                     return
                 self._change_over(successor, choices, in_use, names, became)
         if changed := [name for name in in_use if choices.get(name) != known.get(name)]:
-            log.info("Took up new models or settings for %s.", listed(changed))
+            log.info("Took up new models or settings for %s.", some(changed))
 
     # Scoring
 

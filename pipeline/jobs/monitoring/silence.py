@@ -14,10 +14,10 @@ from pipeline.compiled import Array
 from pipeline.engine.alarms import events
 from pipeline.engine.alarms.events import Event
 from pipeline.store.renames import Renames, renamed_event
+from pipeline.text import some
 
 LEAST_SILENCE = MINUTE
 LONE_SILENCE = 4 * HOUR  # one valve's gaps are common, and most end with nobody's help
-NAMED = 5  # valves in a message
 
 
 @dataclass
@@ -133,13 +133,8 @@ class Silence:
             return f"The feed is silent: no new readings for {span}"
         if len(valves) == 1:
             return f"This valve is silent: no new readings for {span}"
-        names = listed([self._names[valve] for valve in valves])
+        names = some((self._names[valve] for valve in valves), 5)
         return f"{len(valves):,} valves are silent, with no new readings for {span}: {names}"
-
-
-def listed(valves: Sequence[str]) -> str:
-    more = f" and {len(valves) - NAMED:,} more" if len(valves) > NAMED else ""
-    return ", ".join(valves[:NAMED]) + more
 
 
 def _next(outage: Outage, word: str, now: int, message: str) -> Event:

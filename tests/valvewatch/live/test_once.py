@@ -49,6 +49,14 @@ def test_overlapping_exports_one_by_one_leave_what_an_unbroken_monitor_does(
     assert [one.finished for one in valvewatch.fleet_status(unbroken).monitors] == [False]
 
 
+def test_readings_past_until_are_left_for_a_later_run(plant, store, tmp_path):
+    (export := tmp_path / "all.jsonl").write_bytes(b"".join(plant.lines))
+    words = ["monitor", str(export), "--once", "--store", str(store)]
+    result = CliRunner().invoke(main, [*words, "--until", plant.events[0].time.isoformat()])
+    assert result.exit_code == 0 and stored_events(store) == []
+    assert in_order(once(export, store)) == plant.events
+
+
 def test_valves_that_witness_each_other_may_each_have_a_file(tmp_path):
     fleet = upset_fleet()
     store, frame = shutil.copytree(fleet.store, tmp_path / "store"), fleet.readings
