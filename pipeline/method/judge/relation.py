@@ -264,7 +264,7 @@ def _close_blocks(tests: Tests, state: RelationState, time: int) -> None:
             # A sticking stem sets its command racing, which must not excuse it.
             racing = min(block[blocks.TRANSIENT] / (block[blocks.PACE] + 1e-300), 1.0)
             sticky = min(block[blocks.IGNORED] / (stem.STICKY * block[blocks.PACE] + 1e-300), 1.0)
-            lenience = 1 - racing * tests.commanded * max(state.latch.blamed, sticky)
+            lenience = 1 - racing * tests.commanded * (1.0 if state.latch.blamed else sticky)
             late = max(STROKING / tests.period, 1.0)
             wider = residual.swing(block, lenience, late) - tests.usual_swing - allowed
             rougher = residual.roughness(block, lenience) - tests.usual_roughness - allowed
