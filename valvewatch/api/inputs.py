@@ -15,7 +15,7 @@ from connectors.files.frames import Given, source_of, sources_of
 from connectors.files.options import Context
 from connectors.files.tags import IGNORE
 from connectors.files.text import whole_text
-from pipeline.clock import as_time
+from pipeline.clock import FOREVER, as_time
 from pipeline.errors import InputError, no_such_valve
 from pipeline.method.signals.routing import Router, ValueTable, columns_of, refuse_twins
 from pipeline.roles import GIVEN_ROLES, TagUse, implied_uses
@@ -27,7 +27,6 @@ Location = str | Path
 TableFile = Given  # a file, or a pandas or Arrow table in its place
 Paths = TableFile | Sequence[TableFile]
 DEFAULT_STORE = "valvewatch-store"
-NO_END = 2**62
 log = logging.getLogger(__name__)
 
 
@@ -135,7 +134,7 @@ def periods_by_valve(
             raise InputError(f"{path}, line {row['line']}: {no_such_valve(row['valve'], valves)}")
         span = {
             "start": as_time(row["start"]),
-            "end": as_time(row["end"]) if row["end"] else NO_END,
+            "end": as_time(row["end"]) if row["end"] else FOREVER,
         }
         for valve in names[row["valve"].casefold()]:
             periods[valve].append(row | span)

@@ -17,8 +17,6 @@ from pipeline.engine.alarms.events import Event
 from pipeline.engine.engine import Engine, Step
 from pipeline.jobs.evaluation.coverage import Seen, Tally, coverage_of
 
-OPEN = FOREVER  # the end of a fault that has none
-
 
 @dataclass(frozen=True)
 class KnownFault:
@@ -99,7 +97,7 @@ class _Raised:
     """An alarm as one valve has it, until it clears or the valve leaves it."""
 
     event: Event  # that first named the valve
-    cleared: int = OPEN
+    cleared: int = FOREVER
     causes: tuple[str, ...] = ()
 
     @property
@@ -225,7 +223,7 @@ class Marker:
         return fits and fault.start - self._early <= alarm.time <= fault.end + self._settle
 
     def _outcome(self, valve: str, fault: KnownFault, seen: Seen | None) -> Outcome:
-        end = None if fault.end == OPEN else as_datetime(fault.end)
+        end = None if fault.end == FOREVER else as_datetime(fault.end)
         known = partial(Outcome, valve, as_datetime(fault.start), end, fault.cause, kind=fault.kind)
         if seen is None:
             return known("unmonitored")

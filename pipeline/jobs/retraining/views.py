@@ -27,14 +27,14 @@ def with_visits(model: ValveModel, run: Rerun, usable: Array) -> tuple[ValveMode
     for view in panel.views:
         z = np.concatenate([view.inputs_of(day.witnesses)[-24:] for day in run.witnessed])
         known = np.isfinite(z.sum(axis=1) + target)
-        visit = _visit(view, z[known], target[known]) if known.any() else None
+        visit = _new_range(view, z[known], target[known]) if known.any() else None
         views.append(replace(view, visits=(*view.visits, visit)) if visit else view)
         learned.update(view.inputs if visit else ())
     slots = model.layout.own_tags + np.array(sorted(learned), int)
     return replace(model, panel=replace(panel, views=tuple(views))), slots
 
 
-def _visit(view: View, z: Array, target: Array) -> NewRange | None:
+def _new_range(view: View, z: Array, target: Array) -> NewRange | None:
     """Find the share of its doubt that came true. Past the whole of it, the valve has changed."""
     value, doubt = view.predict(z)
     new = doubt > UNFAMILIAR * view.error

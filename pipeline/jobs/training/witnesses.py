@@ -119,7 +119,7 @@ class _Search:
                 ).item(),
             )
         elif found:
-            panel = replace(panel, trial=_trial(plant.hours, target, found[0][1]))
+            panel = replace(panel, trial=_backtest(plant.hours, target, found[0][1]))
         tags = [_witness(self._names[listed[place]], model.layout) for place in used]
         model = replace(
             model, panel=panel, layout=replace(model.layout, tags=(*model.layout.tags, *tags))
@@ -134,7 +134,7 @@ def _witness(name: str, layout: Layout) -> Tag:
     return Tag(WITNESS, name, None, True, max(COMPRESSED_GAP, 3 * layout.period), 0)
 
 
-def _trial(hours: Array, actual: Array, predicted: Array) -> Backtest:
+def _backtest(hours: Array, actual: Array, predicted: Array) -> Backtest:
     end = np.flatnonzero(np.isfinite(actual))[-1] + 1
     shown = slice(max(end - TRIAL_HOURS, 0), end)
     return Backtest(

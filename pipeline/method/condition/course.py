@@ -36,15 +36,16 @@ def _fit(values: Array, noise: Array) -> tuple[float, float, float, int]:
     days = np.flatnonzero(np.isfinite(values))
     onset = -1
     for at in range(len(days) - 1, 0, -1):
+        earlier, before, day = days[max(at - 2, 0)], days[at - 1], days[at]
+        after = days[min(at + 1, len(days) - 1)]
         # One odd day is no step, on the way out or on the way back.
-        day, before, after = days[at], days[at - 1], days[min(at + 1, len(days) - 1)]
         step = min(abs(values[day] - values[before]), abs(values[after] - values[before]))
-        step = min(step, abs(values[day] - values[days[max(at - 2, 0)]]) + noise[day])
-        pace = abs(values[days[at - 1]] - values[days[max(at - 2, 0)]])
-        if at + 1 < len(days):
-            pace = min(pace, abs(values[days[at + 1]] - values[days[at]]))
-        if step > STEP * max(noise[days[at]], noise[days[at - 1]]) + 2 * pace and at > 1:
-            onset, days = len(values) - 1 - days[at], days[at:]
+        step = min(step, abs(values[day] - values[earlier]) + noise[day])
+        pace = abs(values[before] - values[earlier])
+        if after > day:
+            pace = min(pace, abs(values[after] - values[day]))
+        if step > STEP * max(noise[day], noise[before]) + 2 * pace and at > 1:
+            onset, days = len(values) - 1 - day, days[at:]
             break
     y, weight, count = values[days], noise[days] ** -2.0, len(days)
     level, total = _median(y[-LATEST:]), weight.sum()

@@ -323,16 +323,16 @@ def update_latch(
     elif latched.gross and not state.unmoved and _is_back(tests, state):
         start_afresh(state)
         return
-    # Where the model could not have seen the fault, not seeing it proves little.
     if score > 1:
         state.high = state.sums[LATELY][blocks.RESIDUAL] + state.recent.residuals[0] > 0
+    # Where the model could not have seen the fault, not seeing it proves little.
     doubt = min(row.below, row.above)
     if latched.blamed and latched.statistic < SWING:
         doubt = row.above if state.high else row.below
     unseen = max(doubt / row.scale, abs(state.recent.residuals[0]) * latched.blamed)
     proof = 1 / (1 + (unseen / tests.finest) ** 2)
     if latched.blamed and SWING <= latched.statistic < STALL:
-        excused = residual.MOTION_DOUBT * min(row.below, row.above) / row.scale
+        excused = residual.MOTION_DOUBT * doubt / row.scale
         proof /= 1 + (excused / ((1 - RELEASE) * tests.bounds[latched.statistic])) ** 2
     if not latched.broken:
         proof = 1.0
