@@ -11,17 +11,13 @@ import numpy as np
 
 from pipeline.clock import HOUR
 from pipeline.compiled import Array, Rows, Struct, inlined, kernel
+from pipeline.method import rhythm
 from pipeline.method.signals.in_use import MOST_MODES
 from pipeline.method.signals.layout import AT_STOP, Layout, Tag
 from pipeline.method.signals.routing import Readings
+from pipeline.method.stem import FRICTION
 from pipeline.method.strokes import Leg, turns
 
-# A move counts once the command has turned back by this much, in % of travel. The first, which a
-# sound valve's friction would swallow, is for travel and reversals; a cycle may show at any other.
-TURNS = np.array([0.5, 1.0, 4.0, 16.0])
-ALIKE = 1.25  # the ratio of one cycle's length to the last one's
-IN_A_ROW = 4  # such cycles, which noise seldom makes
-SLOWEST = 6 * HOUR  # slower swings are shifts and days
 DRIVE, PV, SETPOINT, MODE, RUNNING, OTHER = range(6)
 
 
@@ -50,21 +46,16 @@ class _Valve(Struct):
     low: float
     span: float
     largest: float
+    least_turn: float
     silence: int
     auto: Annotated[Array, float, MOST_MODES]
 
 
 class _State(Struct):
     values: Annotated[Array, float, OTHER]
-    cycled: int
-
-
-class _Stroke(Struct):
+    driven: int  # the time of the drive's last reading
     leg: Leg
-    at: int  # when the leg got furthest
-    crest: int
-    period: int
-    alike: int
+    rhythm: rhythm.Rhythm
 
 
 @dataclass(frozen=True)
@@ -76,6 +67,7 @@ class Gauge:
     auto: Sequence[float] = (1.0,)
     silence: int = HOUR  # a longer time without readings is not counted
     largest: float = np.inf  # a pv or setpoint beyond this is a code
+    usual_step: float = 0.0  # of the command
 
     @classmethod
     def of(cls, layout: Layout) -> "Gauge":
@@ -84,9 +76,9 @@ class Gauge:
 
         drives, controlled = first("command", "position"), first("pv", "setpoint", "flow")
         largest = 30 * max((max(abs(tag.least), abs(tag.most)) for tag in controlled), default=0)
-        travel = drives[0].travel if drives else (0.0, 100.0)
+        travel, step = (drives[0].travel, drives[0].noise) if drives else ((0.0, 100.0), 0.0)
         roles = [tag.role for tag in layout.tags]
-        return cls(roles, travel, layout.auto, layout.silence, largest or np.inf)
+        return cls(roles, travel, layout.auto, layout.silence, largest or np.inf, step)
 
     def kinds(self) -> list[int]:
         drive = "command" if "command" in self.roles else "position"
@@ -113,14 +105,12 @@ class Duty:
         self._counts["valve"] = np.arange(len(gauges))
         self._state = _State.zeros(len(gauges))
         self._state["values"] = np.nan
-        self._strokes = _Stroke.zeros(len(gauges), len(TURNS))
-        self._strokes["leg"]["furthest"] = np.nan
 
     def add(self, readings: Readings) -> Array:
         """Take readings in order of time within each valve, and return the hours that closed."""
         settings = self._kind, self._valve_of, self._valves
         closed = Counts.empty(len(readings.time))
-        count = _add(*settings, self._counts, self._state, self._strokes, *readings, closed)
+        count = _add(*settings, self._counts, self._state, *readings, closed)
         return np.array(closed[:count])
 
     def take(self) -> Array:
@@ -134,14 +124,14 @@ class Duty:
     def succeed(self, earlier: "Duty", new: Array, old: Array) -> None:
         """Go on from another, in which the valves `new` had the numbers `old`."""
         self._counts[new], self._state[new] = earlier._counts[old], earlier._state[old]
-        self._strokes[new] = earlier._strokes[old]
         self._counts["valve"][new] = new
 
 
 def _settings(gauge: Gauge) -> dict[str, object]:
     low, high = gauge.travel
     auto = [*gauge.auto, *[np.nan] * MOST_MODES][:MOST_MODES]
-    return vars(gauge) | {"low": low, "span": high - low, "auto": auto}
+    least = rhythm.least_turn(100 * gauge.usual_step / (high - low))
+    return vars(gauge) | {"low": low, "span": high - low, "auto": auto, "least_turn": least}
 
 
 @kernel
@@ -151,7 +141,6 @@ def _add(
     valves: Rows[_Valve],
     counts: Rows[Counts],
     states: Rows[_State],
-    strokes: Rows[_Stroke],
     channels: Array,
     times: Array,
     values: Array,
@@ -177,12 +166,7 @@ def _add(
         if kind == DRIVE:
             value = 100 * (value - valve.low) / valve.span
             now[DRIVE] = min(max(value, 0), 100) if abs(value - 50) < 75 else np.nan
-            for level in range(len(TURNS)):
-                stroke = strokes[number, level]
-                if not used or np.isnan(now[DRIVE]):
-                    stroke.leg.furthest, stroke.leg.way, stroke.alike = now[DRIVE], 0, 0
-                else:
-                    _move(stroke, own, states[number], level, now[DRIVE], time)
+            _move(valve, states[number], own, used, time)
         elif kind != OTHER:
             now[kind] = value if kind > SETPOINT or abs(value) < valve.largest else np.nan
     return count
@@ -203,25 +187,19 @@ def _wait(own: Counts, now: Array, auto: Array, duration: int) -> None:
 
 
 @inlined
-def _move(stroke: _Stroke, own: Counts, state: _State, level: int, drive: float, time: int) -> None:
-    leg, before = stroke.leg, stroke.leg.furthest
-    turned = turns(leg, drive, TURNS[level]) > 0
-    if leg.furthest == before:
+def _move(valve: _Valve, state: _State, own: Counts, used: bool, time: int) -> None:
+    drive, before, beat = state.values[DRIVE], state.leg.furthest, state.rhythm
+    step, state.driven = time - state.driven, time
+    if not used or np.isnan(drive):
+        state.leg.furthest = beat.leg.furthest = drive
+        state.leg.way = beat.leg.way = beat.alike = 0
         return
-    if not level:
-        own.travel += abs(drive - before)
-        own.reversals += turned
-    elif turned and leg.way < 0:
-        period = stroke.at - stroke.crest
-        alike = stroke.period / ALIKE < period < min(stroke.period * ALIKE, SLOWEST)
-        stroke.alike = (stroke.alike + 1) * alike
-        stroke.crest, stroke.period = stroke.at, period
-        if stroke.alike >= IN_A_ROW:
-            new = min(period, time - state.cycled)  # the other levels see the same cycle
-            own.cycling += new
-            own.periods += float(new) * period
-            state.cycled = time
-    stroke.at = time
+    own.reversals += turns(state.leg, drive, FRICTION) > 0
+    own.travel += abs(state.leg.furthest - before)
+    rhythm.follow(beat, drive, valve.least_turn, step)
+    if rhythm.is_regular(beat):
+        own.cycling += step
+        own.periods += float(step) * beat.period
 
 
 @inlined

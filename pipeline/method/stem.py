@@ -8,6 +8,9 @@ MOVED = 3  # samples in a row that tell a move from a spike
 ALIKE = 1.5  # times, by which noise makes one reversal differ from the next
 STICKY = 0.2  # of the command's travel: by chance, a sound stem stands still for far less
 REMEMBERED = 4  # reversals
+# In percent of travel.
+FRICTION = 0.5  # a sound stem follows any larger move
+SEIZED = 8.0  # one that ignores this much is past sticking
 
 
 class Stem(Struct):
@@ -58,6 +61,13 @@ def follow(stem: Stem, block: Array, measured: float, expected: float, tremor: f
     if not stem.away:
         stem.error, stem.pace, stem.expected = error, abs(expected - stem.expected), expected
         stem.least, stem.most = min(stem.least, expected), max(stem.most, expected)
+
+
+@inlined
+def is_seized(stem: Stem, percent: float) -> bool:
+    """Say whether it has ignored far more than its friction, with so many `percent` in a unit."""
+    ignored = percent * (stem.most - stem.least)
+    return bool(ignored > max(SEIZED, 3 * percent * stem.lost, 2 * percent * stem.led))
 
 
 @inlined

@@ -9,11 +9,13 @@ from pipeline.jobs.catalogue.witnesses import prediction_of
 
 
 def witnessed(model: ValveModel) -> dict[str, Any]:
-    trial = model.panel and model.panel.trial
-    history = trial and {
-        "time": [(trial.first_hour + hour) * HOUR // 1000 for hour in range(len(trial.actual))],
-        "actual": _percent(trial.actual),
-        "predicted": _percent(trial.predicted),
+    backtest = model.panel and model.panel.backtest
+    history = backtest and {
+        "time": [
+            (backtest.first_hour + hour) * HOUR // 1000 for hour in range(len(backtest.actual))
+        ],
+        "actual": _percent(backtest.actual),
+        "predicted": _percent(backtest.predicted),
     }
     return {"text": prediction_of(model), "history": history}
 

@@ -164,7 +164,7 @@ def test_random_walks_add_no_alarm_and_no_claim_to_see_more(fitted, tmp_path):
     for info in fit(tmp_path / "alone", own.join(before)).values():
         assert not any(tag.startswith("W") for tag in witnesses(info))
         assert "capacity" not in info.notices
-        assert info.predicted == "No other tag of the plant explains its opening"
+        assert info.predicted == "No other tag of the plant is known to explain its opening"
     for info in fit(tmp_path / "among", history().join(before)).values():
         assert not any(tag.startswith("W") for tag in witnesses(info))
     assert judged(tmp_path / "among", later().join(after))[0] == []

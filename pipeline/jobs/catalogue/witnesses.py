@@ -49,7 +49,7 @@ def prediction_of(model: ValveModel) -> str | None:
         return None
     if model.span < FEWEST_HOURS * HOUR:
         return f"Predicting it from other tags takes {FEWEST_HOURS} hours at work in its history"
-    return f"No other tag of the plant explains its {'flow' if capacity else 'opening'}"
+    return f"No other tag of the plant is known to explain its {'flow' if capacity else 'opening'}"
 
 
 def awaits_witnesses(version: Version) -> bool:

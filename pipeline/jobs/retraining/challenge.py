@@ -9,7 +9,7 @@ from pipeline.compiled import Array
 from pipeline.engine.model import ValveModel
 from pipeline.jobs.retraining.ranges import NewRange, fit_extension, left_by, new_ranges
 from pipeline.jobs.retraining.rerun import Rerun
-from pipeline.jobs.retraining.views import with_visits
+from pipeline.jobs.retraining.views import with_new_ranges
 from pipeline.method.models.relation import Extension
 from pipeline.status import HEALTHY
 from pipeline.store.trial import Performance, Trial
@@ -55,7 +55,7 @@ def challenge(
         result.model, result.samples = challenger.model, np.union1d(result.samples, found.learn)
         result.trials.append(Trial(signal, float(low), float(high), *scores))
         result.learned.append(f"{signal} {low:.4g} to {high:.4g}")
-    result.model, slots = with_visits(result.model, champion, usable)
+    result.model, slots = with_new_ranges(result.model, champion, usable)
     if names := ", ".join(champion.model.layout.tags[slot].name for slot in slots):
         result.learned.append(f"new values of {names}")
     return result

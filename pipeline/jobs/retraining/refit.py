@@ -12,7 +12,7 @@ from pipeline.jobs.retraining.rerun import rerun
 from pipeline.jobs.retraining.wear import OFFSETS, Flow, flow_finding, own_changes, wear_of
 from pipeline.jobs.training.episodes import MOST_SHARE
 from pipeline.jobs.training.valve import Period, within
-from pipeline.method.condition.quantities import as_log
+from pipeline.method.condition.quantities import Measure, as_log
 from pipeline.method.signals.routing import Readings
 from pipeline.roles import TagUse
 
@@ -24,18 +24,17 @@ class Refit:
     flow: Flow
     objection: str | None = None
     worn: dict[str, float] = field(default_factory=dict)  # by quantity, on the history's usual day
-    healthy: dict[str, float] = field(default_factory=dict)
+    earlier: Sequence[Measure] = ()
 
     def against_baseline(self, model: ValveModel) -> ValveModel:
-        """Have the new fit's record go on from the baseline's."""
-        measures = (
-            replace(
-                one,
-                worn=self.worn.get(one.quantity, 0.0),
-                healthy=self.healthy.get(one.quantity, one.healthy),
+        """Have the new fit's record go on from the baseline's. Wear in its history is no wander."""
+        earlier, measures = {one.quantity: one for one in self.earlier}, []
+        for new in model.measures:
+            old, worn = earlier.get(new.quantity, new), self.worn.get(new.quantity, 0.0)
+            wander = (
+                min(new.wander, old.wander or math.inf) if abs(worn) > new.wander else new.wander
             )
-            for one in model.measures
-        )
+            measures.append(replace(new, worn=worn, healthy=old.healthy, wander=wander))
         return replace(model, measures=tuple(measures))
 
 
@@ -43,10 +42,9 @@ def check_refit(
     uses: Sequence[TagUse], readings: Readings, incumbent: Incumbent, excluded: Sequence[Period]
 ) -> Refit:
     model = incumbent.champion
-    healthy = {one.quantity: one.healthy for one in model.measures}
     worn = {one.quantity: one.worn for one in model.measures}
     if not (run := rerun(model, uses, readings.take(~within(readings.time, excluded)))):
-        return Refit(wear_of(model, (), 0, alone=True).flow, None, worn, healthy)
+        return Refit(wear_of(model, (), 0, alone=True).flow, None, worn, model.measures)
     for quantity in OFFSETS:
         if days := [row.value for row in run.condition if row.quantity == quantity]:
             worn[quantity] = float(np.median(days))
@@ -57,7 +55,7 @@ def check_refit(
     # From a clean start, in a range that the baseline hardly knows, a standing fault looks well.
     if incumbent.suspicion and run.time[-1] > incumbent.baseline.end and not wear.sound:
         objection = objection or f"nothing shows that it was repaired ({incumbent.suspicion})"
-    return Refit(wear.flow, objection, worn, healthy)
+    return Refit(wear.flow, objection, worn, model.measures)
 
 
 def heard_refits(checked: Iterable[Refit]) -> dict[str, Refit]:

@@ -16,7 +16,7 @@ UNFAMILIAR = 2.0  # times its error: the doubt that is worth learning
 STEADY = 0.5  # of the least change that alarms: how far off the held-out hours may be
 
 
-def with_visits(model: ValveModel, run: Rerun, usable: Array) -> tuple[ValveModel, Array]:
+def with_new_ranges(model: ValveModel, run: Rerun, usable: Array) -> tuple[ValveModel, Array]:
     """Also give the witnesses' slots whose views have learned something."""
     if not (panel := model.panel) or panel.of_flow or not run.witnessed:
         return model, np.empty(0, int)
@@ -27,9 +27,9 @@ def with_visits(model: ValveModel, run: Rerun, usable: Array) -> tuple[ValveMode
     for view in panel.views:
         z = np.concatenate([view.inputs_of(day.witnesses)[-24:] for day in run.witnessed])
         known = np.isfinite(z.sum(axis=1) + target)
-        visit = _new_range(view, z[known], target[known]) if known.any() else None
-        views.append(replace(view, visits=(*view.visits, visit)) if visit else view)
-        learned.update(view.inputs if visit else ())
+        added = _new_range(view, z[known], target[known]) if known.any() else None
+        views.append(replace(view, new_ranges=(*view.new_ranges, added)) if added else view)
+        learned.update(view.inputs if added else ())
     slots = model.layout.own_tags + np.array(sorted(learned), int)
     return replace(model, panel=replace(panel, views=tuple(views))), slots
 
@@ -38,8 +38,8 @@ def _new_range(view: View, z: Array, target: Array) -> NewRange | None:
     """Find the share of its doubt that came true. Past the whole of it, the valve has changed."""
     value, doubt = view.predict(z)
     new = doubt > UNFAMILIAR * view.error
-    for visit in view.visits:
-        new &= ~visit.holds(z)
+    for added in view.new_ranges:
+        new &= ~added.holds(z)
     if new.sum() < FEWEST_HOURS:
         return None
     left, room = (target - value)[new], doubt[new] - view.error

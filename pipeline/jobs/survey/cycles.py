@@ -10,8 +10,8 @@ import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pipeline.compiled import Array
-from pipeline.engine.duty import SLOWEST
 from pipeline.method.loop import LoopHistory
+from pipeline.method.rhythm import SLOWEST
 from pipeline.method.strokes import PARTS, noise_of, smoothed, strokes_of
 
 WINDOW = 128  # samples, or means of 2, 4, 8... of them for slower cycles

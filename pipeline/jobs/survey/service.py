@@ -4,9 +4,9 @@ import numpy as np
 
 from pipeline.clock import DAY, HOUR, MINUTE, spoken
 from pipeline.compiled import Array
+from pipeline.method.condition.change import find_change
 from pipeline.method.finding import Finding, finding, written
 from pipeline.method.loop import LoopHistory, lasting
-from pipeline.method.models.change import find_change
 from pipeline.method.strokes import noise_of, spells
 
 OFTEN = 0.25  # of the time in use: more than upsets and operators' rounds take
@@ -120,7 +120,8 @@ def find_changed(loop: LoopHistory) -> Finding | None:
     if "flow" not in loop or not (change := find_change(loop.time, loop.stem, flow)):
         return None
     evidence = (
-        f"Since {written(change.time)} it passes {abs(change.size):.0%} "
+        f"Since {written(change.time)} it {'passes' if change.sudden else 'has come to pass'} "
+        f"{abs(change.size):.0%} "
         f"{'more' if change.size > 0 else 'less'} at the same opening"
         + (" and pressure drop." if measured else ", unless the pressure across it changed.")
     )

@@ -1,12 +1,16 @@
 """Finds a valve that does not move at all."""
 
 import numpy as np
+import pandas as pd
 
-from pipeline.clock import HOUR, MINUTE, spoken
+from pipeline.clock import HOUR, spoken
 from pipeline.compiled import Array, Rows, kernel
+from pipeline.jobs.survey.service import OFTEN
+from pipeline.method import stem
+from pipeline.method.blocks import SUMS
 from pipeline.method.finding import Finding, finding, written
 from pipeline.method.loop import LoopHistory, lasting
-from pipeline.method.strokes import noise_of, step_of, strokes_of
+from pipeline.method.strokes import noise_of, spells, step_of
 from pipeline.method.tests.loop import (
     ASTRAY,
     IN_CONTROL,
@@ -20,7 +24,7 @@ from pipeline.method.tests.loop import (
 )
 
 FINEST = 0.002  # of the pv: an error under this is usual, though compression has hidden its noise
-MOVE = 10.0  # % of travel: any valve that moves at all follows this
+FOLLOWS = 0.7  # the correlation with its command of what that moves
 ASIDE = 20.0  # % of travel: no stem that follows is so far from a stop at which its command rests
 
 
@@ -34,40 +38,58 @@ def find_stuck(loop: LoopHistory, cycles: bool) -> Finding | None:
 
 
 def _by_position(loop: LoopHistory) -> Finding | None:
-    rows = loop.in_use & np.isfinite(loop["position"])
-    command, position = loop.during(rows, "command"), loop.during(rows, "position")
-    moves = strokes_of(command, MOVE)
-    # A move's first part may reach back through days in which the valve still followed.
-    starts, stops = moves.edges[:, [1, -1]].T.astype(int)
-    ends = stops + loop.samples_in(2 * MINUTE) + 1  # time for the slowest actuator
-    reach = [
-        np.ptp(np.nanquantile(position[a:b], [0.02, 0.98]))
-        for a, b in zip(starts, ends, strict=True)
-    ]
-    ignored = np.array(reach) < 0.1 * abs(moves.travel)
-    at_stop = rows & loop.automatic & (loop.stops[0] | loop.stops[1])
-    # With no move to judge by, the position may be read from either end.
-    astray = lasting(at_stop & (abs(position - 50) < 50 - ASIDE), loop.samples_in(HOUR))
-    if ignored.any() and (ignored.mean() >= 0.5 or ignored[-2:].all()):
-        first, last = starts[ignored][0], stops[ignored][-1]
-        asked = f"moved by up to {abs(moves.travel[ignored]).max():.0f}% of travel"
-    elif not len(moves) and astray.any():
-        first, last = np.flatnonzero(astray)[[0, -1]]
-        asked = f"stood at {command[last]:.0f}% for {spoken(astray.sum() * loop.period)}"
-    else:
+    """Follow the stem as the monitor does."""
+    rows = np.flatnonzero(loop.in_use & np.isfinite(loop["position"]))
+    if not len(rows):
         return None
+    command, position = loop["command"][rows], loop["position"][rows]
+    if position.std() > stem.FRICTION and _likeness(command, position) < -FOLLOWS:
+        position = 100 - position
+    at_stop = (loop.automatic & (loop.stops[0] | loop.stops[1]))[rows]
+    tremor = max(4 * noise_of(position), 1.5 * loop.steps.get("position", 0.0), stem.FRICTION)
+    seized = np.empty(len(rows), bool)
+    _follow(stem.Stem.zeros(1), np.zeros(SUMS), command, position, tremor, seized)
+    seized &= abs(command - position) > stem.SEIZED / 2
+    if np.ptp(command) < stem.SEIZED:  # with no move to judge by, it may be read from either end
+        seized = at_stop & (abs(position - 50) < 50 - ASIDE)
+    seized = lasting(seized, loop.samples_in(HOUR))
+    if not (seized[-1] or seized.mean() >= OFTEN):
+        return None
+    first, stop = max(spells(seized).tolist(), key=lambda spell: spell[1] - spell[0])
     # A loop that still controls has a dead position transmitter, and no stuck valve.
-    flow = loop["flow"][first : last + 1]
-    known = np.isfinite(flow + command[first : last + 1])
-    if known.sum() > 2 and np.ptp(flow[known]) > 0.2 * loop.high_flow and not astray.any():
-        follows = np.corrcoef(flow[known], command[first : last + 1][known])[0, 1]
-        if abs(follows) > 0.7:
-            return None
-    if "setpoint" in loop and loop.automatic[first:].mean() > 0.5 > 20 * at_stop[first:].mean():
+    flow = loop["flow"][rows[first:stop]]
+    moves = np.fmax.reduce(flow) - np.fmin.reduce(flow) > 0.2 * loop.high_flow
+    if (
+        moves
+        and not at_stop[first:stop].any()
+        and abs(_likeness(command[first:stop], flow)) > FOLLOWS
+    ):
         return None
-    evidence = f"The position stayed at {position[last]:.0f}% while the command {asked}."
-    shown = max(first - min((last - first) // 2, loop.samples_in(HOUR)), 0)
-    return finding("stuck", evidence, (loop.time[shown], loop.time[last]))
+    held = loop.automatic[rows[first:stop]].mean() > 0.5 > 20 * at_stop[first:stop].mean()
+    if "setpoint" in loop and held:
+        return None
+    furthest = command[first + np.argmax(abs(command - position)[first:stop])]
+    evidence = (
+        f"The position stayed at {position[stop - 1]:.0f}% for "
+        f"{spoken((stop - first) * loop.period)}, while the command went to {furthest:.0f}%."
+    )
+    shown = max(first - min((stop - first) // 2, loop.samples_in(HOUR)), 0)
+    return finding("stuck", evidence, (loop.time[rows[shown]], loop.time[rows[stop - 1]]))
+
+
+def _likeness(command: Array, other: Array) -> float:
+    return float(pd.Series(command).corr(pd.Series(other))) if np.ptp(command) else 0.0
+
+
+@kernel
+def _follow(
+    stems: Rows[stem.Stem], block: Array, command: Array, position: Array, tremor: float, out: Array
+) -> None:
+    own = stems[0]
+    own.rest, own.least, own.most = position[0], command[0], command[0]
+    for row in range(len(command)):
+        stem.follow(own, block, position[row], command[row], tremor)
+        out[row] = stem.is_seized(own, 1.0)
 
 
 def _by_sweeps(loop: LoopHistory) -> Finding | None:

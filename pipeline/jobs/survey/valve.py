@@ -10,11 +10,12 @@ from pipeline.jobs.survey.cycles import REGULAR, Cycle, find_cycle
 from pipeline.jobs.survey.stuck import find_stuck
 from pipeline.method.finding import NAMES, Finding, finding
 from pipeline.method.loop import LoopHistory
-from pipeline.method.stiction.verdict import FRICTION, StictionVerdict, examine
+from pipeline.method.stem import FRICTION
+from pipeline.method.stiction.verdict import StictionVerdict, examine
 from pipeline.method.strokes import strokes_of
 
 NOT_IN_USE = StictionVerdict("unknown", "it was never in use")
-SEIZED = 25.0  # % of travel: a band this wide is a valve that does not move
+WIDE = 25.0  # % of travel: a cycle this wide runs into the stops
 
 
 @dataclass(frozen=True)
@@ -55,11 +56,8 @@ def survey_loop(loop: LoopHistory) -> Surveyed:
     oversized = service.find_oversized(loop)
     sticks = verdict.stiction == "yes"
     cycle = find_cycle(loop, verdict.cycle)
-    stuck = find_stuck(loop, cycles=cycle is not None and cycle.swing > SEIZED)
+    stuck = find_stuck(loop, cycles=cycle is not None and cycle.swing > WIDE)
     found = [service.find_saturated(loop, cycle.period if cycle else 0), service.find_manual(loop)]
-    if sticks and not stuck and (verdict.size or 0) > SEIZED and not verdict.cycle:
-        evidence = f"{_sentence(verdict.evidence)[:-1]} by {verdict.size:.0f}% of travel."
-        stuck = finding("stuck", evidence, _span(loop, verdict.rows))
     if stuck:  # which explains the flow while shut, the odd curve and the swings
         found, cycle, verdict = [*found, stuck], None, StictionVerdict("unknown", "it is stuck")
     else:
@@ -134,7 +132,3 @@ def _figures(loop: LoopHistory) -> Figures:
 
 def _span(loop: LoopHistory, rows: tuple[int, int]) -> tuple[int, int]:
     return loop.time[rows[0]], loop.time[rows[1] - 1]
-
-
-def _sentence(words: str) -> str:
-    return f"{words[0].upper()}{words[1:]}."

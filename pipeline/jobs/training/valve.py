@@ -19,8 +19,8 @@ from pipeline.jobs.training.fleetwide import Fitted, marks_of
 from pipeline.jobs.training.history import History
 from pipeline.jobs.training.layouts import learn_layout
 from pipeline.jobs.training.selection import early_part, select
+from pipeline.method.condition.change import Change, find_change
 from pipeline.method.condition.quantities import Measure, as_log, measures_of, per_unit, wander_of
-from pipeline.method.models.change import Change, find_change
 from pipeline.method.models.design import speaking
 from pipeline.method.models.pressures import fit_head, heads
 from pipeline.method.models.relation import Head
@@ -237,7 +237,10 @@ def _before_a_change(history: History, usable: Array) -> LeftOut | None:
     change = change_under(plain if len(pressures) == 2 else Head())
     if change:  # a choked valve or a gas seems to step when its pressures do
         change = change_under(fit_head(layout, values, values[:, opening], values[:, flow]))
-    if change is None or np.sum(usable & (history.time >= change.time)) < 2 * FEWEST_ROWS:
+    if (
+        not (change and change.sudden)
+        or np.sum(usable & (history.time >= change.time)) < 2 * FEWEST_ROWS
+    ):
         return None
     reason = f"before {step_in_words(change.size, change.time)}"
     return LeftOut(int(history.time[0]), change.time, reason, step=change.size)

@@ -24,7 +24,7 @@ from pipeline.roles import WITNESS, TagUse
 
 FEWEST_HOURS = 100  # at work
 SELDOM_MISSING = 0.9
-TRIAL_HOURS = 14 * 24  # that are kept to be drawn
+BACKTEST_HOURS = 14 * 24  # that are kept to be drawn
 WIDE = 3.0  # times its lowest flow, over which a history shows what opening each flow needs
 # What a position or a copy of the command reads at 0 and 100%: percent, a fraction, mA, V and psi.
 SIGNALS = np.array([(0, 100), (0, 1), (4, 20), (0, 10), (2, 10), (1, 5), (3, 15)])
@@ -119,7 +119,7 @@ class _Search:
                 ).item(),
             )
         elif found:
-            panel = replace(panel, trial=_backtest(plant.hours, target, found[0][1]))
+            panel = replace(panel, backtest=_backtest(plant.hours, target, found[0][1]))
         tags = [_witness(self._names[listed[place]], model.layout) for place in used]
         model = replace(
             model, panel=panel, layout=replace(model.layout, tags=(*model.layout.tags, *tags))
@@ -136,7 +136,7 @@ def _witness(name: str, layout: Layout) -> Tag:
 
 def _backtest(hours: Array, actual: Array, predicted: Array) -> Backtest:
     end = np.flatnonzero(np.isfinite(actual))[-1] + 1
-    shown = slice(max(end - TRIAL_HOURS, 0), end)
+    shown = slice(max(end - BACKTEST_HOURS, 0), end)
     return Backtest(
         int(hours[shown][0]), *(one[shown].astype(np.float32) for one in (actual, predicted))
     )

@@ -13,6 +13,7 @@ from pipeline.method.causes.rules import (
     CAUSES,
     GROUPS,
     HIGH,
+    LOW,
     Fault,
     find_fault,
     is_behind_the_stem,
@@ -32,6 +33,11 @@ QUIET = 6 * HOUR  # after an event, in which a new size or date alone is not new
 SETTLED = DAY  # after which a cause that has held is not renamed as the fault grows
 UNLIKE = 2.0  # times the record, or that share of it, at which the last hours show another fault
 OF_THE_STEM = ("stuck", "stiction", "deadband", "actuator", "position-sensor")
+SIZED_BY = {
+    **dict.fromkeys(("stuck", "stiction", "deadband"), "friction"),
+    **dict.fromkeys(("actuator", "position-sensor"), "offset"),
+    **dict.fromkeys(("clogging", "erosion", "leak"), "capacity"),
+}
 
 
 class Told(Struct):
@@ -55,7 +61,7 @@ def diagnose(symptoms: Symptoms, told: Told, first: bool) -> dict[str, Any] | No
     """Give the fields of an event, and note them as `told`; or None if they are no news."""
     fault = find_fault(symptoms)
     if not first:
-        fault = _lasting_wear(symptoms, fault, told) or _unrenamed(fault, told, symptoms.time)
+        fault = _unrenamed(symptoms, fault, told)
     fault, dates, onset = _with_record(symptoms, fault)
     stuck = fault.causes[:1] == ("stuck",)
     category = FAILED if stuck or fault.share >= GROSS else int(not fault.share < 1)
@@ -134,44 +140,42 @@ def _crept_since(symptoms: Symptoms, fault: Fault) -> int:
     return int(track.day + 1 - np.argmin(shown)) * DAY * bool(shown[0])
 
 
-def _lasting_wear(symptoms: Symptoms, fault: Fault, told: Told) -> Fault | None:
-    """At a new rate a flow's residual is mostly the model's error, and can look like any fault.
-    So a trim's wear that the record shows keeps its name, unless the flow plainly says more."""
-    before, track, flow = causes_of(told), symptoms.track("capacity"), symptoms.showing(CAPACITY)
-    if not (flow and fault.shown is flow and before) or flow.is_plain or track is None:
-        return None
-    level = float(track.level)
-    named = before[0] in (("clogging",) if level < 0 else ("erosion", "leak"))
-    shown = (track.worn or track.onset) and abs(level) > QUANTITIES["capacity"].worth_acting_on
-    if not (named and shown and fault.causes and symptoms.time >= told.named + SETTLED):
-        return None
-    return Fault(flow, before, int(told.confidence), "capacity", level, wording.flow_text(level))
+def _unrenamed(symptoms: Symptoms, fault: Fault, told: Told) -> Fault:
+    """A growing fault mimics others of its part: wide stiction looks like play, a stem that has
+    lost its air stands still, and a worn trim at a new rate is mostly the model's error.
 
-
-def _unrenamed(fault: Fault, told: Told, time: int) -> Fault:
-    """As a stem's fault grows it mimics others: wide stiction looks like play, and a stem that
-    has lost its air stands still. Only friction that ends in a seized stem has become another."""
+    So a name that has held stays, while the fault can be sized in that name's quantity.
+    """
     before = causes_of(told)
-    if before[:1] == ("stuck",) and fault.causes[:1] == ("actuator",) and fault.share > 2:
+    if not (before and fault.causes):
+        return fault
+    old, new = before[0], fault.causes[0]
+    if (old, new) == ("stuck", "actuator") and fault.share > 2:
         return Fault(fault.shown)  # one wild reading is no move, while it is still so far off
-    alike = any({*before[:1], *fault.causes[:1]} <= group for group in GROUPS[1:])
-    if alike and before and fault.quantity == "capacity":  # nothing new could have told them apart
-        if before[0] == "flow-sensor":
+    size = _size_as(old, symptoms, fault) if symptoms.time >= told.named + SETTLED else None
+    if size is not None and (told.confidence > LOW or old not in OF_THE_STEM):
+        words = wording.flow_text(size) if SIZED_BY[old] == "capacity" else ""
+        return Fault(fault.shown, before, int(told.confidence), SIZED_BY[old], size, words)
+    if fault.quantity == "capacity" and any({old, new} <= group for group in GROUPS[1:]):
+        if old == "flow-sensor":  # nothing new could have told them apart
             return misread_flow(fault.shown, fault.size)
-        return replace(fault, causes=tuple(dict.fromkeys((before[0], *fault.causes))))
-    if not (before and fault.causes) or time < told.named + SETTLED or before[0] == fault.causes[0]:
-        return fault
-    seized = fault.causes[0] == "stuck" and before[0] in ("stiction", "deadband")
-    if (
-        seized
-        or not (before[0] in OF_THE_STEM and fault.causes[0] in OF_THE_STEM)
-        or told.confidence < 2
-    ):
-        return fault
-    if fault.shown and before[0] in ("actuator", "position-sensor"):
-        offset = fault.shown.travel * fault.shown.residual
-        return Fault(fault.shown, before, int(told.confidence), "offset", offset)
-    return replace(fault, causes=before, words="") if fault.quantity == "friction" else fault
+        return replace(fault, causes=tuple(dict.fromkeys((old, *fault.causes))))
+    return fault
+
+
+def _size_as(cause: str, symptoms: Symptoms, fault: Fault) -> float | None:
+    """Only friction that ends in a seized stem, or a flow that plainly jumps, is another fault."""
+    quantity, seen, new = SIZED_BY.get(cause), fault.shown, fault.causes[0]
+    if quantity == "capacity" and (track := symptoms.track(quantity)) is not None:
+        level = float(track.level) * (-1 if cause == "clogging" else 1)
+        lasts = (track.worn or track.onset) and level > QUANTITIES[quantity].worth_acting_on
+        vague = seen and seen is symptoms.showing(CAPACITY) and not seen.is_plain
+        return float(track.level) if lasts and vague else None
+    if new == cause or new not in OF_THE_STEM or not seen:
+        return None
+    if quantity == "offset":
+        return seen.travel * seen.residual
+    return fault.size if quantity == fault.quantity == "friction" and new != "stuck" else None
 
 
 def _shown(fault: Fault) -> dict[str, Any]:

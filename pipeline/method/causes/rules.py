@@ -10,6 +10,7 @@ from pipeline.method.condition.quantities import LEAST_LEFT, LOW_FLOW, QUANTITIE
 from pipeline.method.relations import kind_of
 from pipeline.method.relations.kind import CAPACITY, STEM, SUPPLY
 from pipeline.method.signals.layout import ABSENT
+from pipeline.method.stem import FRICTION, SEIZED, is_seized
 
 CAUSES = (
     *("stuck", "stiction", "deadband", "actuator", "position-sensor"),
@@ -18,9 +19,7 @@ CAUSES = (
 # What the tags cannot separate. A flow sensor is with erosion if it reads high, else clogging.
 GROUPS = ({"stiction", "stuck"}, {"erosion", "leak", "flow-sensor"}, {"clogging", "flow-sensor"})
 LOW, MEDIUM, HIGH = 1, 2, 3
-SEIZED = 8.0  # percent of travel; a stem that ignores this much is past sticking
 FADED = 0.02  # of the typical flow
-SLIGHT = 0.5  # percent of travel, which a sound stem may lose
 SLIPS = 0.35  # of the lost travel: a stem that jumps more than this sticks, and has no mere play
 FINE = 20 * SECOND  # the longest period that can trace a flow loop's stick-slip
 PLAINLY = 2.0  # times the usual error of the pressure
@@ -113,7 +112,7 @@ def _held(symptoms: Symptoms, seen: Seen) -> Fault | None:
     causes: tuple[str, ...]
     # A controller that holds its flow against a changing trim keeps it as still.
     still = direct or (not seen.setting.relation.control and _ignores(symptoms, seen))
-    if sweep > max(SEIZED, 3 * lost, 2 * led) and still and not behind:
+    if is_seized(seen.state.stem, seen.travel) and still and not behind:
         causes, words = ("stuck", "stiction", "actuator"), wording.seized_text(sweep)
         return Fault(seen, causes, HIGH if direct else MEDIUM, "friction", sweep, words)
 
@@ -121,7 +120,7 @@ def _held(symptoms: Symptoms, seen: Seen) -> Fault | None:
     if not (direct or swings or symptoms.is_worn("friction")):
         return None
     tried = seen.state.stem.reversals > 1 or symptoms.is_worn("friction")
-    if tried and lost > max(0.7 * error, SLIGHT, sweep / 3):
+    if tried and lost > max(0.7 * error, FRICTION, sweep / 3):
         slips = jumped > SLIPS * lost and not behind
         sure = _is_traced(seen) and (direct or not seen.setting.policy.indirect)
         words = wording.play_text(lost) if behind else ""
@@ -129,7 +128,7 @@ def _held(symptoms: Symptoms, seen: Seen) -> Fault | None:
         return Fault(seen, causes, HIGH if sure else MEDIUM, "friction", lost, words)
     # Until it has reversed, an error that the command's own move explains is friction's.
     explained = led < error / 2 and error < 1.2 * sweep
-    if (explained and direct) or (swings and (direct or max(sweep, lost) > SLIGHT)):
+    if (explained and direct) or (swings and (direct or max(sweep, lost) > FRICTION)):
         stray = max(error, lost, min(sweep, SEIZED))
         words = wording.play_text(stray) if behind else wording.stray_text(stray)
         causes = ("deadband",) if behind else ("stiction", "deadband", "stuck")

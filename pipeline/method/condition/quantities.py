@@ -23,6 +23,8 @@ FEWEST_HOURS, FULL_HOURS = 2.0, 8.0  # that say anything of a day, and that say 
 FULL_HISTORY = 14  # days
 FEWEST_REVERSALS = 3
 RACING = 1.0  # percent of travel a sample: such a command crosses a stem's band unseen
+APART = 3  # times the mean distance between two places in a band, is its width
+UNSEEN = 3  # times the band that the samples show, which a stem may slip between them
 LOW_FLOW = 0.25  # of the typical: a share of less means little
 LEAST_LEFT = 0.05  # of a capacity; a meter cannot tell less from none
 MOST_FLOW = 300.0  # percent more than expected; beyond that, the meter is at fault
@@ -129,13 +131,13 @@ def _friction(setting: Setting, sums: Sums, unit: float, fewest: int) -> Reading
     """A stem that sticks and slips between samples is found anywhere in its band, and two such
     places lie a third of the band apart. The reversals that are then seen tell nothing."""
     rough = sums.rough / sums.samples
-    band = 3 * unit * math.sqrt(max(rough**2 - setting.bounds.usual_roughness**2, 0.0))
+    band = APART * unit * math.sqrt(max(rough**2 - setting.bounds.usual_roughness**2, 0.0))
     lost = unit * sums.lost / sums.reversals if sums.reversals >= fewest else math.nan
     if (
         band < max(QUANTITIES["friction"].limit / 3, lost)
         and unit * sums.pace < RACING * sums.samples
     ):
-        return Reading(lost, 3 * band)  # what it slips between samples is not seen to be lost
+        return Reading(lost, UNSEEN * band)
     sticks = sums.ignored > STICKY * sums.pace and kind_of(setting.relation).shows == STEM
     # Neighbouring samples are partly alike, and so show less of the band than the whole day does.
     spread = sums.squares / sums.samples - (sums.residual / sums.samples) ** 2

@@ -161,10 +161,10 @@ class Record:
         measure, track = measures[number], self.tracks[self.first[valve] + number]
         setting = settings[measure.relation] if measure.relation != ABSENT else None
         blamed = setting and self._judge.of_valve(valve)[measure.relation].latch.blamed
-        reading = reading._replace(value=reading.value + measure.worn)
-        if not (
-            setting and setting.relation.control
-        ):  # a cycle has its own test, which sees it end
+        left = 1 + measure.worn / 100 * (measure.quantity == "capacity")  # the model's own 100%
+        reading = reading._replace(value=left * reading.value + measure.worn)
+        # A cycle has its own test, which sees it end.
+        if not (setting and setting.relation.control):
             weigh(track, measure, setting, reading, bound_of(measure, settings), bool(blamed), day)
 
         quantity, limit = QUANTITIES[measure.quantity], limit_of(measure.quantity, setting)

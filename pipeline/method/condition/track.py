@@ -67,7 +67,9 @@ def weigh(
     weight = reading.weight / (1 + bool(track.worn) * (doubt / bound) ** 2)
     weight *= 1.0 if setting else UNMETERED_DAY
     track.evidence = evidence = _signed(float(track.evidence), change / bound, weight)
-    track.worn = abs(evidence) >= wear.ENOUGH or (track.worn and evidence != 0)
+    # Wear that is on course for its limit is not over, however low one day is.
+    lasts = track.worn and (evidence != 0 or bool(track.dates.any()))
+    track.worn = abs(evidence) >= wear.ENOUGH or lasts
 
 
 def extend(

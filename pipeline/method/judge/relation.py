@@ -148,7 +148,7 @@ def resume(tests: Tests, state: RelationState, own: CommandState, time: int) -> 
         stopped = tests.settling // 4 if fresh else min(away, tests.settling)
         state.settling = max(state.settling, stopped)
         if away > IN_A_ROW * tests.period and tests.command != ABSENT:
-            state.strokes.way = own.stay.stop = own.stay.stalled = own.cycle.leg.way = 0
+            state.strokes.way = own.stay.stop = own.stay.stalled = own.cycle.rhythm.leg.way = 0
             own.sweep.lost_at *= own.sweep.stuck
         if away > 100 * tests.period and not state.latch.broken:
             state.count, state.latch.calm = 0, time

@@ -18,6 +18,7 @@ from pipeline.method.models.design import HABIT, Design, filled, speaking
 from pipeline.method.models.relation import Control, Gate, Relation, Trend
 from pipeline.method.relations.kind import FEWEST_ROWS, Breach, Cause, Kind, Plan, title
 from pipeline.method.relations.policy import Policy, Residuals, offset_tests, resolution_of
+from pipeline.method.rhythm import least_turn
 from pipeline.method.signals.layout import ABSENT, Layout, Tag
 from pipeline.method.strokes import spells
 from pipeline.method.tests.base import CYCLE, NEVER, NO_ANSWER, STALL, STICK_SLIP
@@ -29,7 +30,6 @@ SLOWEST_LOOP = HOUR  # the longest that a loop takes to recover from a stop
 UNTAGGED_SETPOINT = 30 * MINUTE  # over which the pv's own level stands in for a setpoint
 UPSET = 8.0  # usual errors; every change of load makes a few
 RIDDEN_OUT = 0.03  # of the pv: an error so small, while the command has room, is no news
-LEAST_SWING = 0.015  # of travel; nobody would pull a valve for less
 HUNTING = 24  # turns in a row, which no upset leaves behind
 STICTION_LIMIT = 3.0  # percent of travel
 
@@ -94,7 +94,7 @@ class Loop(Kind):
         usual = max(float(np.quantile(held, 0.8)), resolution_of(tag) / 2)
         travel, moves = layout.tags[layout.slot("command")].span, np.diff(command[rows])
         answer = least_answer(command[rows], design.target[rows], travel, usual)
-        swing = max(LEAST_SWING * travel, 3 * float(np.quantile(np.abs(moves), 0.75)))
+        swing = least_turn(100 * float(np.quantile(np.abs(moves), 0.75)) / travel) * travel / 100
         longest = int(np.diff(spells(stalled)).max(initial=0))
         return Control(usual, answer, swing, longest * layout.period)
 

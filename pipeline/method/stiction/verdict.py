@@ -8,13 +8,13 @@ import numpy as np
 from pipeline.clock import DAY, HOUR
 from pipeline.compiled import Array
 from pipeline.method.loop import LoopHistory, lasting
+from pipeline.method.stem import FRICTION
 from pipeline.method.stiction.model import fit_stem
 from pipeline.method.stiction.position import stands_still
 from pipeline.method.stiction.stall import FEWEST_SAMPLES, STILL, implied_error, stalled
 from pipeline.method.stiction.votes import ENOUGH, FEWEST_A_CYCLE, FEWEST_STROKES, WIDE, vote
 from pipeline.method.strokes import Strokes, main_strokes, noise_of, step_of, strokes_of
 
-FRICTION = 0.5  # % of travel: a sound valve follows any larger move
 NEAR_END = 0.02  # of the way to the end of travel, where a smaller move changes the flow as much
 PIECE = 4000  # samples, or a day if that is more: a record is judged piece by piece
 SOME_PIECES = 0.3  # of those that can be judged, since a valve may stick only now and then

@@ -5,13 +5,11 @@ from typing import Annotated
 
 import numpy as np
 
-from pipeline.clock import HOUR
 from pipeline.compiled import Array, Struct, inlined
-from pipeline.method.strokes import Leg, turns
+from pipeline.method import rhythm
 from pipeline.method.tests.base import CYCLE, RINGING, STICK_SLIP, Test
 
 MOST_TURNS = 40
-LONGEST_LEG = 3 * HOUR  # anything slower is the day's load
 OVERDUE = 4  # usual legs, after which the cycle is taken to have stopped
 ALIKE = 1.5  # times one of the last two swings, within which a turn repeats it
 CONVINCING = 3  # verdicts that it sticks, or one plain one
@@ -20,11 +18,10 @@ CLIP_TURNS = 9  # that the verdict needs
 
 
 class Cycling(Struct):
-    leg: Leg
+    rhythm: rhythm.Rhythm
     turns: float  # in a row that are those of a cycle
     swing: float  # its usual one, in percent of travel
     swings: Annotated[Array, float, 2]  # the last two
-    leg_time: int
     idle: int  # the time since the last turn that was one of them
     usual_leg: float
     errors: float  # of the pv, summed over this leg
@@ -57,7 +54,7 @@ class StickSlip(Test):
     """A cycle of the valve's own making: the clips in a row that `stiction.verdict` finds so.
 
     >>> state = Cycling.zeros(1)[0]
-    >>> state.turns, state.age, state.sticks = 30, 4 * HOUR, CONVINCING
+    >>> state.turns, state.age, state.sticks = 30, 2 * RINGING, CONVINCING
     >>> stick_slip(state)
     True
     """
@@ -76,27 +73,27 @@ def cycle(
     step: int,
 ) -> bool:
     """Follow the command, in percent of travel, and say whether it has just turned."""
-    state.leg_time, state.idle = state.leg_time + step, state.idle + step
+    state.idle += step
     state.errors += abs(error) * step
     if state.turns and state.idle > OVERDUE * state.usual_leg:
         state.turns = max(state.turns - 2 * step / state.usual_leg, 0.0)
     state.age = state.age + step if state.turns else 0
-    swing = turns(state.leg, command, least_swing)
+    swing, leg_time = rhythm.follow(state.rhythm, command, least_swing, step), state.rhythm.last_leg
     if not swing:
         return False
     # A load turns the command too, but by any distance and with little error.
     repeats = _alike(swing, state.swings[0]) or _alike(swing, state.swings[1])
-    errs = state.errors > state.leg_time * usual_error
-    if repeats and errs and swing > tolerated and state.leg_time <= LONGEST_LEG:
+    errs = state.errors > leg_time * usual_error
+    if repeats and errs and swing > tolerated and 2 * leg_time <= rhythm.SLOWEST:
         state.turns, state.idle = min(state.turns + 1, MOST_TURNS), 0
         gain = 1 / state.turns
         state.swing += gain * (swing - state.swing)
         # The mean of a logarithm, so that the long wait before a burst does not count for much.
-        usual = state.usual_leg or state.leg_time
-        state.usual_leg = usual ** (1 - gain) * state.leg_time**gain
+        usual = state.usual_leg or leg_time
+        state.usual_leg = usual ** (1 - gain) * leg_time**gain
     elif not (repeats or errs) or swing <= tolerated:
         state.turns = max(state.turns - 2, 0.0)
-    state.swings[0], state.swings[1], state.leg_time, state.errors = swing, state.swings[0], 0, 0.0
+    state.swings[0], state.swings[1], state.errors = swing, state.swings[0], 0.0
     return True
 
 

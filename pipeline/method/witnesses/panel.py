@@ -49,7 +49,7 @@ class Panel:
     covariance: Array = field(default_factory=lambda: np.empty(0))  # of them together
     restless: tuple[bool, ...] = ()  # of each: if it stands still, it is frozen
     wander: float = 0.0  # of a flow, in percent, that the witnesses leave with no neighbour's help
-    trial: Backtest | None = None
+    backtest: Backtest | None = None
 
     def target(self, hours: Means) -> Array:
         if not self.of_flow:

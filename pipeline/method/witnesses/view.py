@@ -45,7 +45,7 @@ class View:
     length: float = 1.0
     variance: float = 0.0  # of the process, and
     noise: float = 1.0  # of an hour, as a share of that
-    visits: tuple[NewRange, ...] = ()  # oldest first
+    new_ranges: tuple[NewRange, ...] = ()  # oldest first
 
     def inputs_of(self, witnesses: Array) -> Array:
         """Give z for each of some hours in a row."""
@@ -66,10 +66,10 @@ class View:
         """Give the prediction, and how far a sound valve could be from it for want of history."""
         value, doubt = self._by_history(z)
         room = np.maximum(doubt - self.error, 0.0)
-        for visit in self.visits:  # the oldest has the say, so that no range is learned twice
-            taken = room * visit.holds(z)
-            value, room = value + visit.share * taken, room - taken
-            doubt = doubt - taken + np.minimum(visit.margin, (1 - abs(visit.share)) * taken)
+        for added in self.new_ranges:  # the oldest has the say, so that no range is learned twice
+            taken = room * added.holds(z)
+            value, room = value + added.share * taken, room - taken
+            doubt = doubt - taken + np.minimum(added.margin, (1 - abs(added.share)) * taken)
         return value, doubt
 
     def _by_history(self, z: Array) -> tuple[Array, Array]:

@@ -57,3 +57,11 @@ def test_the_advice_to_inspect_comes_from_the_record_before_any_alarm(store):
     assert valvewatch.show_model("FV-101", store).advice is None
     assert 3 < watch(days(5, 8), store).value < 4 and not valvewatch.list_alarms(store)
     assert "inspect" in valvewatch.show_model("FV-101", store).advice
+
+
+def test_the_wear_in_a_second_history_does_not_widen_the_record(store):
+    slow = "FV-101,erosion,2025-01-15,size=15,grow=150d"
+    before = watch(days(0, 26, slow), store)
+    valvewatch.fit(days(5, 21, slow), store, model="trend")
+    after = watch(days(26, 5, slow), store)
+    assert after.high - after.low < 1.1 * (before.high - before.low)

@@ -95,6 +95,7 @@ def _commands(every: Array, relations: list[Array]) -> Array:
     loops = np.array([own[own["command"]["rested"].argmax()] for own in relations], every.dtype)
     old, latch = loops["command"], loops["latch"]
     cycle, sticks = old["cycle"], latch["blamed"] & (latch["statistic"] == OLD_STICK_SLIP)
+    leg = _records(way=cycle["way"], start=cycle["turned_at"], furthest=cycle["extreme"])
     return _records(
         stay=_records(**_same(old, "stop", "stalled")),
         sweep=_records(
@@ -103,8 +104,8 @@ def _commands(every: Array, relations: list[Array]) -> Array:
             lost_above=loops["averages"]["recent"][:, 0] > 0,
         ),
         cycle=_records(
-            **_same(cycle, "turns", "swing", "swings", "leg_time", "usual_leg", "errors", "age"),
-            leg=_records(way=cycle["way"], start=cycle["turned_at"], furthest=cycle["extreme"]),
+            **_same(cycle, "turns", "swing", "swings", "usual_leg", "errors", "age"),
+            rhythm=_records(leg=leg, leg_time=cycle["leg_time"]),
             sticks=CONVINCING * sticks.astype(int),
             band=cycle["swing"] * sticks,
         ),

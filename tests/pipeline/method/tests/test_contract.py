@@ -75,7 +75,7 @@ def no_answer(command, pv, error, answer, longest_stall, step):
 
 def cycling(command, error, **settings):
     state = zeroed(cycle.Cycling.dtype)
-    state.leg.furthest = command[0]
+    state.rhythm.leg.furthest = command[0]
     for sample in zip(command.tolist(), error.tolist(), strict=True):
         yield state, cycle.cycle(state, *sample, **settings)
 

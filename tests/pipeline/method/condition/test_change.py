@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pipeline.clock import DAY, HOUR, MINUTE
-from pipeline.method.models.change import find_change
+from pipeline.method.condition.change import find_change
 
 TIME = np.arange(0, 10 * DAY, 5 * MINUTE)
 LATER = TIME >= 6 * DAY
@@ -53,3 +53,11 @@ def test_what_is_not_a_change(case, seed):
 @pytest.mark.parametrize("flow", [0.0, -1.0, np.nan, 5.0])
 def test_a_flow_that_says_nothing_gives_no_change(flow):
     assert find_change(TIME, np.full(len(TIME), 40.0), np.full(len(TIME), flow)) is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_slow_wear_is_dated_from_its_onset_though_a_held_flow_hides_much_of_it(seed):
+    opening, flow = held_flow(1 - 0.3 * np.clip((TIME / DAY - 5) / 4.5, 0, 1), seed)
+    change = find_change(TIME, opening, flow)
+    assert not change.sudden and abs(change.time - 5 * DAY) <= DAY
+    assert -0.3 < change.size < -0.1
