@@ -20,6 +20,7 @@ SIDE = 24  # hours of flow before and since, as a header can stay high or low fo
 FEWEST_DAYS = 7  # a shorter history is cut into as many parts, which stand for its days
 LEAST = 10.0  # percent of the flow: nobody would act on less
 CLEARANCE = 2 * WANDERS  # no neighbour is heard, and the date is the best of many
+NEEDED = 0.85  # the share of the opening's error that may be left once the change is allowed for
 TRICKLE = 0.1  # of a high flow; a ratio of smaller flows is mostly the meter's noise
 
 
@@ -68,13 +69,14 @@ def find_change(time: Array, opening: Array, flow: Array) -> Change | None:
     capacity = passed - curve @ _fitted(within[:, 1:], within[:, 0])
     if (course := _course(capacity, day)).onset < 0:
         return None
-    onset, halfway = (day[-1] - course.onset) * length, _halfway(hour, capacity)
-    end, level = min(2 * halfway - onset, hour[-1]), np.ones((len(hour), 1))
+    onset, level = (day[-1] - course.onset) * length, np.ones((len(hour), 1))
+    halfway = hour[_halfway(level, capacity)]
+    end = min(2 * halfway - onset, hour[-1])
     step = _Fit.of(hour >= halfway, level, capacity)
     ramp = _Fit.of(np.interp(hour, [onset, end], [0, 1]), level, capacity)
     if sudden := bool(end < onset + 2 * SIDE or np.abs(step.left).sum() < np.abs(ramp.left).sum()):
         # Whole sides show more of the curve than days do.
-        onset = halfway = _halfway(hour, _Fit.of(hour >= halfway, curve, passed).capacity)
+        onset = halfway = hour[_halfway(curve, passed)]
     after = hour >= halfway
     if min(after.sum(), (~after).sum()) < SIDE or _may_be_one_curve(hours, after):
         return None
@@ -110,22 +112,30 @@ def _course(capacity: Array, day: Array) -> Course:
     return course_of(days, np.fmax(wander, QUANTITIES["capacity"].finest) / np.sqrt(weights))
 
 
-def _halfway(hour: Array, capacity: Array) -> int:
-    """Give the hour at which two levels explain the most. A few wild hours have no say."""
-    capacity = np.clip(capacity, *np.quantile(capacity, [0.03, 0.97]))
-    before = np.arange(1, len(hour))
-    gain = np.cumsum(capacity - capacity.mean())[:-1] ** 2 / (before * before[::-1])
-    return int(hour[1 + np.argmax(gain)])
+def _halfway(curve: Array, passed: Array) -> int:
+    """Give the place at which a step, fitted together with the curve, explains the most."""
+    basis = np.linalg.qr(curve)[0]
+    left = passed - basis @ (basis.T @ passed)
+    left = np.clip(left, *np.quantile(left, [0.03, 0.97]))  # a few wild hours have no say
+    before = np.arange(1, len(passed))
+    unexplained = before - np.sum(np.cumsum(basis, axis=0)[:-1] ** 2, axis=1)
+    gain = np.cumsum(left - left.mean())[:-1] ** 2 / np.maximum(unexplained, 1e-6)
+    return int(before[np.argmax(gain)])
 
 
 def _may_be_one_curve(hours: pd.DataFrame, after: Array) -> bool:
-    """A new setpoint moves both the opening and the flow, along a curve that feedback had hid."""
+    """Feedback flattens the curve, and a new setpoint then looks like a change. But it does not
+    when the curve is fitted the other way round, and its sides share no opening and no flow."""
+    opening, inverse = hours.opening.to_numpy(), _powers(hours.flow.to_numpy())[:, 1:]
+    changed, smooth = (np.abs(_Fit.of(x, inverse, opening).left).mean() for x in (after, 0 * after))
+    if changed > NEEDED * smooth + 1e-6 * np.abs(opening).mean():
+        return True
     sides = hours.groupby(after)
-    return bool((sides.quantile(0.25).max() > sides.quantile(0.75).min()).all())
+    return bool((sides.quantile(0.1).max() > sides.quantile(0.9).min()).all())
 
 
-def _powers(opening: Array) -> Array:
-    return np.vander((opening - opening.mean()) / (opening.std() or 1), 4)
+def _powers(values: Array) -> Array:
+    return np.vander((values - values.mean()) / (values.std() or 1), 4)
 
 
 def _fitted(terms: Array, values: Array) -> Array:

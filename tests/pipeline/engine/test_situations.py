@@ -356,3 +356,26 @@ def test_a_new_rate_neither_inflates_wear_nor_renames_or_clears_it(cause, way):
     assert all(0.5 < row.value / truth[row.time] < 2 for row in later_rows)
     assert story(events) == ["failure raised"]
     assert {event.causes[0] for event in events} == {cause}
+
+
+def test_a_freed_valve_that_never_shuts_again_is_not_held_to_its_seat():
+    plant = {"valves": 16, "period": "5min", "all_tags": True, "drop": "position", "seed": 5}
+    plant |= {"nuisances": CALM}
+    models = fitted(valvewatch.simulate(days=7, **plant).table())
+    faults = [f"{model.valve},stuck,5h,end=1d" for model in models]
+    live = valvewatch.simulate(start=LATER, days=6, faults=faults, **plant).table()
+    events = events_of(models, live)
+    assert len(raised(events, "failure")) >= len(models)
+    assert {event.event for event in {one.alarm: one for one in events}.values()} == {"cleared"}
+
+
+def test_a_pump_that_stops_each_night_under_a_live_controller_hides_no_clogging():
+    def with_stops(*faults, **when):
+        plant = {"valves": 1, "period": "1min", "nuisances": CALM, "seed": 5, "faults": faults}
+        drop = "running,inlet_pressure,outlet_pressure"
+        frame = valvewatch.simulate(drop=drop, **plant, **when).table().to_pandas()
+        frame.loc[frame.time.dt.hour < 4, ["command", "position", "flow"]] = 100, 100, 0
+        return frame
+
+    live = with_stops("FV-101,clogging,5h,size=30", start=LATER, days=5)
+    assert story(events_of(fitted(with_stops(days=7)), live)) == ["failure raised"]
