@@ -359,7 +359,7 @@ def test_a_new_rate_neither_inflates_wear_nor_renames_or_clears_it(cause, way):
 
 
 def test_a_freed_valve_that_never_shuts_again_is_not_held_to_its_seat():
-    plant = {"valves": 16, "period": "5min", "all_tags": True, "drop": "position", "seed": 5}
+    plant = {"valves": 16, "period": "1min", "all_tags": True, "drop": "position", "seed": 5}
     plant |= {"nuisances": CALM}
     models = fitted(valvewatch.simulate(days=7, **plant).table())
     faults = [f"{model.valve},stuck,5h,end=1d" for model in models]

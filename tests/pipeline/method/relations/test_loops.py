@@ -100,11 +100,10 @@ def test_a_cycle_from_tuning_or_from_upstream_is_no_failure(loop, cause):
     assert alarms_of(models(loop), live(loop, f"{LOOPS[loop]},{cause},6h", days=2)) == []
 
 
-def test_a_loop_that_hunts_is_in_a_process_alarm_for_as_long():
-    events = alarms_of(
-        models("flow"), live("flow", f"{LOOPS['flow']},tuning,6h", days=1), "process"
-    )
-    assert events[-1].event == "raised"
+@pytest.mark.parametrize("loop", LOOPS)
+def test_a_loop_that_hunts_is_in_a_process_alarm_for_as_long(loop):
+    readings = live(loop, f"{LOOPS[loop]},tuning,6h", days=2)
+    assert alarms_of(models(loop), readings, "process")[-1].event == "raised"
 
 
 def test_a_held_pv_is_expected_at_its_setpoint_however_long_it_has_been_away():
