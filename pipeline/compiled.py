@@ -170,12 +170,6 @@ def vectorised(function: Function) -> Function:
     return cast(Function, register_jitable(fastmath={"reassoc", "contract"}, **_INLINED)(function))
 
 
-@inlined
-def chosen(first: bool, one: float, other: float) -> float:
-    """Both are worked out already, so the compiler needs no branch to choose."""
-    return one if first else other
-
-
 def attributes(settings: Any) -> dict[str, Any]:
     """`vars` for a dataclass with slots, which spare a large fleet a dictionary for each."""
     return {name: getattr(settings, name) for name in settings.__dataclass_fields__}

@@ -148,9 +148,11 @@ class Numbers:
             account.bad(reason if listed else "other text", entry["counts"])
 
     def _finite(self, values: pa.Array, counted: bool) -> pa.Array:
-        numbers = (values.fill_null(0.0) if values.null_count else values).to_numpy()
-        if not len(numbers) or -LARGEST < numbers.min() <= numbers.max() < LARGEST:
+        # An empty cell stores some number too, which can only cost a second look.
+        stored = np.frombuffer(values.buffers()[1] or b"")[values.offset :][: len(values)]
+        if not len(stored) or -LARGEST < stored.min() <= stored.max() < LARGEST:
             return values
+        numbers = values.fill_null(0.0).to_numpy()
         if not counted:
             self._context.account.bad("'NaN'", int(np.isnan(numbers).sum()))
         if (huge := abs(numbers) >= LARGEST).any():

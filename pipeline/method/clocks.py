@@ -19,7 +19,7 @@ from pipeline.method.signals import troubles
 from pipeline.method.signals.grid import Samples
 from pipeline.method.signals.screen import Screened
 from pipeline.method.tests.settings import Setting
-from pipeline.prefetch import fetch_ahead
+from pipeline.processor import fetch_ahead
 from pipeline.status import HEALTHY
 
 WIDTHS = (MINUTE, 5 * MINUTE, 15 * MINUTE)  # of the bins at each scale, after that of a period

@@ -67,7 +67,7 @@ def calibrate(
             and len(rows) >= FEWEST_BLOCKS * samples
             and not (follow and isinstance(test, Swing))
         ):
-            values = np.nan_to_num(trace[rows, test.place])
+            values = np.nan_to_num(trace[:, test.place][rows].astype(float), copy=False)
             power = 2.0 if samples >= MANY else 1.0
             tail = fit_tail(values, samples / 2, bounds.span, power)
             tails[NAMES[test.place]] = replace(tail, drift=drift * (test.place in OFFSETS))
@@ -117,7 +117,7 @@ def _run(
         if new_day:
             valve.day_end = (history.time[sample] // DAY + 1) * DAY
     days[valve.day_end // DAY - 1] = take_day(judge, 0, [setting], measures)
-    return judged.trace, {
+    return judged.trace.T, {
         measure.quantity: pd.DataFrame([one[n] for one in days.values()], list(days)).assign(
             beyond_doubt=[one[n].beyond_doubt for one in days.values()]
         )

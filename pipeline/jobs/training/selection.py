@@ -228,9 +228,8 @@ def _errors(design: Design, trend: Trend, remainder: Remainder, rows: Array) -> 
 
 
 def _unseen(history: History, models: list[Relation], starts: list[int]) -> Rows[Prediction]:
-    unseen = Prediction.empty(len(history.time))
-    edges = [0, *starts[1:], len(unseen)]
+    edges, parts = [0, *starts[1:], len(history.time)], []
     for model, start, stop in zip(models, edges, edges[1:], strict=False):
         run_up = min(start, 2000)  # for the lag to settle
-        unseen[start:stop] = history.predict(model, slice(start - run_up, stop))[run_up:]
-    return unseen
+        parts.append(history.predict(model, slice(start - run_up, stop))[run_up:])
+    return Prediction.join(parts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -24,7 +25,7 @@ ENOUGH = 12  # samples, whose mean says more than the last four
 
 @dataclass(frozen=True)
 class Seen:
-    """One relation."""
+    """One relation, at one moment."""
 
     setting: Setting
     state: RelationState
@@ -32,18 +33,18 @@ class Seen:
     command: CommandState
     sudden: bool  # one of the valve's relations jumps
 
-    @property
+    @cached_property
     def sums(self) -> Sums:
         """The last few hours, or what there has been of a sudden fault."""
         sums = self.state.sums
         open_block = sums[blocks.finest_level(self.setting.layout.period)]
         return Sums(*(sums[blocks.LATELY] + open_block * bool(sums[blocks.LATELY].any())).tolist())
 
-    @property
+    @cached_property
     def jumps(self) -> bool:
         return bool(self.state.values[JUMP] > self.setting.limits[JUMP])
 
-    @property
+    @cached_property
     def residual(self) -> float:
         """Its present error: of the last samples if a fault is sudden, else of the last hours."""
         sums, recent = self.sums, self.state.recent.residuals
@@ -51,20 +52,20 @@ class Seen:
             return float(recent.mean())
         return float(recent[:2].mean()) if self.sudden else sums.residual / sums.samples
 
-    @property
+    @cached_property
     def is_plain(self) -> bool:
         """It jumps by more than twice its doubt, and so shows its size better than a record can."""
         recent = self.state.recent
         return bool(self.jumps and 2 * abs(recent.beyond.mean()) >= abs(recent.residuals.mean()))
 
-    @property
+    @cached_property
     def swings(self) -> bool:
         """Its error lies to both sides."""
         sums, latch = self.sums, self.state.latch
         both = sums.samples >= ENOUGH and sums.residual**2 < sums.squares * sums.samples / 2
         return bool(latch.blamed and (both or latch.statistic in base.SWINGS))
 
-    @property
+    @cached_property
     def expected(self) -> float:
         """On the residual's scale."""
         sums = self.sums
@@ -74,17 +75,17 @@ class Seen:
             else float(self.row.expected / self.row.scale)
         )
 
-    @property
+    @cached_property
     def travel(self) -> float:
         """The percent of travel in one unit of its residual."""
         return per_unit("offset", self.setting, opening=float(np.nan_to_num(self.row.opening)))
 
-    @property
+    @cached_property
     def sweep(self) -> float:
         """How far the command has moved since the stem last did, in percent of travel."""
         return self.travel * float(self.state.stem.most - self.state.stem.least)
 
-    @property
+    @cached_property
     def friction(self) -> tuple[float, float]:
         """The percent of travel that is lost at a reversal, and jumped."""
         return self.travel * float(self.state.stem.lost), self.travel * float(

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from pipeline.clock import DAY, MINUTE, SECOND
-from pipeline.compiled import Array, Struct, attributes, chosen, inlined
+from pipeline.compiled import Array, Struct, attributes, inlined
 from pipeline.method import blocks, stem
 from pipeline.method.blocks import DURATIONS, LATELY, LEVELS, SAMPLES, SUMS, TODAY
 from pipeline.method.models.predictor import Prediction
@@ -16,6 +16,7 @@ from pipeline.method.tests.base import COUNT, JUMP, NEVER, OFFSET, ROUGHNESS, ST
 from pipeline.method.tests.latch import LOUD, RELEASE
 from pipeline.method.tests.residual import IN_A_ROW
 from pipeline.method.tests.settings import Setting
+from pipeline.processor import chosen
 
 BLIND = 0.1  # doubt, as a share of the typical flow, in which a grown fault could hide
 PLAIN = 1.5  # bounds: what a statistic reads that is simply true or false

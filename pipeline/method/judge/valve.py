@@ -20,7 +20,7 @@ from pipeline.method.tests import latch
 from pipeline.method.tests.base import COUNT, JUMP, STALL
 from pipeline.method.tests.settings import Setting
 from pipeline.method.witnesses import hours
-from pipeline.prefetch import fetch_ahead
+from pipeline.processor import fetch_ahead
 from pipeline.status import ALARM, BAD_DATA, HEALTHY, OFF, OUT_OF_RANGE, WARMING_UP
 
 # An upset on a third day within two weeks is how the plant now runs, and no longer news.
@@ -66,7 +66,7 @@ class Judged(NamedTuple):
     verdicts: Rows[Verdict]  # one for each prediction
     status: Array  # of the valve at each sample
     failing: Array  # at each, when the valve's failure alarm was raised; 0 if none stands
-    trace: Array  # of the statistics behind each verdict, if they are wanted
+    trace: Array  # each statistic behind each verdict, if they are wanted
 
     @staticmethod
     def of(
@@ -74,7 +74,8 @@ class Judged(NamedTuple):
     ) -> "Judged":
         count, rows = len(samples.time), len(predictions.rows)
         out = Verdict.empty(rows), np.empty(count, np.int8), np.empty(count, np.int64)
-        return Judged(samples, screened, predictions, *out, np.full((rows * trace, COUNT), np.nan))
+        statistics = np.full((COUNT, rows * trace), np.nan, np.float32)
+        return Judged(samples, screened, predictions, *out, statistics)
 
 
 class Brief(NamedTuple):
@@ -185,8 +186,8 @@ def _judge(
             elif verdict.status == HEALTHY and (row.speaks or setting.command != ABSENT):
                 command = reading(samples.values, cell, setting.command)
                 _take(setting, state, own, row, command, time, verdict)
-                for statistic in range(COUNT if len(judged.trace) and row.speaks else 0):
-                    judged.trace[place, statistic] = state.values[statistic]
+                for statistic in range(COUNT if judged.trace.size and row.speaks else 0):
+                    judged.trace[statistic, place] = state.values[statistic]
             elif verdict.status == HEALTHY and setting.refuted_by and state.latch.broken:
                 other = first + relation - setting.refuted_by
                 _refute(setting, state, tests[other], states[other], time)

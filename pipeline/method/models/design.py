@@ -9,7 +9,7 @@ from pipeline.compiled import Array
 from pipeline.method.models import trend as trends
 from pipeline.method.models.pressures import heads
 from pipeline.method.models.relation import HEAD, OPENING, Caution, Gate, Relation, Trend
-from pipeline.method.models.trend import seen_range
+from pipeline.method.models.trend import enough_of, seen_range
 from pipeline.method.signals.layout import ABSENT, Layout
 
 BRIEF = 0.02  # the share of the history, at each end of the openings, that does not count as seen
@@ -62,20 +62,20 @@ class Design:
     def level(self, rows: Array) -> Trend:
         """Fit the level alone, under the form's own slope."""
         form = self.form.trend
-        left = self.left_by(replace(form, level=0.0), rows)
+        left = self.left_by(replace(form, level=0.0), enough_of(rows))
         return replace(form, level=float(np.clip(left, *np.quantile(left, [0.025, 0.975])).mean()))
 
     def curve(self, rows: Array, priors: trends.Priors, knotted: bool = False) -> Trend:
         """Fit the target over the head as a curve of the opening."""
         rows = self.pressed(rows)
-        low, high = np.quantile(self._worked(self.opening[rows]), [BRIEF, 1 - BRIEF])
+        low, high = np.quantile(self._worked(self.opening[enough_of(rows)]), [BRIEF, 1 - BRIEF])
         form = replace(self.form.trend, driver_range=(float(low), float(high)))
         rows = self.near(form, rows)
         opening, target = self.opening[rows], self.target[rows] / self.head[rows]
         trend = trends.fit_curve(form, opening, target, priors(opening, target))
         if knotted:
             trend = trends.with_knots(trend, opening, target)
-        low, high = seen_range(self.head[rows])
+        low, high = seen_range(self.head[enough_of(rows)])
         return replace(trend, head_range=(float(low), float(high)))
 
     def _worked(self, opening: Array) -> Array:
@@ -90,7 +90,7 @@ class Design:
         head = self.head[rows]
         if np.isnan(head).all():
             return rows[:0]
-        pressed: Array = rows[head > 0.2 * np.nanmedian(head)]
+        pressed: Array = rows[head > 0.2 * np.nanmedian(enough_of(head))]
         return pressed
 
     def timed(self, curve: Trend, rows: Array, longest_lag: float) -> "Design":

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.compiled import Array, chosen, inlined, vectorised
+from pipeline.compiled import Array, inlined, vectorised
 from pipeline.method.models.packed import Packed
 from pipeline.method.models.relation import INDUCING_POINTS, POWERS, RADIAL, Remainder
 
@@ -60,12 +60,14 @@ def radial_value(relation: Packed, own: Array, scaled: Array) -> tuple[float, fl
     for number in range(2, relation.inputs):
         x, basis = scaled[number], own[(BASIS + number) * size :]
         for point in range(size):
-            features[point] = (x - basis[point]) ** 2 + chosen(number > 2, features[point], 0.0)
-    x, y = scaled[0], chosen(relation.inputs > 1, scaled[1], 0.0)
+            features[point] = (x - basis[point]) ** 2 + (features[point] if number > 2 else 0.0)
+    x, y = scaled[0], scaled[1] if relation.inputs > 1 else 0.0
     total, variance = relation.intercept, relation.variance
     for point in range(size):
         far = (x - own[BASIS * size + point]) ** 2 + (y - own[(BASIS + 1) * size + point]) ** 2
-        feature = _decay(own[BIAS * size + point] * (far + chosen(many, features[point], 0.0)))
+        further = features[point]
+        further = further if many else 0.0
+        feature = _decay(own[BIAS * size + point] * (far + further))
         features[point] = features[size + point] = feature
         total += own[WEIGHTS * size + point] * feature
     for point in range(size):

@@ -25,7 +25,7 @@ from pipeline.method.models.relation import (
 )
 from pipeline.method.signals.grid import Samples, step_to
 from pipeline.method.signals.layout import ABSENT, Layout
-from pipeline.prefetch import fetch_ahead
+from pipeline.processor import fetch_ahead
 
 HEAD_DOUBT = 0.25  # share of the change due to a pressure drop that the history did not cover
 GAUGE_ERROR = 0.0025  # of its reading, as a good transmitter's is

@@ -19,6 +19,7 @@ from pipeline.method.models.relation import Trend
 DELAYS = (0, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8)
 LAGS = (0, 0.25, 0.5, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
 BENDS = np.linspace(-8, 8, 161)  # over the whole travel; equal percentage is about 3.9
+STRIDE = 8  # through those, in a first search
 MEASURED = 0.8  # the share of slow variation that the opening must explain
 DYNAMICS_ROWS = 12_000
 PLAYS = np.linspace(0.01, 0.1, 10)  # of travel
@@ -26,12 +27,18 @@ STEPS = 0.02  # the share of a history's moves that are steps, such as those of 
 KNOTS = 12
 UNEXPLAINED = 0.35  # of the variance: knots that leave more follow the controller and the header
 WIDE = 0.1  # of travel: over less, the controller and noise shape the history more than the valve
+ENOUGH = 30_000  # samples, of which the tails below still hold sixty
 TAILS = 0.002  # the share of the history, at each end of an input, that does not count as seen
 Priors = Callable[[Array, Array], tuple[float, float]]  # of the opening and the target
 
 
+def enough_of(values: Array) -> Array:
+    """Thin a long history evenly, for what more of it would not change."""
+    return values[:: len(values) // ENOUGH | 1]
+
+
 def seen_range(values: Array) -> tuple[Array, Array]:
-    low, high = np.quantile(values, [TAILS, 1 - TAILS], axis=0)
+    low, high = np.quantile(enough_of(values), [TAILS, 1 - TAILS], axis=0)
     return low, high
 
 
@@ -62,7 +69,8 @@ def slope_at(trend: Trend, opening: float) -> float:
     if not (trend.knots or trend.bend) or high <= low:
         return trend.slope
     around = min(max(opening, low), high) + np.array([-0.05, 0.05]) * (high - low)
-    return float(np.diff(curve_of(trend, around))[0] / np.diff(around)[0]) or trend.slope
+    below, above = curve_of(trend, around).tolist()
+    return (above - below) / (0.1 * (high - low)) or trend.slope
 
 
 def lagged(driver: Array, delay: float, lag: float) -> Array:
@@ -121,13 +129,19 @@ def fit_curve(trend: Trend, opening: Array, target: Array, priors: tuple[float, 
         measured=explained > MEASURED,
     )
     bends = BENDS / (trend.travel[1] - trend.travel[0])
-    curves = np.array([_bent(x - middle, bend) for bend in bends])
-    curves -= curves.mean(axis=1, keepdims=True)
-    index = int(np.argmax((curves @ (y - y.mean())) ** 2 / np.sum(curves**2, axis=1)))
-    slope, level, bent_explained = _line(_bent(x - middle, bends[index]), y)
+    coarse = STRIDE * _best_bend(x - middle, y, bends[::STRIDE])
+    near = bends[max(coarse - STRIDE, 0) : coarse + STRIDE]
+    bend = float(near[_best_bend(x - middle, y, near)])
+    slope, level, bent_explained = _line(_bent(x - middle, bend), y)
     if bent_explained > 0.9 and 1 - bent_explained < 0.75 * (1 - explained):
-        return replace(best, level=level, slope=slope, bend=float(bends[index]), measured=True)
+        return replace(best, level=level, slope=slope, bend=bend, measured=True)
     return best
+
+
+def _best_bend(x: Array, y: Array, bends: Array) -> int:
+    curves = np.array([_bent(x, bend) for bend in bends])
+    curves -= curves.mean(axis=1, keepdims=True)
+    return int(np.argmax((curves @ (y - y.mean())) ** 2 / np.sum(curves**2, axis=1)))
 
 
 def step_slope(opening: Array, flow: Array) -> float:
@@ -155,7 +169,7 @@ def with_knots(trend: Trend, opening: Array, target: Array) -> Trend:
     if high - low < WIDE * (trend.travel[1] - trend.travel[0]) or len(target) < 20 * KNOTS:
         return trend
     way, inside = np.sign(trend.slope), (opening >= low) & (opening <= high)
-    opening, target = opening[inside], np.clip(target[inside], *seen_range(target))
+    opening, target = enough_of(opening[inside]), np.clip(enough_of(target[inside]), *seen_range(target))
     # Half by travel and half by time, so that neither the ends nor the usual openings go short.
     shares = np.linspace(0, 1, KNOTS)
     x = np.unique((np.quantile(opening, shares) + low + shares * (high - low)) / 2)

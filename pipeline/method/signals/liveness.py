@@ -6,9 +6,10 @@ from typing import Annotated, Any
 import numpy as np
 
 from pipeline.clock import HOUR
-from pipeline.compiled import Array, Rows, Struct, attributes, chosen, inlined
+from pipeline.compiled import Array, Rows, Struct, attributes, inlined
 from pipeline.method.signals import troubles
 from pipeline.method.signals.layout import ABSENT, AT_STOP, OPENINGS, STEPPED, Layout, Tag
+from pipeline.processor import chosen
 from pipeline.roles import STROKE_ROLES
 
 OVER_RANGE = 0.1  # of an instrument's span; transmitters read a little past their ends
@@ -121,11 +122,10 @@ def follow(tag: Habits, state: State, value: float, witness: float, second: floa
         state.smoothed += gain * (witness - state.smoothed)
     if np.isfinite(second):
         state.second_smoothed += gain * (second - state.second_smoothed)
-    steady = max(state.flat, state.age) >= CATCHING_UP if tag.leads else state.flat > 0
-    if not steady:
-        state.witness, state.second = state.smoothed, state.second_smoothed
-        state.stirred = state.outrun = False
-        return
+    steady = max(state.flat, state.age * tag.leads) >= (CATCHING_UP if tag.leads else 1)
+    state.witness = chosen(steady, state.witness, state.smoothed)
+    state.second = chosen(steady, state.second, state.second_smoothed)
+    state.stirred, state.outrun = state.stirred & steady, state.outrun & steady
     moved = state.smoothed - state.witness
     if abs(moved) > tag.stirred:
         state.stirred = True
@@ -142,9 +142,8 @@ def follow_line(state: State, value: float, resolution: float) -> None:
     step, age, anchor = value - state.value, state.age + 1, state.anchor
     slack, moves = max(resolution, 1e-6 * abs(value)), step != 0
     least, most, line = state.slopes[0], state.slopes[1], state.line
-    # With no branch, since a noisy tag would take one at random.
-    least = max(least, chosen(moves, (value - anchor - slack) / age, least))
-    most = min(most, chosen(moves, (value - anchor + slack) / age, most))
+    slack = chosen(moves, slack, np.inf)  # rounding may have held it
+    least, most = max(least, (value - anchor - slack) / age), min(most, (value - anchor + slack) / age)
     ends = (least > most) | (step * (state.value - anchor) < 0)
     state.line, state.age = (line + moves) * (not ends), age * (not ends)
     state.anchor = chosen(ends, value, anchor)

@@ -73,10 +73,14 @@ def cells_of(table: pa.Table) -> ValueTable:
         names, columns = [""], ["value"]
     values = np.empty((len(columns), len(table)))
     present = np.ones(values.shape, bool)
-    for index, name in enumerate(columns):
-        values[index] = table[name].to_numpy()
-        if table[name].null_count:
-            present[index] = table[name].is_valid().to_numpy()
+    for index, cells in enumerate(table.select(columns).combine_chunks().columns):
+        # Arrow's own buffers are read, as its conversions cost more than a wide table's cells.
+        chunk = cells.chunk(0) if cells.type == pa.float64() else cells.chunk(0).cast(pa.float64())
+        (valid, numbers), rows = chunk.buffers(), slice(chunk.offset, chunk.offset + len(chunk))
+        values[index] = np.frombuffer(numbers, count=rows.stop)[rows]
+        if chunk.null_count:
+            present[index] = np.unpackbits(np.frombuffer(valid, np.uint8), bitorder="little")[rows]
+            np.copyto(values[index], np.nan, where=~present[index])
     time = np.array(table["time"].cast(pa.int64()).to_numpy())
     return ValueTable(kinds, kind, names, values, present, time)
 

@@ -124,13 +124,12 @@ def _screen(
             lives, unit_tags, unit_states, first, last, values, cell, time, state.opened, found
         )
         state.opened = in_use.openness(uses[number], values, cell)
-        usual, zero = _survey(lives, uses[number].flow, first, last, values, cell)
-        zero = zero and not (valve.only_pv and manual)
-        if zero and valve.never_zero and reading(values, cell, uses[number].running) != 0:
+        if valve.never_zero and _all_zero(lives, first, last, values, cell):
+            stopped = (valve.only_pv and manual) or reading(values, cell, uses[number].running) == 0
             for tag in range(first, last):
-                if not lives[tag].stepped:
+                if not (stopped or lives[tag].stepped):
                     _spoil(values, cell, tag - first, troubles.ZEROED, found)
-
+        usual = uses[number].opening == ABSENT and _are_usual(lives, uses[number].flow, first, last, values, cell)
         use = in_use.use_of(uses[number], use_states[number], values, cell, time, usual)
         if use == DOWN:
             for tag in range(first, last):
@@ -182,18 +181,24 @@ def _check_values(
 
 
 @inlined
-def _survey(
+def _all_zero(lives: Rows[liveness.Habits], first: int, last: int, values: Array, cell: int) -> bool:
+    slot = 0
+    while first + slot < last and (values[cell + slot] == 0 or lives[first + slot].stepped):
+        slot += 1
+    return first + slot == last
+
+
+@inlined
+def _are_usual(
     lives: Rows[liveness.Habits], flow: int, first: int, last: int, values: Array, cell: int
-) -> tuple[bool, bool]:
-    """Say whether the tags besides the flow all read as usual, and whether all tags read 0."""
-    others, usual, zero = False, True, True
+) -> bool:
+    """Say whether there are tags besides the flow, which all read as usual."""
+    others, usual = False, True
     for slot in range(last - first):
-        life, value = lives[unsigned(first + slot)], values[unsigned(cell + slot)]
-        if not life.stepped:
-            zero &= value == 0
-            if slot != flow:
-                others, usual = True, usual and life.least <= value <= life.most
-    return others and usual, zero
+        life = lives[first + slot]
+        if not (life.stepped or slot == flow):
+            others, usual = True, usual and life.least <= values[cell + slot] <= life.most
+    return others and usual
 
 
 @inlined
