@@ -46,6 +46,8 @@ def _blend(_: Any, first: Any, one: Any, other: Any) -> Any:
         unseen = ir.FunctionType(bits, [bits])
         mask = builder.asm(unseen, "", "=r,0", [builder.sext(arguments[0], bits)], False)
         a, b = (builder.bitcast(value, bits) for value in arguments[1:])
-        return builder.bitcast(builder.xor(b, builder.and_(builder.xor(a, b), mask)), ir.DoubleType())
+        return builder.bitcast(
+            builder.xor(b, builder.and_(builder.xor(a, b), mask)), ir.DoubleType()
+        )
 
     return numba.float64(first, one, other), emit

@@ -105,6 +105,7 @@ class Engine:
             ("skews", self.skews.state, self.skews.first_pair),
             ("tests", self.judge.relations, relations),
             ("commands", self.judge.commands, valves),
+            ("clips", self.judge.clips, self.judge.first_clip),
             ("findings", self.judge.valves, valves),
             ("witnessed", self.judge.hours.arrays.sums, self.judge.hours.first),
             ("tracks", self.record.tracks, self.record.first),
@@ -146,7 +147,8 @@ class Engine:
                 continue
             if (command := self.judge.commands[valve]).clip_ready:
                 loops = (one for one in self._watched[valve].settings if one.relation.control)
-                judge_clip(command.cycle, next(loops))
+                clip = self.judge.clips[int(self.judge.first_clip[valve])]
+                judge_clip(command.cycle, clip.points, next(loops))
                 command.clip_ready = False
             events += self.alarms.attend(valve, time, judged, sample)
             found = self.judge.valves[valve]

@@ -1,10 +1,8 @@
 """Runs readings through a fresh engine, sorting them only if they need it."""
 
 import logging
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import TypeVar
 
 import numpy as np
@@ -19,6 +17,7 @@ from pipeline.engine.driver.strays import Strays, StraysError
 from pipeline.engine.engine import Engine, Step
 from pipeline.engine.lacking import Lacking
 from pipeline.engine.model import ValveModel
+from pipeline.method.signals.ahead import ahead
 from pipeline.method.signals.routing import Readings
 from pipeline.roles import server_name
 from pipeline.text import some
@@ -26,7 +25,6 @@ from pipeline.text import some
 PIECE = 1 << 17  # readings for each lane, beside which handing them on costs little
 PIECE_ROWS = 50  # of each valve of a large fleet, so that its model is fetched once for them all
 NAMED = 20  # tags in a message
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 
@@ -109,7 +107,7 @@ def _name_strays(models: Sequence[ValveModel], dropped: Counter[int]) -> None:
 def _run(
     driver: Driver, batches: Iterator[Readings], observe: Callable[[Driver, Iterator[Step]], Result]
 ) -> Result:
-    with Lanes(driver.engine) as lanes, _ahead(batches) as read:
+    with Lanes(driver.engine) as lanes, ahead(batches) as read:
         return observe(driver, lanes.steps(_in_step(driver.engine, read, lanes.count)))
 
 
@@ -136,17 +134,3 @@ def _are_in_time(readings: Readings, valve_of: Array, given: Array, newest: Arra
             return False
         newest[valve] = max(newest[valve], time)
     return True
-
-
-@contextmanager
-def _ahead(items: Iterator[Item]) -> Iterator[Iterator[Item]]:
-    """Make the next items on another thread while the present one is used."""
-
-    def taken() -> Iterator[Item]:
-        coming = deque(pool.submit(next, items, None) for _ in range(2))
-        while (item := coming.popleft().result()) is not None:
-            coming.append(pool.submit(next, items, None))
-            yield item
-
-    with ThreadPoolExecutor(1) as pool:
-        yield taken()

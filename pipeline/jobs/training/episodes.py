@@ -24,7 +24,9 @@ def odd_episodes(traces: Sequence[tuple[Policy, Array]], usable: Array, period: 
         for test in shortest.values():
             if isinstance(test, BlockTest):
                 floor = max(test.floor, test.worth_acting_on / 3)
-                more = odd | _episodes(trace[:, test.place].astype(float), test.duration // period, floor)
+                more = odd | _episodes(
+                    trace[:, test.place].astype(float), test.duration // period, floor
+                )
                 if np.sum(more & usable) <= MOST_SHARE * usable.sum():
                     odd = more
     return odd & usable

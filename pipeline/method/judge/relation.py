@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from pipeline.clock import DAY, MINUTE, SECOND
-from pipeline.compiled import Array, Struct, attributes, inlined
+from pipeline.compiled import Array, Rows, Struct, attributes, inlined
 from pipeline.method import blocks, stem
 from pipeline.method.blocks import DURATIONS, LATELY, LEVELS, SAMPLES, SUMS, TODAY
 from pipeline.method.models.predictor import Prediction
@@ -181,6 +181,7 @@ def test_command(
     tests: Tests,
     state: RelationState,
     own: CommandState,
+    clips: Rows[cycle.Clip],
     row: Prediction,
     command: float,
     error: float,
@@ -207,7 +208,9 @@ def test_command(
             turned = cycle.cycle(
                 own.cycle, command, left, usual, tests.swing, tests.tolerated[2], step
             )
-            own.clip_ready = cycle.record(own.cycle, command, row.measured, row.expected, turned)
+            own.clip_ready = cycle.record(
+                own.cycle, clips[0].points, command, row.measured, row.expected, turned
+            )
             values[base.CYCLE] = own.cycle.turns
             values[base.STICK_SLIP] = PLAIN * cycle.stick_slip(own.cycle)
 

@@ -11,6 +11,7 @@ from pipeline.method import blocks
 from pipeline.method.judge import relation as one
 from pipeline.method.judge.relation import CommandState, RelationState, Tests
 from pipeline.method.models.predictor import Prediction, Predictions
+from pipeline.method.relations.loop import Loop
 from pipeline.method.signals import blindness
 from pipeline.method.signals.grid import Samples
 from pipeline.method.signals.in_use import DOWN, IN_USE, reading
@@ -18,6 +19,7 @@ from pipeline.method.signals.layout import ABSENT, Layout
 from pipeline.method.signals.screen import Screened
 from pipeline.method.tests import latch
 from pipeline.method.tests.base import COUNT, JUMP, STALL
+from pipeline.method.tests.cycle import Clip
 from pipeline.method.tests.settings import Setting
 from pipeline.method.witnesses import hours
 from pipeline.processor import fetch_ahead
@@ -84,11 +86,16 @@ class Brief(NamedTuple):
     layout: Layout
     tests: Rows[Tests]
     flow: int  # the place of its flow, if the plant moves that too
+    clips: bool  # only its loop can show that it sticks
 
     @staticmethod
     def of(settings: list[Setting]) -> "Brief":
         tests = Tests.rows(one.tests_of(settings, n) for n in range(len(settings)))
-        return Brief(settings[0].layout, tests, _flow_of(settings))
+        layout = settings[0].layout
+        clips = layout.slot("position") == ABSENT and any(
+            one.relation.kind == Loop.name for one in settings
+        )
+        return Brief(layout, tests, _flow_of(settings), clips)
 
 
 class Judge:
@@ -98,6 +105,8 @@ class Judge:
         self.relations = RelationState.zeros(len(self.tests))
         self.valves = ValveState.zeros(len(valves))
         self.commands = CommandState.zeros(len(valves))
+        self.first_clip = offsets(own.clips for own in valves)
+        self.clips = Clip.zeros(self.first_clip[-1])
         self.hours = hours.Hours([own.layout for own in valves], [own.flow for own in valves])
 
     def run(self, judged: Judged) -> Iterator[tuple[int, bool]]:
@@ -106,7 +115,9 @@ class Judge:
         arrays = self.first_relation, self.tests, self.relations, self.valves, self.commands
         index = 0
         while True:
-            index, new_day = _judge(*arrays, self.hours.arrays, judged, index)
+            index, new_day = _judge(
+                *arrays, self.first_clip, self.clips, self.hours.arrays, judged, index
+            )
             if index == len(judged.status):
                 return
             yield index, new_day
@@ -152,6 +163,8 @@ def _judge(
     states: Rows[RelationState],
     valves: Rows[ValveState],
     commands: Rows[CommandState],
+    first_clip: Array,
+    clips: Rows[Clip],
     witnessed: hours.Arrays,
     judged: Judged,
     start: int,
@@ -185,7 +198,7 @@ def _judge(
                 verdict.status = max(verdict.status, WARMING_UP)
             elif verdict.status == HEALTHY and (row.speaks or setting.command != ABSENT):
                 command = reading(samples.values, cell, setting.command)
-                _take(setting, state, own, row, command, time, verdict)
+                _take(setting, state, own, clips[first_clip[number] :], row, command, time, verdict)
                 for statistic in range(COUNT if judged.trace.size and row.speaks else 0):
                     judged.trace[statistic, place] = state.values[statistic]
             elif verdict.status == HEALTHY and setting.refuted_by and state.latch.broken:
@@ -235,6 +248,7 @@ def _take(
     tests: Tests,
     state: RelationState,
     own: CommandState,
+    clips: Rows[Clip],
     row: Prediction,
     command: float,
     time: int,
@@ -243,7 +257,7 @@ def _take(
     step = one.resume(tests, state, own, time)
     error = one.residual_of(tests, state, row, tests.command != ABSENT and own.stay.stop != 0)
     if np.isfinite(command):
-        one.test_command(tests, state, own, row, command, error, step)
+        one.test_command(tests, state, own, clips, row, command, error, step)
     if row.speaks:
         jump = one.test_residual(tests, state, row, error, time)
     elif state.latch.broken or tests.stroke:  # at rest on its stop, or on its way

@@ -169,7 +169,10 @@ def with_knots(trend: Trend, opening: Array, target: Array) -> Trend:
     if high - low < WIDE * (trend.travel[1] - trend.travel[0]) or len(target) < 20 * KNOTS:
         return trend
     way, inside = np.sign(trend.slope), (opening >= low) & (opening <= high)
-    opening, target = enough_of(opening[inside]), np.clip(enough_of(target[inside]), *seen_range(target))
+    opening, target = (
+        enough_of(opening[inside]),
+        np.clip(enough_of(target[inside]), *seen_range(target)),
+    )
     # Half by travel and half by time, so that neither the ends nor the usual openings go short.
     shares = np.linspace(0, 1, KNOTS)
     x = np.unique((np.quantile(opening, shares) + low + shares * (high - low)) / 2)

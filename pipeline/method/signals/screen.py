@@ -129,7 +129,9 @@ def _screen(
             for tag in range(first, last):
                 if not (stopped or lives[tag].stepped):
                     _spoil(values, cell, tag - first, troubles.ZEROED, found)
-        usual = uses[number].opening == ABSENT and _are_usual(lives, uses[number].flow, first, last, values, cell)
+        usual = uses[number].opening == ABSENT and _are_usual(
+            lives, uses[number].flow, first, last, values, cell
+        )
         use = in_use.use_of(uses[number], use_states[number], values, cell, time, usual)
         if use == DOWN:
             for tag in range(first, last):
@@ -181,7 +183,9 @@ def _check_values(
 
 
 @inlined
-def _all_zero(lives: Rows[liveness.Habits], first: int, last: int, values: Array, cell: int) -> bool:
+def _all_zero(
+    lives: Rows[liveness.Habits], first: int, last: int, values: Array, cell: int
+) -> bool:
     slot = 0
     while first + slot < last and (values[cell + slot] == 0 or lives[first + slot].stepped):
         slot += 1

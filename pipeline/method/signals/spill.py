@@ -7,6 +7,7 @@ from typing import Annotated
 import numpy as np
 
 from pipeline.compiled import Array, Rows, Struct, kernel, offsets
+from pipeline.method.signals.ahead import ahead
 from pipeline.method.signals.routing import Readings
 
 RUN = 2_000_000  # readings sorted in memory at once
@@ -24,9 +25,9 @@ READING = Spilled.plain
 def by_valve(batches: Iterable[Readings], valve_of: Array) -> Iterator[Readings]:
     """Yield each valve's readings in order of time; `valve_of` numbers each channel's valve."""
     valves = int(valve_of.max()) + 1
-    with tempfile.TemporaryFile() as file:
+    with tempfile.TemporaryFile() as file, ahead(runs_of(batches)) as read:
         runs = []
-        for run in runs_of(batches):
+        for run in read:
             counts = np.bincount(valve_of, np.bincount(run.channel, None, len(valve_of)), valves)
             starts, dealt = offsets(counts), Spilled.empty(len(run.time))
             runs.append(file.tell() + READING.itemsize * starts)

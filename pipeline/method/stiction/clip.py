@@ -19,10 +19,10 @@ STEADY = 0.1  # from one clip to the next; a cycle from tuning waxes and wanes w
 PURE = 0.9  # of its variance; a square wave has 0.81 in its first harmonic
 
 
-def judge_clip(cycle: Cycling, setting: Setting) -> None:
+def judge_clip(cycle: Cycling, clip: Array, setting: Setting) -> None:
     """Count the verdict into `sticks`, and start the next clip."""
     layout, relation, width = setting.layout, setting.relation, int(cycle.stride) + 1
-    command, pv, setpoint = cycle.points[: cycle.clipped // width].T.astype(float)
+    command, pv, setpoint = clip[: cycle.clipped // width].T.astype(float)
     role = layout.tags[relation.target].role
     values = {"command": command, role: pv, "mode": np.ones(len(pv))}
     values |= {"setpoint": setpoint} if relation.trend.driver != ABSENT else {}

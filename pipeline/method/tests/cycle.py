@@ -29,10 +29,15 @@ class Cycling(Struct):
     sticks: int  # verdicts that it does, less those that it does not
     band: float  # by how much
     judged_swing: float  # at the last verdict
-    points: Annotated[Array, np.float32, CLIP, 3]
     clipped: int  # samples
     stride: int  # of those, in each point, less one
     clip_turns: int
+
+
+class Clip(Struct):
+    """Kept apart, since a valve whose stem is seen needs none."""
+
+    points: Annotated[Array, np.float32, CLIP, 3]
 
 
 @dataclass(frozen=True)
@@ -108,13 +113,15 @@ def _alike(one: float, other: float) -> bool:
 
 
 @inlined
-def record(state: Cycling, command: float, pv: float, setpoint: float, turned: bool) -> bool:
+def record(
+    state: Cycling, clip: Array, command: float, pv: float, setpoint: float, turned: bool
+) -> bool:
     """Add to the clip while there is a cycle, and say whether it is ready for a verdict."""
     if not state.turns:
         state.clipped = state.stride = state.clip_turns = state.sticks = 0
         state.judged_swing = 0.0
         return False
-    clip, width = state.points, state.stride + 1
+    width = state.stride + 1
     if state.clipped == CLIP * width:  # too few turns so far: make room at half the detail
         for point in range(CLIP // 2):
             for tag in range(3):

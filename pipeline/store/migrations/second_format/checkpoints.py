@@ -45,6 +45,7 @@ def converted(saved: Arrays, in_use: InUse) -> Arrays:
         "tracks": np.array([track for own in tracks for track in own], TRACK),
         "tracks.counts": np.array(list(map(len, tracks)), np.int64),
         **clean_part(saved, "witnessed"),
+        **clean_part(saved, "clips"),
     }
     if len(saved["running"]):
         new["running"] = with_fields(saved["running"], opened=float)

@@ -82,9 +82,10 @@ def cycling(command, error, **settings):
 
 def stick_slip(command, pv, setpoint, **settings):
     states, setting = cycling(command, pv - setpoint, **settings), setting_of(settings["step"])
+    clip = cycle.Clip.zeros(1)[0].points
     for (state, turned), *sample in zip(states, command, pv, setpoint, strict=True):
-        if cycle.record(state, *sample, turned):
-            judge_clip(state, setting)
+        if cycle.record(state, clip, *sample, turned):
+            judge_clip(state, clip, setting)
         yield state.sticks
 
 
