@@ -116,7 +116,7 @@ class Checkpoints:
             raise FormatError(f"it differs from this version's in {', '.join(sorted(odd))}")
         for name, _, _ in self._parts():
             odd = set(_fields(saved[name].dtype)) - set(_fields(expected[name].dtype))
-            if odd and len(saved[name]):
+            if odd and (len(saved[name]) or saved[name].dtype.names):
                 raise FormatError(f"its {name!r} differs from this version's in {min(odd)}")
 
     def _parts(self) -> Iterator[tuple[str, Array, Array]]:

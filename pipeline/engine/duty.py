@@ -46,7 +46,6 @@ class _Valve(Struct):
     low: float
     span: float
     largest: float
-    least_turn: float
     silence: int
     auto: Annotated[Array, float, MOST_MODES]
 
@@ -67,7 +66,6 @@ class Gauge:
     auto: Sequence[float] = (1.0,)
     silence: int = HOUR  # a longer time without readings is not counted
     largest: float = np.inf  # a pv or setpoint beyond this is a code
-    usual_step: float = 0.0  # of the command
 
     @classmethod
     def of(cls, layout: Layout) -> "Gauge":
@@ -76,9 +74,9 @@ class Gauge:
 
         drives, controlled = first("command", "position"), first("pv", "setpoint", "flow")
         largest = 30 * max((max(abs(tag.least), abs(tag.most)) for tag in controlled), default=0)
-        travel, step = (drives[0].travel, drives[0].noise) if drives else ((0.0, 100.0), 0.0)
+        travel = drives[0].travel if drives else (0.0, 100.0)
         roles = [tag.role for tag in layout.tags]
-        return cls(roles, travel, layout.auto, layout.silence, largest or np.inf, step)
+        return cls(roles, travel, layout.auto, layout.silence, largest or np.inf)
 
     def kinds(self) -> list[int]:
         drive = "command" if "command" in self.roles else "position"
@@ -130,8 +128,7 @@ class Duty:
 def _settings(gauge: Gauge) -> dict[str, object]:
     low, high = gauge.travel
     auto = [*gauge.auto, *[np.nan] * MOST_MODES][:MOST_MODES]
-    least = rhythm.least_turn(100 * gauge.usual_step / (high - low))
-    return vars(gauge) | {"low": low, "span": high - low, "auto": auto, "least_turn": least}
+    return vars(gauge) | {"low": low, "span": high - low, "auto": auto}
 
 
 @kernel
@@ -166,7 +163,7 @@ def _add(
         if kind == DRIVE:
             value = 100 * (value - valve.low) / valve.span
             now[DRIVE] = min(max(value, 0), 100) if abs(value - 50) < 75 else np.nan
-            _move(valve, states[number], own, used, time)
+            _move(states[number], own, used, time)
         elif kind != OTHER:
             now[kind] = value if kind > SETPOINT or abs(value) < valve.largest else np.nan
     return count
@@ -187,7 +184,7 @@ def _wait(own: Counts, now: Array, auto: Array, duration: int) -> None:
 
 
 @inlined
-def _move(valve: _Valve, state: _State, own: Counts, used: bool, time: int) -> None:
+def _move(state: _State, own: Counts, used: bool, time: int) -> None:
     drive, before, beat = state.values[DRIVE], state.leg.furthest, state.rhythm
     step, state.driven = time - state.driven, time
     if not used or np.isnan(drive):
@@ -196,7 +193,7 @@ def _move(valve: _Valve, state: _State, own: Counts, used: bool, time: int) -> N
         return
     own.reversals += turns(state.leg, drive, FRICTION) > 0
     own.travel += abs(state.leg.furthest - before)
-    rhythm.follow(beat, drive, valve.least_turn, step)
+    rhythm.follow(beat, drive, rhythm.LEAST_SWING, step)
     if rhythm.is_regular(beat):
         own.cycling += step
         own.periods += float(step) * beat.period

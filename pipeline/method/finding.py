@@ -19,6 +19,7 @@ NEXT_STEPS = {
     "manual": "Ask the operators why: it often hides a bad valve, transmitter or tuning.",
     "oversized": "Check the sizing against today's flows, and consider a smaller trim.",
 }
+WEARING = "Compare the flow with a second meter or a balance. If it is right, inspect the trim."
 NAMES = tuple(NEXT_STEPS)
 SIZED_IN = {  # a size is a percentage of this
     "saturated": "the time",
@@ -35,8 +36,9 @@ class Finding:
     evidence: str
     next_step: str
     size: float | None
-    start: int  # where to see it; for `changed`, the change is half-way
+    start: int  # where to see it
     end: int
+    onset: int | None = None  # of a slow change; a sudden one lies half-way
 
     @property
     def size_in_words(self) -> str:

@@ -5,7 +5,6 @@ from pipeline.compiled import Struct, inlined
 from pipeline.method.strokes import Leg, turns
 
 LEAST_SWING = 1.5  # percent of travel; nobody would pull a valve for less
-STEPS = 3.0  # times its usual step, which a signal's noise does not turn it by
 ALIKE = 1.25  # the ratio of one cycle's length to the last one's
 IN_A_ROW = 4  # such cycles, which noise seldom makes
 SLOWEST = 6 * HOUR  # slower swings are shifts and days
@@ -17,11 +16,6 @@ class Rhythm(Struct):
     last_leg: int  # the time that led up to that
     period: int  # from crest to crest
     alike: int  # periods in a row
-
-
-def least_turn(usual_step: float) -> float:
-    """Give the least turn of a command that is not its noise. Both are in percent of travel."""
-    return max(LEAST_SWING, STEPS * usual_step)
 
 
 @inlined
@@ -40,7 +34,7 @@ def follow(rhythm: Rhythm, value: float, least: float, step: int) -> float:
         if rhythm.leg.way < 0:
             period = rhythm.last_leg + rhythm.leg_time
             shorter, longer = min(period, rhythm.period), max(period, rhythm.period)
-            alike = longer <= min(max(ALIKE * shorter, shorter + step), SLOWEST)
+            alike = longer < min(ALIKE * shorter, SLOWEST)
             rhythm.period, rhythm.alike = period, (rhythm.alike + 1) * alike
         rhythm.last_leg, rhythm.leg_time = rhythm.leg_time, 0
     return swing

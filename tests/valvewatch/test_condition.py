@@ -141,3 +141,14 @@ def test_a_four_tag_loop_that_clogs_reads_less_capacity(tmp_path):
     # From the 18th day its flow is past any in the history, and the doubt hides further loss.
     assert days[-1].value < days[11].value + 1 < -1
     assert days[-1].low < -25 < days[-1].high < 0
+
+
+def test_a_new_rate_does_not_make_known_wear_leap_past_its_limit(tmp_path):
+    plant = {"valves": 1, "period": "2min", "all_tags": True}
+    valvewatch.fit(valvewatch.simulate(days=14, **plant).table(), tmp_path)
+    fault = "FV-101,erosion,2025-01-16,grow=100d,size=50"
+    live = valvewatch.simulate(start="2025-01-22", days=18, faults=fault, **plant)
+
+    rows = valvewatch.replay(live.table(), tmp_path).condition
+    last = [row for row in rows if row.quantity == "capacity"][-1]
+    assert last.high - last.low > 15 and last.value == pytest.approx(11.8, abs=2)

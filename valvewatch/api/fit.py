@@ -87,7 +87,8 @@ def fit(
         refits = check_refits(opened, readings, again, excluded, workers)
 
         def job_for(name: str) -> Job[tuple[Fitted | Unfitted, Surveyed, Array]]:
-            job = partial(try_to_fit, excluded=excluded.get(name, ()), family=model)
+            growth = refits[name].growth if name in refits else None
+            job = partial(try_to_fit, excluded=excluded.get(name, ()), family=model, growth=growth)
             return partial(with_survey, job, excluded.get(name, ()))
 
         if workers:

@@ -90,6 +90,7 @@ def _with_witnesses(valve: Surveyed, valves: Sequence[Surveyed]) -> Surveyed:
             for other in valves
             for theirs in other.findings
             if theirs.name == "changed"
+            and not (one.onset or theirs.onset)
             and other.valve != valve.valve
             and abs(theirs.start - one.start) <= 2 * HOUR
             and (theirs.size or 0) * (one.size or 0) > 0

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from pipeline.compiled import Array
@@ -68,8 +67,7 @@ def _counts(loop: LoopHistory) -> Array:
     drive = np.where(loop.in_use, loop.drive, np.nan)
     values = np.column_stack([drive, loop[loop.controlled], loop["setpoint"], loop.automatic])
     channels = np.tile(np.arange(len(roles), dtype=np.int32), len(drive))
-    step = float(pd.Series(drive).diff().abs().quantile(0.75))
-    duty = Duty([Gauge(roles, silence=2 * loop.period, usual_step=step)])
+    duty = Duty([Gauge(roles, silence=2 * loop.period)])
     closed = duty.add(Readings(channels, np.repeat(loop.time, len(roles)), values.ravel()))
     return np.concatenate([closed, duty.take()])
 

@@ -83,6 +83,6 @@ def describe_cycle(cycle: SharedCycle) -> CycleInfo:
 
 
 def _describe_finding(one: Finding) -> FindingInfo:
-    date = as_datetime((one.start + one.end) // 2) if one.name == "changed" else None
+    date = as_datetime(one.onset or (one.start + one.end) // 2) if one.name == "changed" else None
     span = as_datetime(one.start), as_datetime(one.end)
     return FindingInfo(one.name, one.evidence, one.next_step, one.size, date, *span)

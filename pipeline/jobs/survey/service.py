@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from pipeline.clock import DAY, HOUR, MINUTE, spoken
+from pipeline.clock import DAY, HOUR, MINUTE, as_datetime, spoken
 from pipeline.compiled import Array
 from pipeline.method.condition.change import find_change
-from pipeline.method.finding import Finding, finding, written
+from pipeline.method.finding import WEARING, Finding, finding, written
 from pipeline.method.loop import LoopHistory, lasting
 from pipeline.method.strokes import noise_of, spells
 
@@ -119,14 +119,15 @@ def find_changed(loop: LoopHistory) -> Finding | None:
         flow = flow / np.sqrt(np.where(drop > 0, drop, np.nan))
     if "flow" not in loop or not (change := find_change(loop.time, loop.stem, flow)):
         return None
-    evidence = (
-        f"Since {written(change.time)} it {'passes' if change.sudden else 'has come to pass'} "
-        f"{abs(change.size):.0%} "
-        f"{'more' if change.size > 0 else 'less'} at the same opening"
-        + (" and pressure drop." if measured else ", unless the pressure across it changed.")
-    )
-    span = change.time - 12 * HOUR, change.time + 12 * HOUR
-    return finding("changed", evidence, span, 100 * change.size)
+    size = f"{abs(change.size):.0%} {'more' if change.size > 0 else 'less'} at the same opening"
+    size += " and pressure drop." if measured else ", unless the pressure across it changed."
+    if change.sudden:
+        evidence = f"Since {written(change.time)} it passes {size}"
+        span = change.time - 12 * HOUR, change.time + 12 * HOUR
+        return finding("changed", evidence, span, 100 * change.size)
+    start, end = max(change.time, int(loop.time[0])), int(loop.time[-1])
+    evidence = f"It has changed slowly since {as_datetime(start):%Y-%m-%d}, and now passes {size}"
+    return Finding("changed", evidence, WEARING, 100 * change.size, start, end, onset=start)
 
 
 def _share(loop: LoopHistory, rows: Array) -> float | None:

@@ -24,7 +24,7 @@ from pipeline.method.tests.loop import (
 )
 
 FINEST = 0.002  # of the pv: an error under this is usual, though compression has hidden its noise
-FOLLOWS = 0.7  # the correlation with its command of what that moves
+FOLLOWS = 0.7  # the least correlation with the command, of a tag that follows it
 ASIDE = 20.0  # % of travel: no stem that follows is so far from a stop at which its command rests
 
 
@@ -47,15 +47,19 @@ def _by_position(loop: LoopHistory) -> Finding | None:
         position = 100 - position
     at_stop = (loop.automatic & (loop.stops[0] | loop.stops[1]))[rows]
     tremor = max(4 * noise_of(position), 1.5 * loop.steps.get("position", 0.0), stem.FRICTION)
-    seized = np.empty(len(rows), bool)
-    _follow(stem.Stem.zeros(1), np.zeros(SUMS), command, position, tremor, seized)
-    seized &= abs(command - position) > stem.SEIZED / 2
+    stood = np.empty(len(rows), np.int64)
+    _follow(stem.Stem.zeros(1), np.zeros(SUMS), command, position, tremor, stood)
+    seized = (stood > 0) & (abs(command - position) > stem.SEIZED / 2)
     if np.ptp(command) < stem.SEIZED:  # with no move to judge by, it may be read from either end
         seized = at_stop & (abs(position - 50) < 50 - ASIDE)
     seized = lasting(seized, loop.samples_in(HOUR))
-    if not (seized[-1] or seized.mean() >= OFTEN):
+    if not seized.any():
         return None
-    first, stop = max(spells(seized).tolist(), key=lambda spell: spell[1] - spell[0])
+    first, stop = spells(seized)[-1]
+    stands = np.ptp(np.quantile(position[first:], [0.02, 0.98])) < stem.SEIZED / 2
+    if not (stands or seized.mean() >= OFTEN):
+        return None
+    first, stop = min(first, stop - stood[stop - 1]), len(rows) if stands else stop
     # A loop that still controls has a dead position transmitter, and no stuck valve.
     flow = loop["flow"][rows[first:stop]]
     moves = np.fmax.reduce(flow) - np.fmin.reduce(flow) > 0.2 * loop.high_flow
@@ -73,6 +77,7 @@ def _by_position(loop: LoopHistory) -> Finding | None:
         f"The position stayed at {position[stop - 1]:.0f}% for "
         f"{spoken((stop - first) * loop.period)}, while the command went to {furthest:.0f}%."
     )
+    evidence += "" if stands else f" It has moved again since {written(loop.time[rows[stop - 1]])}."
     shown = max(first - min((stop - first) // 2, loop.samples_in(HOUR)), 0)
     return finding("stuck", evidence, (loop.time[rows[shown]], loop.time[rows[stop - 1]]))
 
@@ -85,11 +90,14 @@ def _likeness(command: Array, other: Array) -> float:
 def _follow(
     stems: Rows[stem.Stem], block: Array, command: Array, position: Array, tremor: float, out: Array
 ) -> None:
-    own = stems[0]
+    """Give for how many samples it has stood, wherever it is seized."""
+    own, still = stems[0], 0
     own.rest, own.least, own.most = position[0], command[0], command[0]
     for row in range(len(command)):
+        rest = own.rest
         stem.follow(own, block, position[row], command[row], tremor)
-        out[row] = stem.is_seized(own, 1.0)
+        still = still * (own.rest == rest) + 1
+        out[row] = still * stem.is_seized(own, 1.0)
 
 
 def _by_sweeps(loop: LoopHistory) -> Finding | None:

@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_limits
 from pipeline.errors import InputError
 from pipeline.jobs.training import warm_up
 from pipeline.jobs.training.fleetwide import Fitted
+from pipeline.jobs.training.growth import Growth
 from pipeline.jobs.training.valve import fit_valve
 from pipeline.method.signals.routing import Readings, Router
 from pipeline.method.signals.spill import by_valve
@@ -88,9 +89,10 @@ def try_to_fit(
     readings: Readings,
     excluded: Sequence[tuple[int, int]],
     family: str | None,
+    growth: Growth | None = None,
 ) -> Fitted | Unfitted:
     try:
-        return fit_valve(uses, readings, excluded, family)
+        return fit_valve(uses, readings, excluded, family, growth)
     except InputError as error:
         return Unfitted(uses[0].valve, str(error))
     except (ArithmeticError, ValueError) as error:  # one valve's numbers must not end a fleet's fit

@@ -16,6 +16,7 @@ from pipeline.errors import InputError
 from pipeline.jobs.training.calibration import calibrate
 from pipeline.jobs.training.episodes import odd_episodes
 from pipeline.jobs.training.fleetwide import Fitted, marks_of
+from pipeline.jobs.training.growth import Growth, steadied
 from pipeline.jobs.training.history import History
 from pipeline.jobs.training.layouts import learn_layout
 from pipeline.jobs.training.selection import early_part, select
@@ -48,7 +49,11 @@ class _Learned(NamedTuple):
 
 
 def fit_valve(
-    uses: Sequence[TagUse], readings: Readings, excluded: Sequence[Period], family: str | None
+    uses: Sequence[TagUse],
+    readings: Readings,
+    excluded: Sequence[Period],
+    family: str | None,
+    growth: Growth | None = None,
 ) -> Fitted:
     """Fit sorted readings whose channels number `uses`, or raise InputError with the reason."""
     first, last = readings.time[[0, -1]].tolist() if len(readings.time) else (0, 0)
@@ -77,12 +82,12 @@ def fit_valve(
     if changed := _before_a_change(history, usable):
         usable &= history.time >= changed.end
 
-    fitted = _watches(history, usable, family)
+    fitted = _watches(history, usable, family, growth or {})
     # An upset that only the supply or the setpoint shows is the plant's everyday business.
     telling = [one for one in fitted if one.policy.essential]
     odd = odd_episodes([(one.policy, one.trace) for one in telling], usable, history.layout.period)
     if odd.any():
-        fitted = _watches(history, usable & ~odd, family)
+        fitted = _watches(history, usable & ~odd, family, growth or {})
     watches = tuple(one.watch for one in fitted)
     measured = np.isfinite(history.values[:, [watch.relation.target for watch in watches]])
     time, period = history.time, history.layout.period
@@ -166,7 +171,7 @@ def _constant(readings: Readings, slot: int) -> bool:
     return bool(np.nanmin(values) == np.nanmax(values))
 
 
-def _watches(history: History, usable: Array, family: str | None) -> list[_Learned]:
+def _watches(history: History, usable: Array, family: str | None, growth: Growth) -> list[_Learned]:
     layout = history.layout
     if not (plans := plans_for(layout)):
         roles = ", ".join(tag.role for tag in layout.tags)
@@ -176,7 +181,8 @@ def _watches(history: History, usable: Array, family: str | None) -> list[_Learn
         signal = layout.tags[plan.target].label
         if any(signal == other.watch.relation.signal for other in fitted):
             signal = f"{signal} ({kind.name})"
-        if found := _watch(history, kind, plan, signal, usable, family):
+        steady = steadied(history, kind, plan, growth)
+        if found := _watch(steady, kind, plan, signal, usable, family):
             fitted.append(found)
     if not any(one.watch.bounds.span for one in fitted):
         raise InputError(f"its tags never vary, or have fewer than {FEWEST_ROWS} good samples")

@@ -46,7 +46,7 @@ class _Fit(NamedTuple):
 
 
 def find_change(time: Array, opening: Array, flow: Array) -> Change | None:
-    """Return the last change, if it has lasted to the end.
+    """Return the one step or ramp that explains the history, if it has lasted to the end.
 
     Give the flow over the root of the pressure drop where that is known. Samples that are not
     finite are left out. The valve may act either way.

@@ -17,6 +17,7 @@ KEPT = 90  # days
 UNMETERED_DAY = 0.34  # with no flow to go by, it takes three days: longer than a weekend
 HALF_LIFE = 4  # days without a figure, which is longer than a weekend
 DOUBT_SHARE = 0.3  # of the doubt, which is a bound, that is a usual error
+BLURRED = 2.0  # times the wander: a day with such an error cannot show the pace of wear
 SIZE_ERROR = 0.05  # of a fault's size, which differs with the opening and the load
 
 
@@ -30,6 +31,7 @@ class Track(Struct):
     worn: bool
     odd: int  # the witness that the others contradicted on that day, by its place plus one
     level: float  # today's course
+    pace: float  # a day
     onset: int  # a time, or 0
     dates: Annotated[Array, int, 3]  # of its limit, or 0
 
@@ -90,15 +92,19 @@ def extend(
         course = Course(value, 0.0, 0.0, 0)
 
     # A change that the doubt could explain is no news, unless a known fault or trend has made it.
-    before, level = float(track.level), course.level
-    change = Reading(value - before, reading.below, reading.above).beyond_doubt
-    goes_on = course.slope and (track.worn or track.dates.any())
-    if not (goes_on or (track.worn and (0 <= course.onset <= LATEST or not signed))):
-        least, most = sorted((before, before + change))
-        level = min(max(level, least), most)
-
+    before, level, trend = float(track.level), course.level, course
+    least, most = sorted((0.0, Reading(value - before, reading.below, reading.above).beyond_doubt))
+    known, blurred = track.worn or track.dates.any(), max(low, high) > BLURRED * wander
+    goes_on = known and course.slope and not blurred
+    if known and blurred and track.pace:  # it may have gone on at its last pace, and no faster
+        unseen = track.pace * gone
+        level = before + min(max(level - before, least + min(unseen, 0)), most + max(unseen, 0))
+        trend = course._replace(level=level, slope=track.pace, slope_error=abs(track.pace) / 2)
+    elif not (goes_on or (track.worn and (0 <= course.onset <= LATEST or not signed))):
+        level = before + min(max(level - before, least), most)
+    track.pace = trend.slope
     error = high if level > 0 else low
-    left = days_to(limit, course, error, signed) if abs(level) > abs(course.level) / 2 else ()
+    left = days_to(limit, trend, error, signed) if abs(level) > abs(trend.level) / 2 else ()
     track.level, track.dates[:] = level, [round(day + 0.5 + max(n, 0)) * DAY for n in left] or 0
     track.onset = (day - course.onset) * DAY if course.onset >= 0 else 0
     lowest = min(course.level - Z90 * low, level - Z90 * wander)

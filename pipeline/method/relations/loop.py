@@ -18,7 +18,7 @@ from pipeline.method.models.design import HABIT, Design, filled, speaking
 from pipeline.method.models.relation import Control, Gate, Relation, Trend
 from pipeline.method.relations.kind import FEWEST_ROWS, Breach, Cause, Kind, Plan, title
 from pipeline.method.relations.policy import Policy, Residuals, offset_tests, resolution_of
-from pipeline.method.rhythm import least_turn
+from pipeline.method.rhythm import LEAST_SWING
 from pipeline.method.signals.layout import ABSENT, Layout, Tag
 from pipeline.method.strokes import spells
 from pipeline.method.tests.base import CYCLE, NEVER, NO_ANSWER, STALL, STICK_SLIP
@@ -94,7 +94,7 @@ class Loop(Kind):
         usual = max(float(np.quantile(held, 0.8)), resolution_of(tag) / 2)
         travel, moves = layout.tags[layout.slot("command")].span, np.diff(command[rows])
         answer = least_answer(command[rows], design.target[rows], travel, usual)
-        swing = least_turn(100 * float(np.quantile(np.abs(moves), 0.75)) / travel) * travel / 100
+        swing = max(LEAST_SWING / 100 * travel, 3 * float(np.quantile(np.abs(moves), 0.75)))
         longest = int(np.diff(spells(stalled)).max(initial=0))
         return Control(usual, answer, swing, longest * layout.period)
 

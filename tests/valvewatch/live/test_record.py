@@ -65,3 +65,14 @@ def test_the_wear_in_a_second_history_does_not_widen_the_record(store):
     valvewatch.fit(days(5, 21, slow), store, model="trend")
     after = watch(days(26, 5, slow), store)
     assert after.high - after.low < 1.1 * (before.high - before.low)
+
+
+def test_a_second_fit_on_a_longer_history_is_not_blinded_by_the_wear_in_it(tmp_path):
+    """With a held flow, the opening alone follows the wear, which would flatten the curve."""
+    plant = {"valves": 1, "period": "2min", "all_tags": True}
+    plant["faults"] = "FV-101,erosion,2025-01-16,grow=100d,size=50"
+    store = tmp_path / "store"
+    valvewatch.fit(valvewatch.simulate(days=14, **plant).table(), store)
+    assert valvewatch.fit(valvewatch.simulate(days=21, **plant).table(), store)[0].version == 2
+    row = watch(valvewatch.simulate(start="2025-01-22", days=18, **plant).table(), store)
+    assert row.value == pytest.approx(11.3, abs=2) and row.limit_at

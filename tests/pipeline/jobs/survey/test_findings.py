@@ -207,3 +207,22 @@ def test_a_loop_that_follows_a_jagged_setpoint_does_not_stick(surveyed):
     )
     assert (valve.stiction, valve.findings) == ("no", ["oscillation"])
     assert "Its setpoint leads the cycle" in valve.details[0].evidence
+
+
+def test_slow_wear_is_dated_by_its_onset_and_no_other_valve_is_named(fleet):
+    command = 50 + wander(3)
+    flow = command * np.interp(MINUTES, [DAY, 4 * DAY], [2, 3]) + noise(0.2)
+    found = fleet(A={"command": command, "flow": flow}, B={"command": command, "flow": flow})
+    for (change,) in (valve.details for valve in found.valves):
+        assert abs(change.date - datetime(2025, 1, 2, tzinfo=UTC)).total_seconds() < 43_200
+        assert "slowly" in change.evidence and "with it" not in change.evidence
+
+
+@pytest.mark.parametrize(
+    ("freed", "words"), [(4, "for 3 d"), (3, "moved again since 2025-01-03 23:59")]
+)
+def test_a_stuck_position_is_timed_from_its_last_move(freed, words, surveyed):
+    command = 50 + wave(400, 20)
+    position = np.where((MINUTES >= DAY) & (freed * DAY > MINUTES), command[DAY], command)
+    command = np.where((MINUTES > 2.5 * DAY) & (freed * DAY > MINUTES), 100, command)
+    assert words in surveyed(command=command, position=position + noise(0.05)).details[0].evidence

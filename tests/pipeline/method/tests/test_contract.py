@@ -334,7 +334,7 @@ def judged_at(period, test, trouble):
     judge = Judge([Brief.of([setting_of(period, test)])])
     judge.valves["day_end"] = base.NEVER
     list(judge.run(judged))
-    return judged.trace[len(rows) // 2 :, test.place].mean()
+    return judged.trace[test.place, len(rows) // 2 :].mean()
 
 
 ON_BLOCKS = {  # a trouble, and its statistic
