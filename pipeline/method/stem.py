@@ -8,6 +8,8 @@ MOVED = 3  # samples in a row that tell a move from a spike
 ALIKE = 1.5  # times, by which noise makes one reversal differ from the next
 STICKY = 0.2  # of the command's travel: by chance, a sound stem stands still for far less
 REMEMBERED = 4  # reversals
+LATELY = 16  # samples
+SPIKES = 0.15  # of those, at most; a stem that is off its place more often cycles between samples
 # In percent of travel.
 FRICTION = 0.5  # a sound stem follows any larger move
 SEIZED = 8.0  # one that ignores this much is past sticking
@@ -21,6 +23,7 @@ class Stem(Struct):
     pace: float
     error: float
     away: int  # samples in a row above that place, or below it if negative
+    shaken: float  # the share of its last samples that were off that place
     first_error: float  # at the first of those
     first_expected: float
     way: int  # of its last move
@@ -45,6 +48,7 @@ def follow(stem: Stem, block: Array, measured: float, expected: float, tremor: f
     move, error = measured - stem.rest, measured - expected
     way = 1 if move > tremor else -1 if move < -tremor else 0
     stem.away = stem.away + way if way * stem.away > 0 else way
+    stem.shaken += (abs(way) - stem.shaken) / LATELY
     if abs(stem.away) == 1:
         stem.first_error, stem.first_expected = error, expected
     if abs(stem.away) == MOVED:
@@ -57,7 +61,7 @@ def follow(stem: Stem, block: Array, measured: float, expected: float, tremor: f
             _reverse(stem, block, max(ignored - late - max(tremor - caught_up, 0), 0.0), caught_up)
         stem.least = min(expected, stem.first_expected)
         stem.most = max(expected, stem.first_expected)
-        stem.rest, stem.way, stem.away = measured, way, 0
+        stem.rest, stem.way, stem.away, stem.shaken = measured, way, 0, 0.0
     if not stem.away:
         stem.error, stem.pace, stem.expected = error, abs(expected - stem.expected), expected
         stem.least, stem.most = min(stem.least, expected), max(stem.most, expected)
@@ -67,7 +71,8 @@ def follow(stem: Stem, block: Array, measured: float, expected: float, tremor: f
 def is_seized(stem: Stem, percent: float) -> bool:
     """Say whether it has ignored far more than its friction, with so many `percent` in a unit."""
     ignored = percent * (stem.most - stem.least)
-    return bool(ignored > max(SEIZED, 3 * percent * stem.lost, 2 * percent * stem.led))
+    least = max(SEIZED, 3 * percent * stem.lost, 2 * percent * stem.led)
+    return bool(ignored > least and stem.shaken < SPIKES)
 
 
 @inlined

@@ -379,3 +379,11 @@ def test_a_pump_that_stops_each_night_under_a_live_controller_hides_no_clogging(
 
     live = with_stops("FV-101,clogging,5h,size=30", start=LATER, days=5)
     assert story(events_of(fitted(with_stops(days=7)), live)) == ["failure raised"]
+
+
+def test_a_stem_that_cycles_between_samples_is_never_called_stuck():
+    plant = {"valves": 8, "period": "2min", "all_tags": True}
+    models = fitted(valvewatch.simulate(**plant).table())
+    faults = [f"{model.valve},tuning,6h" for model in models]
+    live = valvewatch.simulate(start=LATER, days=3, faults=faults, **plant).table()
+    assert "stuck" not in {cause for event in events_of(models, live) for cause in event.causes[:1]}
