@@ -28,6 +28,7 @@ class Sums(NamedTuple):
     transient: float  # and that of a quick move
     size: float  # the expected value, scaled as the residual is
     ignored: float  # the expected value's steps that the stem did not answer at all
+    answered: float  # samples at which it plainly moved, as did the expected value
     reversals: float  # of the stem,
     lost: float  # and the travel that it lost at them
     measured: float
@@ -35,7 +36,7 @@ class Sums(NamedTuple):
 
 SUMS = len(Sums._fields)
 SAMPLES, RESIDUAL, SQUARES, EXPECTED, EXPECTED_SQUARES, PRODUCT, ROUGH, PACE = range(8)
-BELOW, ABOVE, TRANSIENT, SIZE, IGNORED, REVERSALS, LOST, MEASURED = range(8, SUMS)
+BELOW, ABOVE, TRANSIENT, SIZE, IGNORED, ANSWERED, REVERSALS, LOST, MEASURED = range(8, SUMS)
 
 
 def finest_level(period: int) -> int:
@@ -58,6 +59,11 @@ def add_sample(block: Array, residual: float, expected: float, rough: float, pac
     block[PRODUCT] += residual * expected
     block[ROUGH] += rough
     block[PACE] += pace
+
+
+@inlined
+def variance(block: Array, values: int, squares: int) -> float:
+    return float(block[squares] / block[SAMPLES] - (block[values] / block[SAMPLES]) ** 2)
 
 
 @inlined

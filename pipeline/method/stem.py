@@ -8,7 +8,8 @@ MOVED = 3  # samples in a row that tell a move from a spike
 ALIKE = 1.5  # times, by which noise makes one reversal differ from the next
 STICKY = 0.2  # of the command's travel: by chance, a sound stem stands still for far less
 REMEMBERED = 4  # reversals
-LATELY = 16  # samples
+TREMOR = 3.5  # mean steps of the noise, which is four of its standard deviations
+SHAKEN = 16  # samples, and no time, since it is samples that spike
 SPIKES = 0.15  # of those, at most; a stem that is off its place more often cycles between samples
 # In percent of travel.
 FRICTION = 0.5  # a sound stem follows any larger move
@@ -34,6 +35,11 @@ class Stem(Struct):
     jumped: float
 
 
+def tremor_of(noise_step: float, resolution: float) -> float:
+    """Give the largest change that may be noise, or one flicker of a coarse transmitter."""
+    return max(TREMOR * noise_step, 1.5 * resolution)
+
+
 @inlined
 def follow(stem: Stem, block: Array, measured: float, expected: float, tremor: float) -> None:
     """A change of up to `tremor` is noise.
@@ -48,7 +54,7 @@ def follow(stem: Stem, block: Array, measured: float, expected: float, tremor: f
     move, error = measured - stem.rest, measured - expected
     way = 1 if move > tremor else -1 if move < -tremor else 0
     stem.away = stem.away + way if way * stem.away > 0 else way
-    stem.shaken += (abs(way) - stem.shaken) / LATELY
+    stem.shaken += (abs(way) - stem.shaken) / SHAKEN
     if abs(stem.away) == 1:
         stem.first_error, stem.first_expected = error, expected
     if abs(stem.away) == MOVED:

@@ -87,7 +87,7 @@ def fit(
         refits = check_refits(opened, readings, again, excluded, workers)
 
         def job_for(name: str) -> Job[tuple[Fitted | Unfitted, Surveyed, Array]]:
-            growth = refits[name].growth if name in refits else None
+            growth = refits[name].growth if name in refits else {}
             job = partial(try_to_fit, excluded=excluded.get(name, ()), family=model, growth=growth)
             return partial(with_survey, job, excluded.get(name, ()))
 

@@ -19,6 +19,8 @@ CLEARED = {
 }
 WITHDRAWN = "The valve was sound: the clock of one of its tags is off"
 SETTLED = "The plant has settled in its new state, where the valve is judged as far as it can be"
+OUTPACED = "The loop cycles faster than the valve can follow"
+OUTPACED_CHECK = "Ask whether the loop was retuned. If it was not, time the valve's stroke"
 NOW_A_FAILURE = "The valve itself is now found at fault"
 
 

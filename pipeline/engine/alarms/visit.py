@@ -166,8 +166,11 @@ class Visit:
         )
         if cause and cause.name == "supply":
             fields |= {"causes": (cause.name,), "size": cause.size * (word == "raised")}
+        check = kind.plant_check
+        if seen.state.outpaced:
+            fields["message"], check = events.OUTPACED, events.OUTPACED_CHECK
         if word == "raised":
-            fields |= {"check": kind.plant_check, "category": events.PROCESS_CATEGORY}
+            fields |= {"check": check, "category": events.PROCESS_CATEGORY}
         noticed = self._fleet.process.state[self._valve].noticed
         since = min(seen.state.latch.calm or noticed, noticed)
         return self._event(

@@ -10,6 +10,7 @@ from pipeline.method import stem
 from pipeline.method.blocks import SUMS
 from pipeline.method.finding import Finding, finding, written
 from pipeline.method.loop import LoopHistory, lasting
+from pipeline.method.signals.layout import ASIDE
 from pipeline.method.strokes import noise_of, spells, step_of
 from pipeline.method.tests.loop import (
     ASTRAY,
@@ -24,8 +25,8 @@ from pipeline.method.tests.loop import (
 )
 
 FINEST = 0.002  # of the pv: an error under this is usual, though compression has hidden its noise
+MEAN_STEP = 2 / np.sqrt(np.pi)  # of Gaussian noise, in its standard deviations
 FOLLOWS = 0.7  # the least correlation with the command, of a tag that follows it
-ASIDE = 20.0  # % of travel: no stem that follows is so far from a stop at which its command rests
 
 
 def find_stuck(loop: LoopHistory, cycles: bool) -> Finding | None:
@@ -38,7 +39,6 @@ def find_stuck(loop: LoopHistory, cycles: bool) -> Finding | None:
 
 
 def _by_position(loop: LoopHistory) -> Finding | None:
-    """Follow the stem as the monitor does."""
     rows = np.flatnonzero(loop.in_use & np.isfinite(loop["position"]))
     if not len(rows):
         return None
@@ -46,40 +46,47 @@ def _by_position(loop: LoopHistory) -> Finding | None:
     if position.std() > stem.FRICTION and _likeness(command, position) < -FOLLOWS:
         position = 100 - position
     at_stop = (loop.automatic & (loop.stops[0] | loop.stops[1]))[rows]
-    tremor = max(4 * noise_of(position), 1.5 * loop.steps.get("position", 0.0), stem.FRICTION)
-    stood = np.empty(len(rows), np.int64)
-    _follow(stem.Stem.zeros(1), np.zeros(SUMS), command, position, tremor, stood)
-    seized = (stood > 0) & (abs(command - position) > stem.SEIZED / 2)
-    if np.ptp(command) < stem.SEIZED:  # with no move to judge by, it may be read from either end
-        seized = at_stop & (abs(position - 50) < 50 - ASIDE)
-    seized = lasting(seized, loop.samples_in(HOUR))
-    if not seized.any():
+    if not (spell := _last_seizure(loop, command, position, at_stop)):
         return None
-    first, stop = spells(seized)[-1]
-    stands = np.ptp(np.quantile(position[first:], [0.02, 0.98])) < stem.SEIZED / 2
-    if not (stands or seized.mean() >= OFTEN):
-        return None
-    first, stop = min(first, stop - stood[stop - 1]), len(rows) if stands else stop
-    # A loop that still controls has a dead position transmitter, and no stuck valve.
-    flow = loop["flow"][rows[first:stop]]
-    moves = np.fmax.reduce(flow) - np.fmin.reduce(flow) > 0.2 * loop.high_flow
-    if (
-        moves
-        and not at_stop[first:stop].any()
-        and abs(_likeness(command[first:stop], flow)) > FOLLOWS
-    ):
-        return None
-    held = loop.automatic[rows[first:stop]].mean() > 0.5 > 20 * at_stop[first:stop].mean()
-    if "setpoint" in loop and held:
+    first, stop = spell
+    if _still_controls(loop, rows[first:stop], at_stop[first:stop]):
         return None
     furthest = command[first + np.argmax(abs(command - position)[first:stop])]
     evidence = (
         f"The position stayed at {position[stop - 1]:.0f}% for "
         f"{spoken((stop - first) * loop.period)}, while the command went to {furthest:.0f}%."
     )
-    evidence += "" if stands else f" It has moved again since {written(loop.time[rows[stop - 1]])}."
+    if stop < len(rows):
+        evidence += f" It has moved again since {written(loop.time[rows[stop - 1]])}."
     shown = max(first - min((stop - first) // 2, loop.samples_in(HOUR)), 0)
     return finding("stuck", evidence, (loop.time[rows[shown]], loop.time[rows[stop - 1]]))
+
+
+def _last_seizure(
+    loop: LoopHistory, command: Array, position: Array, at_stop: Array
+) -> tuple[int, int] | None:
+    """Follow the stem as the monitor does. A spell counts if it still lasts, or is one of many."""
+    tremor = stem.tremor_of(MEAN_STEP * noise_of(position), loop.steps.get("position", 0.0))
+    stood, own = np.empty(len(command), np.int64), stem.Stem.zeros(1)
+    _follow(own, np.zeros(SUMS), command, position, max(tremor, stem.FRICTION), stood)
+    seized = (stood > 0) & (abs(command - position) > stem.SEIZED / 2)
+    if np.ptp(command) < stem.SEIZED:  # with no move to judge by, it may be read from either end
+        seized = at_stop & (abs(position - 50) < 50 - 100 * ASIDE)
+    if not (seized := lasting(seized, loop.samples_in(HOUR))).any():
+        return None
+    first, stop = spells(seized)[-1]
+    stands = np.ptp(np.quantile(position[first:], [0.02, 0.98])) < stem.SEIZED / 2
+    spell = min(first, stop - stood[stop - 1]), len(command) if stands else stop
+    return spell if stands or seized.mean() >= OFTEN else None
+
+
+def _still_controls(loop: LoopHistory, rows: Array, at_stop: Array) -> bool:
+    """It then has a dead position transmitter, and no stuck valve."""
+    flow = loop["flow"][rows]
+    moves = np.fmax.reduce(flow) - np.fmin.reduce(flow) > 0.2 * loop.high_flow
+    if moves and not at_stop.any() and abs(_likeness(loop["command"][rows], flow)) > FOLLOWS:
+        return True
+    return "setpoint" in loop and bool(loop.automatic[rows].mean() > 0.5 > 20 * at_stop.mean())
 
 
 def _likeness(command: Array, other: Array) -> float:

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 from pipeline.errors import InputError
 from pipeline.jobs.training import warm_up
 from pipeline.jobs.training.fleetwide import Fitted
-from pipeline.jobs.training.growth import Growth
+from pipeline.jobs.training.growth import NO_GROWTH, Growth
 from pipeline.jobs.training.valve import fit_valve
 from pipeline.method.signals.routing import Readings, Router
 from pipeline.method.signals.spill import by_valve
@@ -89,7 +89,7 @@ def try_to_fit(
     readings: Readings,
     excluded: Sequence[tuple[int, int]],
     family: str | None,
-    growth: Growth | None = None,
+    growth: Growth = NO_GROWTH,
 ) -> Fitted | Unfitted:
     try:
         return fit_valve(uses, readings, excluded, family, growth)

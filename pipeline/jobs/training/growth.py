@@ -6,13 +6,15 @@ through that would be flat, and blind to all further wear.
 
 from collections.abc import Mapping
 from dataclasses import replace
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.compiled import Array
 from pipeline.jobs.training.history import History
-from pipeline.method.relations.kind import CAPACITY, STEM, Kind, Plan
+from pipeline.method.condition.quantities import MEAN_OF
+from pipeline.method.relations.kind import CAPACITY, Kind, Plan
 
 
 class Wearing(NamedTuple):
@@ -20,12 +22,13 @@ class Wearing(NamedTuple):
     size: Array  # in its quantity's unit
 
 
-Growth = Mapping[str, Wearing]  # by quantity
+Growth = Mapping[str, Wearing]  # by quantity: a capacity or an offset
+NO_GROWTH: Growth = MappingProxyType({})
 
 
 def steadied(history: History, kind: Kind, plan: Plan, growth: Growth) -> History:
     """Give it as if the valve had been as worn throughout as it was on average."""
-    wear = growth.get({CAPACITY: "capacity", STEM: "offset"}.get(kind.shows or "", ""))
+    wear = growth.get(MEAN_OF.get(kind.shows or "", ""))
     if wear is None:
         return history
     layout, values = history.layout, history.values.copy()

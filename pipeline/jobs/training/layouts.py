@@ -11,6 +11,7 @@ from pipeline.errors import InputError
 from pipeline.jobs.training.habits import FEWEST_SAMPLES, with_habits
 from pipeline.jobs.training.history import History, aligned, screened
 from pipeline.method.models.pressures import PHASES
+from pipeline.method.models.trend import powers_of
 from pipeline.method.signals.grid import COMPRESSED_GAP
 from pipeline.method.signals.layout import ABSENT, STEPPED, Layout, Tag
 from pipeline.method.signals.routing import Readings
@@ -164,5 +165,5 @@ def _misfit(layout: Layout, values: Array) -> float:
     x, y = pairs[np.isfinite(pairs).all(axis=1)].T
     if len(x) < FEWEST_SAMPLES:
         return np.inf
-    powers = np.vander((x - x.mean()) / (x.std() or 1), 4)
+    powers = powers_of(x, 3)
     return float(np.mean(np.abs(y - powers @ np.linalg.lstsq(powers, y)[0])))

@@ -14,7 +14,7 @@ from pipeline.method.models.design import Design
 from pipeline.method.models.predictor import Packing, Prediction, Predictor
 from pipeline.method.models.relation import HEAD, MOST_INPUTS, OPENING, Relation, Remainder, Trend
 from pipeline.method.models.remainder import fit_remainder, useful_inputs
-from pipeline.method.models.trend import curve_of
+from pipeline.method.models.trend import curve_of, enough_of
 from pipeline.method.relations.kind import FEWEST_ROWS, Kind
 from pipeline.method.signals.layout import ABSENT
 
@@ -69,7 +69,7 @@ def select(
         chosen = simplest(sound)
 
     def relation_of(trend: Trend, remainder: Remainder, train: Array) -> Relation:
-        cautions = kind.cautions(design, trend, remainder.inputs, _thinned(train))
+        cautions = kind.cautions(design, trend, remainder.inputs, enough_of(train, MOST_ROWS))
         return replace(design.form, trend=trend, remainder=remainder, cautions=cautions)
 
     def relation_from(train: Array) -> Relation:
@@ -177,7 +177,7 @@ def _inputs(
         return derived, []
     if kind.extrapolates and len(context) <= MOST_INPUTS:
         return derived + context, []  # a tag that seldom acts gains little, but is needed then
-    few = _thinned(design.near(trend, rows))
+    few = _few(design, trend, rows)
     order = np.arange(len(few))
     folds = [(_apart(order, test), test) for test in np.array_split(order, FOLDS)]
     x = design.inputs(derived + context, few)
@@ -202,17 +202,14 @@ def _apart(rows: Array, test: Array) -> Array:
     return apart
 
 
-def _thinned(rows: Array) -> Array:
-    if len(rows) <= MOST_ROWS:
-        return rows
-    # At random, since an even stride could fall in step with an oscillation.
-    return np.sort(np.random.default_rng(0).choice(rows, MOST_ROWS, replace=False))
+def _few(design: Design, trend: Trend, rows: Array) -> Array:
+    return enough_of(design.near(trend, rows), MOST_ROWS)
 
 
 def _fit(
     kind: Kind, design: Design, trend: Trend, family: str, inputs: tuple[int, ...], rows: Array
 ) -> Remainder:
-    rows = _thinned(design.near(trend, rows))
+    rows = _few(design, trend, rows)
     return fit_remainder(
         family, inputs, design.inputs(inputs, rows), design.left_by(trend, rows), kind.extrapolates
     )
@@ -220,7 +217,7 @@ def _fit(
 
 def _errors(design: Design, trend: Trend, remainder: Remainder, rows: Array) -> Array:
     """Return the mean absolute error in each block of `rows`."""
-    rows = _thinned(design.near(trend, rows))
+    rows = _few(design, trend, rows)
     table = np.column_stack([design.left_by(trend, rows), design.inputs(remainder.inputs, rows)])
     predicted = _predicted(design, remainder, table)
     errors = np.abs(predicted["measured"] - predicted["expected"])

@@ -16,7 +16,7 @@ from pipeline.errors import InputError
 from pipeline.jobs.training.calibration import calibrate
 from pipeline.jobs.training.episodes import odd_episodes
 from pipeline.jobs.training.fleetwide import Fitted, marks_of
-from pipeline.jobs.training.growth import Growth, steadied
+from pipeline.jobs.training.growth import NO_GROWTH, Growth, steadied
 from pipeline.jobs.training.history import History
 from pipeline.jobs.training.layouts import learn_layout
 from pipeline.jobs.training.selection import early_part, select
@@ -53,7 +53,7 @@ def fit_valve(
     readings: Readings,
     excluded: Sequence[Period],
     family: str | None,
-    growth: Growth | None = None,
+    growth: Growth = NO_GROWTH,
 ) -> Fitted:
     """Fit sorted readings whose channels number `uses`, or raise InputError with the reason."""
     first, last = readings.time[[0, -1]].tolist() if len(readings.time) else (0, 0)
@@ -82,12 +82,12 @@ def fit_valve(
     if changed := _before_a_change(history, usable):
         usable &= history.time >= changed.end
 
-    fitted = _watches(history, usable, family, growth or {})
+    fitted = _watches(history, usable, family, growth)
     # An upset that only the supply or the setpoint shows is the plant's everyday business.
     telling = [one for one in fitted if one.policy.essential]
     odd = odd_episodes([(one.policy, one.trace) for one in telling], usable, history.layout.period)
     if odd.any():
-        fitted = _watches(history, usable & ~odd, family, growth or {})
+        fitted = _watches(history, usable & ~odd, family, growth)
     watches = tuple(one.watch for one in fitted)
     measured = np.isfinite(history.values[:, [watch.relation.target for watch in watches]])
     time, period = history.time, history.layout.period

@@ -32,12 +32,12 @@ GROSS = 3.0  # times its limit, at which a fault makes the valve a failure
 QUIET = 6 * HOUR  # after an event, in which a new size or date alone is not news
 SETTLED = DAY  # after which a cause that has held is not renamed as the fault grows
 UNLIKE = 2.0  # times the record, or that share of it, at which the last hours show another fault
-OF_THE_STEM = ("stuck", "stiction", "deadband", "actuator", "position-sensor")
 SIZED_BY = {
     **dict.fromkeys(("stuck", "stiction", "deadband"), "friction"),
     **dict.fromkeys(("actuator", "position-sensor"), "offset"),
     **dict.fromkeys(("clogging", "erosion", "leak"), "capacity"),
 }
+OF_THE_STEM = tuple(cause for cause, quantity in SIZED_BY.items() if quantity != "capacity")
 
 
 class Told(Struct):

@@ -11,15 +11,14 @@ import scipy
 from pipeline.clock import HOUR
 from pipeline.compiled import Array
 from pipeline.method.condition.course import Course, course_of
-from pipeline.method.condition.quantities import FULL_HOURS, QUANTITIES, wander_of
-from pipeline.method.condition.record import WANDERS
-from pipeline.method.models.trend import robust_width
+from pipeline.method.condition.quantities import FULL_HOURS, QUANTITIES
+from pipeline.method.models.trend import powers_of, robust_width
 from pipeline.method.tests.latch import RELEASE
 
 SIDE = 24  # hours of flow before and since, as a header can stay high or low for a shift
 FEWEST_DAYS = 7  # a shorter history is cut into as many parts, which stand for its days
 LEAST = 10.0  # percent of the flow: nobody would act on less
-CLEARANCE = 2 * WANDERS  # no neighbour is heard, and the date is the best of many
+APART = 3  # times as far as days stray: the days before and since then leave as much between them
 NEEDED = 0.85  # the share of the opening's error that may be left once the change is allowed for
 TRICKLE = 0.1  # of a high flow; a ratio of smaller flows is mostly the meter's noise
 
@@ -60,7 +59,7 @@ def find_change(time: Array, opening: Array, flow: Array) -> Change | None:
     hours = _hourly(time, opening, flow)
     if len(hours) < 2 * SIDE:
         return None
-    hour, curve = hours.index.to_numpy(), _powers(hours.opening.to_numpy())
+    hour, curve = hours.index.to_numpy(), powers_of(hours.opening.to_numpy(), 3)
     length = min(24, (hour[-1] - hour[0] + 1) // FEWEST_DAYS)
     day, passed = hour // length, hours.flow.to_numpy()
     # The curve is first fitted within days, so that no change can bend it.
@@ -81,9 +80,7 @@ def find_change(time: Array, opening: Array, flow: Array) -> Change | None:
     if min(after.sum(), (~after).sum()) < SIDE or _may_be_one_curve(hours, after):
         return None
     fit = _Fit.of(after, curve, passed) if sudden else ramp
-    strayed = _days(fit.left, day)[0]
-    # A curve that wanders a third of the way to the other side has not changed for good.
-    bound = max(CLEARANCE * wander_of(strayed), 3 * np.nanquantile(abs(strayed), 0.95), LEAST)
+    bound = max(APART * np.nanquantile(abs(_days(fit.left, day)[0]), 0.95), LEAST)
     if abs(fit.size) < bound or _course(fit.capacity, day).level / fit.size < RELEASE:
         return None
     return Change(int(onset) * HOUR, math.expm1(fit.size / 100), sudden)
@@ -126,16 +123,12 @@ def _halfway(curve: Array, passed: Array) -> int:
 def _may_be_one_curve(hours: pd.DataFrame, after: Array) -> bool:
     """Feedback flattens the curve, and a new setpoint then looks like a change. But it does not
     when the curve is fitted the other way round, and its sides share no opening and no flow."""
-    opening, inverse = hours.opening.to_numpy(), _powers(hours.flow.to_numpy())[:, 1:]
+    opening, inverse = hours.opening.to_numpy(), powers_of(hours.flow.to_numpy(), 3)[:, 1:]
     changed, smooth = (np.abs(_Fit.of(x, inverse, opening).left).mean() for x in (after, 0 * after))
     if changed > NEEDED * smooth + 1e-6 * np.abs(opening).mean():
         return True
     sides = hours.groupby(after)
     return bool((sides.quantile(0.1).max() > sides.quantile(0.9).min()).all())
-
-
-def _powers(values: Array) -> Array:
-    return np.vander((values - values.mean()) / (values.std() or 1), 4)
 
 
 def _fitted(terms: Array, values: Array) -> Array:

@@ -24,7 +24,7 @@ FULL_HISTORY = 14  # days
 FEWEST_REVERSALS = 3
 RACING = 1.0  # percent of travel a sample: such a command crosses a stem's band unseen
 APART = 3  # times the mean distance between two places in a band, is its width
-UNSEEN = 3  # times the band that the samples show, which a stem may slip between them
+DOUBT_SHARE = 0.3  # of the doubt, which is a bound, that is a usual error
 LOW_FLOW = 0.25  # of the typical: a share of less means little
 LEAST_LEFT = 0.05  # of a capacity; a meter cannot tell less from none
 MOST_FLOW = 300.0  # percent more than expected; beyond that, the meter is at fault
@@ -49,6 +49,7 @@ QUANTITIES = {
         Quantity("stroke-time", "s", math.inf, math.inf, 0.1, signed=False),  # as StrokeTime's
     )
 }
+MEAN_OF = {STEM: "offset", CAPACITY: "capacity", SEAT: "leak"}  # the residual that shows each part
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,8 +81,7 @@ def measures_of(settings: Sequence[Setting]) -> list[Measure]:
     found: dict[str, int] = {}
     for place, setting in enumerate(settings):
         places = [test.place for test in setting.policy.tests]
-        shows = {STEM: "offset", CAPACITY: "capacity", SEAT: "leak"}
-        if name := shows.get(kind_of(setting.relation).shows or ""):
+        if name := MEAN_OF.get(kind_of(setting.relation).shows or ""):
             found.setdefault(name, place)
         if setting.policy.shows_stem or STICK_SLIP in places:
             found.setdefault("friction", place)
@@ -137,7 +137,7 @@ def _friction(setting: Setting, sums: Sums, unit: float, fewest: int) -> Reading
         band < max(QUANTITIES["friction"].limit / 3, lost)
         and unit * sums.pace < RACING * sums.samples
     ):
-        return Reading(lost, UNSEEN * band)
+        return Reading(lost, band / DOUBT_SHARE)  # it may have slipped by a band unseen
     sticks = sums.ignored > STICKY * sums.pace and kind_of(setting.relation).shows == STEM
     # Neighbouring samples are partly alike, and so show less of the band than the whole day does.
     spread = sums.squares / sums.samples - (sums.residual / sums.samples) ** 2

@@ -8,7 +8,14 @@ import numpy as np
 from pipeline.clock import DAY
 from pipeline.compiled import Array, Struct
 from pipeline.method.condition.course import LATEST, Z90, Course, course_of, days_to
-from pipeline.method.condition.quantities import QUANTITIES, Measure, Reading, as_log, per_unit
+from pipeline.method.condition.quantities import (
+    DOUBT_SHARE,
+    QUANTITIES,
+    Measure,
+    Reading,
+    as_log,
+    per_unit,
+)
 from pipeline.method.tests import wear
 from pipeline.method.tests.latch import RELEASE
 from pipeline.method.tests.settings import Setting
@@ -16,8 +23,6 @@ from pipeline.method.tests.settings import Setting
 KEPT = 90  # days
 UNMETERED_DAY = 0.34  # with no flow to go by, it takes three days: longer than a weekend
 HALF_LIFE = 4  # days without a figure, which is longer than a weekend
-DOUBT_SHARE = 0.3  # of the doubt, which is a bound, that is a usual error
-BLURRED = 2.0  # times the wander: a day with such an error cannot show the pace of wear
 SIZE_ERROR = 0.05  # of a fault's size, which differs with the opening and the load
 
 
@@ -32,6 +37,7 @@ class Track(Struct):
     odd: int  # the witness that the others contradicted on that day, by its place plus one
     level: float  # today's course
     pace: float  # a day
+    pace_error: float
     onset: int  # a time, or 0
     dates: Annotated[Array, int, 3]  # of its limit, or 0
 
@@ -91,24 +97,37 @@ def extend(
     if track.worn and abs(course.level) < abs(reading.beyond_doubt) / 2:  # one day is enough
         course = Course(value, 0.0, 0.0, 0)
 
-    # A change that the doubt could explain is no news, unless a known fault or trend has made it.
-    before, level, trend = float(track.level), course.level, course
-    least, most = sorted((0.0, Reading(value - before, reading.below, reading.above).beyond_doubt))
-    known, blurred = track.worn or track.dates.any(), max(low, high) > BLURRED * wander
-    goes_on = known and course.slope and not blurred
-    if known and blurred and track.pace:  # it may have gone on at its last pace, and no faster
-        unseen = track.pace * gone
-        level = before + min(max(level - before, least + min(unseen, 0)), most + max(unseen, 0))
-        trend = course._replace(level=level, slope=track.pace, slope_error=abs(track.pace) / 2)
-    elif not (goes_on or (track.worn and (0 <= course.onset <= LATEST or not signed))):
-        level = before + min(max(level - before, least), most)
-    track.pace = trend.slope
+    level, trend = _believed(track, course, reading, wander, gone, signed)
+    track.pace, track.pace_error = trend.slope, trend.slope_error
     error = high if level > 0 else low
     left = days_to(limit, trend, error, signed) if abs(level) > abs(trend.level) / 2 else ()
     track.level, track.dates[:] = level, [round(day + 0.5 + max(n, 0)) * DAY for n in left] or 0
     track.onset = (day - course.onset) * DAY if course.onset >= 0 else 0
     lowest = min(course.level - Z90 * low, level - Z90 * wander)
     return level, lowest, max(course.level + Z90 * high, level + Z90 * wander)
+
+
+def _believed(
+    track: Track, course: Course, reading: Reading, wander: float, days: int, signed: bool
+) -> tuple[float, Course]:
+    """Give the level, and the trend to project, so many `days` after the last.
+
+    A change that the doubt could explain is no news, unless a known fault or trend has made it.
+    """
+    before, known = float(track.level), track.worn or track.dates.any()
+    least, most = sorted((0.0, reading._replace(value=reading.value - before).beyond_doubt))
+    # Doubt that would put a sound day outside its interval hides the pace of wear.
+    blurred = DOUBT_SHARE * max(reading.below, reading.above) > Z90 * wander
+    if known and blurred and track.pace:  # it may have gone on at its last pace, and no faster
+        unseen = track.pace * days
+        level = before + min(
+            max(course.level - before, least + min(unseen, 0)), most + max(unseen, 0)
+        )
+        return level, Course(level, track.pace, track.pace_error, course.onset)
+    goes_on = known and course.slope and not blurred
+    if goes_on or (track.worn and (0 <= course.onset <= LATEST or not signed)):
+        return course.level, course
+    return before + min(max(course.level - before, least), most), course
 
 
 def _signed(evidence: float, bounds: float, weight: float) -> float:

@@ -11,7 +11,7 @@ from pipeline.method.blocks import DURATIONS, LATELY, LEVELS, SAMPLES, SUMS, TOD
 from pipeline.method.models.predictor import Prediction
 from pipeline.method.models.relation import Control
 from pipeline.method.signals.layout import ABSENT
-from pipeline.method.tests import base, cycle, latch, loop, on_off, residual
+from pipeline.method.tests import base, cycle, latch, loop, on_off, outpaced, residual
 from pipeline.method.tests.base import COUNT, JUMP, NEVER, OFFSET, ROUGHNESS, STALL, SWING
 from pipeline.method.tests.latch import LOUD, RELEASE
 from pipeline.method.tests.residual import IN_A_ROW
@@ -31,7 +31,6 @@ SWING_SAMPLES = 50  # that give a swing within a tenth; a block with fewer is po
 FORGETTING = 0.75  # of what a diagnosis goes by, in each hour
 SLOWER_IN_ALARM = 10  # a tag that wanders is followed so, as its fault may prove to be a new level
 STROKING = MINUTE  # the longest that a control valve takes over a move
-TREMOR = 3.5  # usual steps of the residual, which is four standard deviations of its noise
 
 
 class Tests(Struct):
@@ -81,6 +80,7 @@ class RelationState(Struct):
     expected: float  # at the last sample
     stuck_at: float  # the measurement when the residual last jumped
     unmoved: bool  # since
+    outpaced: float  # how far, by a cycle of its loop, which is then to blame
     high: bool  # the residual was, when it was last past a bound
     ended: bool  # its fault plainly dropped back, which the day's record has yet to hear
     score: float  # the highest of the blocks' statistics, as a share of its bound,
@@ -110,7 +110,7 @@ def tests_of(settings: list[Setting], number: int) -> dict[str, Any]:
     longest = min(LONG_WAIT if span > 2 * DAY else LONG_SHARE * span, setting.interval / 20)
     low, high = layout.tags[policy.command].stroke_ends if policy.command != ABSENT else (0, 100)
     patience = {test.place: test.patience for test in policy.tests}
-    tremor = max(TREMOR * bounds.usual_roughness, 1.5 * layout.tags[relation.target].resolution)
+    tremor = stem.tremor_of(bounds.usual_roughness, layout.tags[relation.target].resolution)
     first = next(n for n, one in enumerate(settings) if one.relation.target == relation.target)
     return {
         **attributes(bounds),
@@ -243,6 +243,7 @@ def test_residual(
     if tests.tremor:
         moved = error - recent.residuals[1] + (row.expected - state.expected) * shrink
         block[blocks.IGNORED] += pace * ((abs(moved) < tests.tremor) & (tests.tremor < pace / 2))
+        block[blocks.ANSWERED] += min(abs(moved), pace) >= tests.tremor
         state.stem.way *= running  # across a break, it may have turned unseen
         state.stem.reversals *= state.latch.debt > 0
         stem.follow(state.stem, block, row.measured, row.expected, tests.tremor * row.scale)
@@ -264,6 +265,7 @@ def _close_blocks(tests: Tests, state: RelationState, time: int) -> None:
             if values[OFFSET + level] > tests.bounds[OFFSET + level] and not state.latch.broken:
                 blocks.fade(sums[LATELY], 0.0)  # what went before says nothing of this fault
                 blocks.merge(block, sums[LATELY])
+            state.outpaced = max(state.outpaced, outpaced.lag_of(block))
             allowed = 0.0 if tests.command != ABSENT else tests.tolerated[2]
             # A sticking stem sets its command racing, which must not excuse it.
             racing = min(block[blocks.TRANSIENT] / (block[blocks.PACE] + 1e-300), 1.0)
@@ -279,8 +281,11 @@ def _close_blocks(tests: Tests, state: RelationState, time: int) -> None:
             blocks.merge(block, sums[level + 1])
         else:
             blocks.fade(sums[LATELY], FORGETTING)
+            state.outpaced *= FORGETTING
         blocks.fade(block, 0.0)
         state.ends[level] = (time // duration + 1) * duration
+    if state.outpaced < tests.tremor or not outpaced.explains(sums[LATELY], state.outpaced):
+        state.outpaced = 0.0
     state.score = 0.0
     for place in range(OFFSET, STALL):
         if values[place] > state.score * tests.bounds[place]:
@@ -345,7 +350,7 @@ def update_latch(
     ):
         proof = 0.0
     latch.advance(latched, score, proof, tests.short_wait, tests.long_wait, state.time, step)
-    if latched.broken and not latched.blamed:
+    if latched.broken and not (latched.blamed or state.outpaced):
         _accuse(tests, state, jump, step)
 
 

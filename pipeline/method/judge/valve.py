@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.clock import DAY, HOUR
+from pipeline.clock import DAY, HOUR, MINUTE
 from pipeline.compiled import Array, Rows, Small, Struct, inlined, kernel, offsets, unsigned
 from pipeline.method import blocks
 from pipeline.method.judge import relation as one
@@ -32,6 +32,7 @@ LONGEST_TRIP = 14 * DAY  # a valve that stays on its stop for longer is there fo
 START_UP = 8 * HOUR  # a unit takes as long to come back as it was down, up to this
 ROUTINE = DAY  # a stop so soon after the last restart is part of a schedule
 AT_WORK = HOUR  # before a loop's stopping is an event, and after which it has restarted
+TOUCH = 10 * MINUTE  # a loop that leaves its stop so soon is only swinging
 
 
 class Verdict(Struct):
@@ -51,6 +52,8 @@ class ValveState(Struct):
     upset: int
     broken: bool  # a relation is, whose upset is news
     worked: int  # the time for which the loop has been at work
+    away: int  # or has not
+    free: int  # or has been at work but for swings that touched a stop
     stopped: int  # when it last left off; 0 once it is at work again
     tripped: bool  # with its unit, and so it is not judged
     restarted: int  # when it last came back from that
@@ -314,10 +317,12 @@ def _follow_work(valve: ValveState, found: Screened, period: int, time: int) -> 
     """Say whether the loop has just left off, or is at work again."""
     stops = not (found.working or found.announced or valve.stopped) and valve.worked >= AT_WORK
     valve.worked = valve.worked + period if found.working else 0
+    valve.away = 0 if found.working else valve.away + period
+    valve.free = 0 if stops or valve.away >= TOUCH else valve.free + period
     # A unit that stops day after day has a schedule, and none of a trip's slow start.
     slowly = valve.tripped and valve.stopped > valve.restarted + ROUTINE
-    ramp = min(max((time - valve.worked - valve.stopped) * slowly, AT_WORK), START_UP)
-    restarts = valve.stopped != 0 and (valve.worked >= ramp or time > valve.stopped + LONGEST_TRIP)
+    ramp = min(max((time - valve.free - valve.stopped) * slowly, AT_WORK), START_UP)
+    restarts = valve.stopped != 0 and (valve.free >= ramp or time > valve.stopped + LONGEST_TRIP)
     valve.restarted = time if restarts and valve.tripped else valve.restarted
     valve.stopped = time if stops else 0 if restarts else valve.stopped
     return stops or restarts

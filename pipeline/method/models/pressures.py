@@ -12,7 +12,7 @@ import scipy
 from pipeline.compiled import Array
 from pipeline.method.models.head import fill_heads
 from pipeline.method.models.relation import Head, Pipework
-from pipeline.method.models.trend import block_means, seen_range
+from pipeline.method.models.trend import block_means, powers_of, seen_range
 from pipeline.method.signals.layout import ABSENT, Layout
 
 PHASES = ("liquid", "gas", "steam")
@@ -51,7 +51,7 @@ def fit_head(layout: Layout, values: Array, opening: Array, flow: Array) -> Head
     # In single samples a choked form would win merely by leaving out the outlet gauge's noise.
     length = len(flow) // ROWS + 1
     values, opening, flow = (block_means(series, length) for series in (values, opening, flow))
-    powers = np.vander((opening - opening.mean()) / (opening.std() or 1), 4)
+    powers = powers_of(opening, 3)
     fold = np.arange(len(flow)) * 4 * FOLDS // len(flow) % FOLDS
     folds = [(np.flatnonzero(fold != n), np.flatnonzero(fold == n)) for n in range(FOLDS)]
 

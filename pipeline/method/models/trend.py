@@ -7,6 +7,7 @@ physics suggests stands unless the history rules it out.
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -32,9 +33,23 @@ TAILS = 0.002  # the share of the history, at each end of an input, that does no
 Priors = Callable[[Array, Array], tuple[float, float]]  # of the opening and the target
 
 
-def enough_of(values: Array) -> Array:
-    """Thin a long history evenly, for what more of it would not change."""
-    return values[:: len(values) // ENOUGH | 1]
+def enough_of(values: Array, most: int = ENOUGH) -> Array:
+    """Thin a long history: one sample from each of so many equal parts, and the same each time.
+
+    They lie at random within their parts, since an even stride could fall in step with a cycle.
+    """
+    return values[_one_of_each(len(values), most)] if len(values) > most else values
+
+
+@lru_cache(16)
+def _one_of_each(count: int, parts: int) -> Array:
+    edges = np.arange(parts + 1) * count // parts
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
+
+
+def powers_of(values: Array, degree: int) -> Array:
+    """Give the terms of a polynomial, highest first, on a scale that keeps its fit stable."""
+    return np.vander((values - values.mean()) / (values.std() or 1), degree + 1)
 
 
 def seen_range(values: Array) -> tuple[Array, Array]:
@@ -101,7 +116,7 @@ def fit_play(trend: Trend, driver: Array, target: Array, rows: Array) -> Trend:
 
     def error(play: float) -> float:
         opening = with_play(driver, play)[rows]
-        powers = np.vander((opening - opening.mean()) / (opening.std() or 1), 5)
+        powers = powers_of(opening, 4)
         return float(np.mean(np.abs(measured - powers @ np.linalg.lstsq(powers, measured)[0])))
 
     best = min(PLAYS * (trend.travel[1] - trend.travel[0]), key=error)
@@ -245,7 +260,7 @@ def _without_outliers(x: Array, y: Array) -> tuple[Array, Array]:
     for series in (x, y):
         low, high = np.quantile(series, [0.03, 0.97])
         keep &= (series >= low) & (series <= high)
-    powers = np.vander((x - x.mean()) / (x.std() or 1), 3)
+    powers = powers_of(x, 2)
     for _ in range(3):
         left = y - powers @ np.linalg.lstsq(powers[keep], y[keep])[0]
         keep = np.abs(left) <= 3 * np.quantile(np.abs(left), 0.9)

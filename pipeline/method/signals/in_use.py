@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.clock import DAY
 from pipeline.compiled import Array, Rows, Struct, inlined, unsigned
-from pipeline.method.signals.layout import ABSENT, NEAR_STOP, Layout
+from pipeline.method.signals.layout import ABSENT, ASIDE, NEAR_STOP, Layout
 
 # From the weakest reason not to judge to the strongest. A relation says which it can work through.
 IN_USE, UNFED, MANUAL, DOWN = range(4)
@@ -86,10 +86,13 @@ def openness(valve: Valve, values: Array, cell: int) -> float:
 
 @inlined
 def is_throttling(valve: Valve, values: Array, cell: int) -> bool:
-    """Say whether the command, and the stem too if it is seen, are off their stops."""
-    stem = (reading(values, cell, valve.position) - valve.seat) / valve.lift
+    """Say whether the command, and the stem too if it is seen, are off their stops.
+
+    A stem that stays far from both, whatever its command, was not stopped by its plant.
+    """
+    stem = abs((reading(values, cell, valve.position) - valve.seat) / valve.lift - 0.5)
     told = abs(openness(valve, values, cell) - 0.5)
-    return not (told > 0.5 - NEAR_STOP or abs(stem - 0.5) > 0.5 - NEAR_STOP)
+    return stem < 0.5 - ASIDE or not (told > 0.5 - NEAR_STOP or stem > 0.5 - NEAR_STOP)
 
 
 @inlined

@@ -13,6 +13,7 @@ STEPPED = ("mode", "running", "setpoint", WITNESS, *SWITCHES)  # they hold until
 OPENINGS = ("command", "position")
 # Of travel. A stem is on its stop, or a loop is near one: output limits are commonly 5 and 95%.
 AT_STOP, NEAR_STOP = 0.01, 0.055
+ASIDE = 0.2  # no stem that follows is so far from a stop at which its command rests
 
 
 @dataclass(frozen=True, slots=True)

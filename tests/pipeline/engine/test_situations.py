@@ -16,9 +16,9 @@ from pipeline.jobs.training.plant import HourlySums
 from pipeline.jobs.training.valve import fit_valve
 from pipeline.jobs.training.witnesses import with_witnesses
 from pipeline.roles import TagUse
-from pipeline.status import HEALTHY
+from pipeline.status import HEALTHY, OFF
 from tests import benches
-from tests.fleets import HOUR, LATER, START, events_of, fitted, story
+from tests.fleets import HOUR, LATER, START, as_table, events_of, fitted, story
 
 DAY = 24 * HOUR
 CALM = "setpoints,daily,wander"
@@ -381,9 +381,42 @@ def test_a_pump_that_stops_each_night_under_a_live_controller_hides_no_clogging(
     assert story(events_of(fitted(with_stops(days=7)), live)) == ["failure raised"]
 
 
-def test_a_stem_that_cycles_between_samples_is_never_called_stuck():
-    plant = {"valves": 8, "period": "2min", "all_tags": True}
+def cycling(period, *faults):
+    """Eight sound loops, all retuned so that they cycle, the flows within half a minute."""
+    plant = {"valves": 8, "period": period, "all_tags": True}
     models = fitted(valvewatch.simulate(**plant).table())
-    faults = [f"{model.valve},tuning,6h" for model in models]
-    live = valvewatch.simulate(start=LATER, days=3, faults=faults, **plant).table()
+    faults = [f"{model.valve},{fault}" for model in models for fault in ("tuning,6h", *faults)]
+    return models, valvewatch.simulate(start=LATER, days=3, faults=faults, **plant).table()
+
+
+@pytest.mark.parametrize("period", ["10s", "2min"])
+def test_a_cycle_that_outpaces_a_sound_valve_is_mostly_the_loops_fault(period):
+    events = [event for event in events_of(*cycling(period)) if event.event == "raised"]
+    # In step with the sampling, a quick cycle has every look of a slow stem.
+    assert len([event for event in events if event.kind == "failure"]) <= 2
+    outpaced = [event for event in events if "cycles faster" in event.message]
+    assert outpaced
+    assert {(event.kind, event.causes) for event in outpaced} == {("process", ())}
+
+
+@pytest.mark.parametrize("fault", ["stuck,1d", "position-sensor,1d,size=20"])
+def test_such_a_cycle_hides_no_fault(fault):
+    models, live = cycling("30s", fault)
+    last = {e.valve: e.event for e in events_of(models, live) if e.kind == "failure"}
+    assert [valve for valve, word in last.items() if word != "cleared"] == list(last)
+    assert len(last) == len(models)
+
+
+def test_a_stem_that_cycles_between_samples_is_never_called_stuck():
+    models, live = cycling("2min")
     assert "stuck" not in {cause for event in events_of(models, live) for cause in event.causes[:1]}
+
+
+def test_loops_that_swing_from_stop_to_stop_are_soon_judged_again():
+    live = later("four tags", days=2).to_pandas()
+    hours = (live["time"] - LATER) / HOUR
+    live.loc[hours > 6, "command"] = (50 + 50 * np.sin(12 * hours)).clip(5, 95) * 0.9 + 5
+    live.loc[(hours > 6) & (np.sin(12 * hours) > 0.95), "command"] = 100.0
+    steps = list(Engine(models_of("four tags")).feed(as_table(live)))
+    status = np.concatenate([step.status for step in steps])
+    assert (status[len(status) // 2 :] != OFF).all()
