@@ -73,6 +73,8 @@ class Contradictions:
         if len(self._instants) < INSTANTS:
             seen = dict.fromkeys(self._instants + times[:200].to_pylist())
             self._instants = list(seen)[:INSTANTS]
+        if not len(times) or pc.min(times).as_py() > max(self._instants):
+            return table
         rows = np.flatnonzero(pc.is_in(times, pa.array(self._instants, pa.int64())))
         if not len(rows):
             return table

@@ -3,18 +3,19 @@
 import functools
 import multiprocessing
 import os
+import sys
 import threading
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from multiprocessing.connection import Connection
 from typing import TypeVar
 
 import joblib
 import numpy as np
 import pyarrow as pa
+from joblib.externals.loky import process_executor
 from threadpoolctl import threadpool_limits
 
 from pipeline.errors import InputError
@@ -63,15 +64,18 @@ def for_each_valve(
 
     Other processes share the work if there are more than `few` valves.
     """
-    jobs = (
-        joblib.delayed(_run)(job_for(own[0].valve), own, readings)
-        for own, readings in histories(tables, uses)
-    )
     workers = -1 if len({use.valve for use in uses}) > few else 1
-    if workers != 1:
-        # On a first run they compile a kernel each, rather than every one of them all.
-        list(_parallel(workers)(joblib.delayed(step)() for step in warm_up.STEPS))
-    yield from _parallel(workers)(jobs)
+    # While the readings are sorted, they start and, on a first run, compile a kernel each.
+    starting = _parallel(workers)(joblib.delayed(step)() for step in warm_up.STEPS if workers != 1)
+    valves = histories(tables, uses)
+    try:
+        first = next(valves)
+    finally:
+        list(starting)
+    yield from _parallel(workers)(
+        joblib.delayed(_run)(job_for(own[0].valve), own, readings)
+        for own, readings in chain([first], valves)
+    )
 
 
 def in_threads(
@@ -100,10 +104,7 @@ def try_to_fit(
 
 
 def _parallel(workers: int) -> joblib.Parallel:
-    # joblib replaces a worker that has grown by 300 MB since its first job, and loses no job by it.
-    # Ours do grow so, as they compile or meet a long history, and that is nothing to warn of.
-    warnings.filterwarnings("ignore", "A worker stopped while some jobs were given", UserWarning)
-    tethered = {"initializer": _end_with_parent, "initargs": (_lifeline()[0],)}
+    tethered = {"initializer": _start_worker, "initargs": (_lifeline()[0],)}
     return joblib.Parallel(
         workers, return_as="generator", batch_size=1, max_nbytes=None, **tethered
     )
@@ -115,7 +116,11 @@ def _lifeline() -> tuple[Connection, Connection]:
     return multiprocessing.Pipe(duplex=False)
 
 
-def _end_with_parent(lifeline: Connection) -> None:
+def _start_worker(lifeline: Connection) -> None:
+    """Have it end with its parent, and no sooner: joblib would take the 300 MB that a long history
+    needs for a leak, warn of it, and spend seconds on starting another."""
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
+
     def wait() -> None:
         with suppress(EOFError, OSError):
             lifeline.recv_bytes()

@@ -203,7 +203,7 @@ def _apart(rows: Array, test: Array) -> Array:
 
 
 def _few(design: Design, trend: Trend, rows: Array) -> Array:
-    return enough_of(design.near(trend, rows), MOST_ROWS)
+    return enough_of(design.near(trend, enough_of(rows)), MOST_ROWS)
 
 
 def _fit(

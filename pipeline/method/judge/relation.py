@@ -16,7 +16,6 @@ from pipeline.method.tests.base import COUNT, JUMP, NEVER, OFFSET, ROUGHNESS, ST
 from pipeline.method.tests.latch import LOUD, RELEASE
 from pipeline.method.tests.residual import IN_A_ROW
 from pipeline.method.tests.settings import Setting
-from pipeline.processor import chosen
 
 BLIND = 0.1  # doubt, as a share of the typical flow, in which a grown fault could hide
 PLAIN = 1.5  # bounds: what a statistic reads that is simply true or false
@@ -172,8 +171,12 @@ def residual_of(tests: Tests, state: RelationState, row: Prediction, stalled: bo
             state.reference = offset  # it is back where it was
         else:
             state.reference += left / (SLOWER_IN_ALARM * tests.follow)
-    offset = (offset - state.reference) / row.scale
-    return chosen((offset * tests.sign < 0) | ((state.settling > 0) & (not broken)), 0.0, offset)
+    if state.settling > 0 and not broken:
+        return 0.0
+    offset = (offset - state.reference) * (1 / row.scale)
+    if tests.sign:
+        return max(offset, 0.0) if tests.sign > 0 else min(offset, 0.0)
+    return offset
 
 
 @inlined

@@ -120,8 +120,9 @@ class Design:
 
 
 def filled(series: Array) -> Array:
-    filled: Array = pd.Series(series).where(np.isfinite(series)).ffill().bfill().to_numpy()
-    return filled
+    """Hold the last value through each gap, and the first back to the start."""
+    known = np.isfinite(series)
+    return series[known][np.maximum(np.cumsum(known) - 1, 0)] if known.any() else series * np.nan
 
 
 def speaking(gate: Gate | None, values: Array, rows: Array, period: int) -> Array:

@@ -106,9 +106,8 @@ class Predictor:
         self._room = (self.relations["inputs"] + features).max()  # for scaled inputs and features
 
     def predict(self, samples: Samples) -> Predictions:
-        counts = self._counts.take(samples.valve)
-        ends = np.cumsum(counts)
-        out = Predictions(ends - counts, Prediction.empty(ends[-1] if len(ends) else 0))
+        first = np.empty(len(samples.valve), np.int64)
+        out = Predictions(first, Prediction.empty(_lay_out(self._counts, samples.valve, first)))
         settings = self.first_relation, self.relations, self.inputs, self.numbers
         _predict(*settings, self.state, np.empty(self._room), samples, out)
         self._extender.extend(samples, *out)
@@ -152,6 +151,14 @@ def _relation(
         "features": len(remainder.weights),
         "has_variance": remainder.covariance.size > 0,
     }
+
+
+@kernel
+def _lay_out(counts: Array, valves: Array, first: Array) -> int:
+    rows = 0
+    for index, valve in enumerate(valves):
+        first[index], rows = rows, rows + counts[unsigned(valve)]
+    return rows
 
 
 @kernel

@@ -7,7 +7,6 @@ physics suggests stands unless the history rules it out.
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -29,6 +28,7 @@ KNOTS = 12
 UNEXPLAINED = 0.35  # of the variance: knots that leave more follow the controller and the header
 WIDE = 0.1  # of travel: over less, the controller and noise shape the history more than the valve
 ENOUGH = 30_000  # samples, of which the tails below still hold sixty
+_SCATTER = np.random.default_rng(0).random(ENOUGH)
 TAILS = 0.002  # the share of the history, at each end of an input, that does not count as seen
 Priors = Callable[[Array, Array], tuple[float, float]]  # of the opening and the target
 
@@ -38,13 +38,11 @@ def enough_of(values: Array, most: int = ENOUGH) -> Array:
 
     They lie at random within their parts, since an even stride could fall in step with a cycle.
     """
-    return values[_one_of_each(len(values), most)] if len(values) > most else values
-
-
-@lru_cache(16)
-def _one_of_each(count: int, parts: int) -> Array:
-    edges = np.arange(parts + 1) * count // parts
-    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
+    if len(values) <= most:
+        return values
+    edges = np.arange(most + 1) * len(values) // most
+    some: Array = values[edges[:-1] + (_SCATTER[:most] * np.diff(edges)).astype(int)]
+    return some
 
 
 def powers_of(values: Array, degree: int) -> Array:

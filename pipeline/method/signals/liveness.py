@@ -143,10 +143,8 @@ def follow_line(state: State, value: float, resolution: float) -> None:
     slack, moves = max(resolution, 1e-6 * abs(value)), step != 0
     least, most, line = state.slopes[0], state.slopes[1], state.line
     slack = chosen(moves, slack, np.inf)  # rounding may have held it
-    least, most = (
-        max(least, (value - anchor - slack) / age),
-        min(most, (value - anchor + slack) / age),
-    )
+    least = max(least, (value - anchor - slack) * (1 / age))
+    most = min(most, (value - anchor + slack) * (1 / age))
     ends = (least > most) | (step * (state.value - anchor) < 0)
     state.line, state.age = (line + moves) * (not ends), age * (not ends)
     state.anchor = chosen(ends, value, anchor)

@@ -43,7 +43,7 @@ class Screened(Struct):
     working: bool  # in use, with its valve between the stops
     announced: bool  # a `running` tag says that it is down
     detail: Annotated[int, np.int32]  # the tag's conversion, or by what seconds it is late
-    slot: int
+    slot: Annotated[int, np.int32]
     since: int  # from when a clock that is off explains any breach
     shifted: int  # a bit for each relation that rests on a tag with such a clock
 
