@@ -22,6 +22,7 @@ from connectors.outputs.long import long_form
 from connectors.streams.source import Batch
 
 PAGE_ROWS = 50_000
+FETCHED = 250  # rows at once, which are gone before they can set off Python's garbage collector
 PASSWORD = "VALVEWATCH_SQL_PASSWORD"
 TWICE = "local time that comes twice"
 _MINDS_CASE = ("postgresql", "sqlite", "oracle")
@@ -129,14 +130,14 @@ class SqlHistorian(Historian):
             one_tag = {"tag": values["tag"]} if "tag" in values and "tag" not in columns else {}
             reader = JsonLines(self._options, self._saved)  # anew: queries overlap in time
             while True:
-                page = result.fetchmany(PAGE_ROWS)
-                self._has_zones |= any(getattr(cell, "tzinfo", 0) for cell in (*page, ())[0])
-                cells = dict(zip(columns, zip(*page, strict=True), strict=False))
-                cells |= {name: (tag,) * len(page) for name, tag in one_tag.items()}
-                tables, account = reader.read_columns(cells, len(page)), reader.account
+                page, rows = _page_of(result)
+                self._has_zones |= any(getattr(one[0], "tzinfo", 0) for one in page if one)
+                cells = dict(zip(columns, page, strict=True))
+                cells |= {name: [tag] * rows for name, tag in one_tag.items()}
+                tables, account = reader.read_columns(cells, rows), reader.account
                 rejects, account.set_aside = Counter(account.set_aside), {}
                 yield Batch(tables, rejects)
-                if len(page) < PAGE_ROWS:
+                if rows < PAGE_ROWS:
                     return
 
     def _prepare(self, connection: sql.Connection) -> None:
@@ -168,6 +169,15 @@ class SqlHistorian(Historian):
 
     def _local(self, time: int) -> datetime:
         return as_datetime(time).astimezone(self._zone)
+
+
+def _page_of(result: sql.CursorResult[Any]) -> tuple[list[list[Any]], int]:
+    """Give the columns of the next rows, and their length."""
+    columns: list[list[Any]] = [[] for _ in result.keys()]  # noqa: SIM118
+    while (left := PAGE_ROWS - len(columns[0])) and (rows := result.fetchmany(min(left, FETCHED))):
+        for column, cells in zip(columns, zip(*rows, strict=True), strict=True):
+            column += cells
+    return columns, len(columns[0])
 
 
 def _address(url: str) -> sql.URL:

@@ -147,12 +147,12 @@ class Session:
             ours &= (shard == self._shards.index(partition)) | ~self._engine.are_own(readings)
         self._changed[valves[ours]] = True
         readings = self._only(readings, ours, FOREIGN if partition else UNWATCHED)
-        self._results.readings += len(self._engine.own(readings).time)
+        self._results.readings += int(self._engine.are_own(readings).sum())
         if self._once:
             readings = self._only(readings, self._engine.are_new(readings), OLD)
-        if self._once or backfill:
+        if (self._once or backfill) and (readings.time[1:] < readings.time[:-1]).any():
             readings = readings.take(np.argsort(readings.time, kind="stable"))
-        self._results.bad += int(np.isnan(self._engine.own(readings).value).sum())
+        self._results.bad += int(self._engine.are_own(readings.take(np.isnan(readings.value))).sum())
         self._keep(self._engine.push(readings, now, backfill))
 
     def expect_changes_only(self) -> None:
