@@ -55,7 +55,7 @@ def valve_marks(connection: sql.Connection) -> dict[str, Mark]:
     """Mark what monitors have done to each valve's open alarms."""
     sums = sql.func.count(), sql.func.max(alarms.c.raised), sql.func.sum(_UPDATES)
     query = sql.select(alarms.c.valve, *sums).where(OPEN).group_by(alarms.c.valve)
-    return {row[0]: row[1:] for row in connection.execute(query).all()}
+    return {valve: (n, last, seq) for valve, n, last, seq in connection.execute(query).all()}
 
 
 def alarm_marks(

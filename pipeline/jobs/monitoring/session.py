@@ -152,7 +152,9 @@ class Session:
             readings = self._only(readings, self._engine.are_new(readings), OLD)
         if (self._once or backfill) and (readings.time[1:] < readings.time[:-1]).any():
             readings = readings.take(np.argsort(readings.time, kind="stable"))
-        self._results.bad += int(self._engine.are_own(readings.take(np.isnan(readings.value))).sum())
+        self._results.bad += int(
+            self._engine.are_own(readings.take(np.isnan(readings.value))).sum()
+        )
         self._keep(self._engine.push(readings, now, backfill))
 
     def expect_changes_only(self) -> None:

@@ -147,8 +147,8 @@ class LiveFleet:
             for name in [one.valve] if one.valve else one.valves:
                 suppressions[name].append(replace(one, valves=()))
         for valve in valves:
-            name = valve.valve
-            status, silent = self._status(valve)
+            name, model = valve.valve, self._models[valve]
+            status, silent = self._status(valve, model)
             about: dict[str, Any] = {
                 "status": status,
                 "silent": silent,
@@ -157,7 +157,7 @@ class LiveFleet:
                 "repair": repairs.get(name),
                 "findings": findings.get(name, ()),
                 "wear": self._lately.wear.get(name),
-                "sensitivity": self._models[valve].sensitivity,
+                "sensitivity": model.sensitivity,
             }
             line = self._lines.get(name)
             if not line or line.sources != (valve, about):
@@ -166,14 +166,15 @@ class LiveFleet:
             lines[name] = line
         self._lines = lines
 
-    def _status(self, valve: Heading) -> tuple[str, bool]:
+    def _status(self, valve: Heading, model: _Model) -> tuple[str, bool]:
         """Give a valve's status, and whether its readings have stopped while others go on."""
         if not valve.version:
             return "unmonitored", False
         if not (saved := self._saved.get(valve.valve)) or not (saved.watched or saved.finished):
             return "stopped", False
-        behind = self._end - saved.time if self._end and saved.time else timedelta()
-        return saved.status, behind > self._models[valve].silence
+        return saved.status, bool(
+            self._end and saved.time and self._end - saved.time > model.silence
+        )
 
     def _completed(self, connection: sql.Connection, entry: Entry, valve: Heading) -> Entry:
         status, episodes, saved = entry.status, entry.episodes, self._saved.get(entry.valve)

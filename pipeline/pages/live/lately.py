@@ -49,10 +49,13 @@ class Lately:
         if self._worn != (worn := (now // FRESH, newest // (FRESH * SECOND), valves)):
             self.wear, self._worn = surveys.load_wear(connection), worn
         stop = time.thread_time() + (LATER_LOOKS if self._advised else FIRST_LOOK)
-        known = {one: when for one, when in self._advised.items() if one.valve in self.advice}
-        if self._day != newest // DAY:  # the condition record has grown
-            known, self._day = {}, newest // DAY
-        self._advised = {one: known.get(one, -math.inf) for one in valves if one.version}
+        # With a new day, the condition record has grown.
+        known, self._day = self._advised if self._day == newest // DAY else {}, newest // DAY
+        self._advised = {
+            one: known.get(one, -math.inf) if one.valve in self.advice else -math.inf
+            for one in valves
+            if one.version
+        }
         for one in sorted(self._advised, key=self._advised.__getitem__):
             if now - self._advised[one] < FRESH or time.thread_time() > stop:
                 break
