@@ -20,6 +20,7 @@ from pipeline.jobs.survey.jobs import with_survey
 from pipeline.jobs.survey.valve import Surveyed
 from pipeline.jobs.training.fleet import Job, Unfitted, for_each_valve, try_to_fit
 from pipeline.jobs.training.fleetwide import Fitted, with_cascades, with_wanders
+from pipeline.jobs.training.growth import NO_GROWTH
 from pipeline.jobs.training.plant import HourlySums
 from pipeline.jobs.training.selection import CHOICES
 from pipeline.jobs.training.witnesses import with_witnesses
@@ -87,7 +88,7 @@ def fit(
         refits = check_refits(opened, readings, again, excluded, workers)
 
         def job_for(name: str) -> Job[tuple[Fitted | Unfitted, Surveyed, Array]]:
-            growth = refits[name].growth if name in refits else {}
+            growth = refits[name].growth if name in refits else NO_GROWTH
             job = partial(try_to_fit, excluded=excluded.get(name, ()), family=model, growth=growth)
             return partial(with_survey, job, excluded.get(name, ()))
 

@@ -13,8 +13,8 @@ from pipeline.engine.alarms.trips import tripped
 from pipeline.engine.alarms.visit import Alarms, Fleet, Visit
 from pipeline.engine.cohorts import members
 from pipeline.method.condition.record import Record, Watched
-from pipeline.method.judge.valve import Judge, Judged
-from pipeline.method.signals.layout import Layout
+from pipeline.method.judge.valve import ROUTINE, Judge, Judged
+from pipeline.method.signals.layout import ABSENT, Layout
 from pipeline.method.tests.base import STICK_SLIP
 
 DURING_A_TRIP = 10 * MINUTE  # between looks at whether it is over
@@ -74,7 +74,8 @@ class Keeper:
         excused = accused and not found.failing and (found.tripped or self._is_led(valve))
         failing = accused and not excused
 
-        changes = [*visit.process(failing, excused, trip), *visit.failure(failing)]
+        upset = excused or (found.tripped and self._is_left_behind(valve, time))
+        changes = [*visit.process(failing, upset, trip), *visit.failure(failing)]
         changes += visit.data()
         waits = [own.review * failing, (time + DURING_A_TRIP) * (excused or trip)]
         for shares, raised in ((self.process, own.process_raised), (self.data, own.data_raised)):
@@ -93,8 +94,17 @@ class Keeper:
         self._judge.forget_day(cohort[marked | before])  # which says nothing of wear
         for other in cohort[now & ~before & (found["failing"][cohort] == 0)].tolist():
             self._judge.acquit(other)
-        found["tripped"][cohort] = now
+        asleep = cohort[now & (found["wake"][cohort] == 0)]
+        found["tripped"][cohort], found["wake"][asleep] = now, found["stopped"][asleep] + ROUTINE
         return bool(marked[cohort == valve].any())
+
+    def _is_left_behind(self, valve: int, time: int) -> bool:
+        """A shutdown stops every loop. One that stays down while others work may have seized,
+        unless its stem is seen to have gone with its command."""
+        own, cohort = self._judge.valves[valve], self._fleet.cohorts[valve]
+        unseen = self._valves[valve].settings[0].layout.slot("position") == ABSENT
+        lasts = own.restarted + ROUTINE < own.stopped <= time - ROUTINE
+        return bool(unseen and lasts and (self._judge.valves["worked"][cohort] >= ROUTINE).any())
 
     def _is_led(self, valve: int) -> bool:
         """A sticking valve's cycle keeps its corners downstream, where they pass for stiction."""

@@ -77,7 +77,7 @@ class Visit:
             yield self._failure("updated" if own.seq >= 0 else "raised", fields)
 
     def process(self, failing: bool, excused: bool, trip: bool) -> Iterator[Event]:
-        """`excused` says that the valve is accused, but that its plant explains that."""
+        """`excused` says that the valve would be suspect, but that its plant may explain that."""
         found, own, shares = self._found, self._own, self._fleet.process
         state = shares.state[self._valve]
         if state.noticed and (failing or not (found.broken or excused or trip)):
@@ -167,7 +167,7 @@ class Visit:
         if cause and cause.name == "supply":
             fields |= {"causes": (cause.name,), "size": cause.size * (word == "raised")}
         check = kind.plant_check
-        if seen.state.outpaced:
+        if seen.state.outpaced_by > 0:
             fields["message"], check = events.OUTPACED, events.OUTPACED_CHECK
         if word == "raised":
             fields |= {"check": check, "category": events.PROCESS_CATEGORY}

@@ -6,7 +6,6 @@ through that would be flat, and blind to all further wear.
 
 from collections.abc import Mapping
 from dataclasses import replace
-from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +22,7 @@ class Wearing(NamedTuple):
 
 
 Growth = Mapping[str, Wearing]  # by quantity: a capacity or an offset
-NO_GROWTH: Growth = MappingProxyType({})
+NO_GROWTH: Growth = {}
 
 
 def steadied(history: History, kind: Kind, plan: Plan, growth: Growth) -> History:

@@ -18,7 +18,7 @@ from pipeline.method.tests.latch import RELEASE
 SIDE = 24  # hours of flow before and since, as a header can stay high or low for a shift
 FEWEST_DAYS = 7  # a shorter history is cut into as many parts, which stand for its days
 LEAST = 10.0  # percent of the flow: nobody would act on less
-APART = 3  # times as far as days stray: the days before and since then leave as much between them
+CLEARANCE = 3  # times as far as days stray, so that as much lies clear between before and since
 NEEDED = 0.85  # the share of the opening's error that may be left once the change is allowed for
 TRICKLE = 0.1  # of a high flow; a ratio of smaller flows is mostly the meter's noise
 
@@ -80,7 +80,7 @@ def find_change(time: Array, opening: Array, flow: Array) -> Change | None:
     if min(after.sum(), (~after).sum()) < SIDE or _may_be_one_curve(hours, after):
         return None
     fit = _Fit.of(after, curve, passed) if sudden else ramp
-    bound = max(APART * np.nanquantile(abs(_days(fit.left, day)[0]), 0.95), LEAST)
+    bound = max(CLEARANCE * np.nanquantile(abs(_days(fit.left, day)[0]), 0.95), LEAST)
     if abs(fit.size) < bound or _course(fit.capacity, day).level / fit.size < RELEASE:
         return None
     return Change(int(onset) * HOUR, math.expm1(fit.size / 100), sudden)

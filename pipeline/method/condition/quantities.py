@@ -121,9 +121,10 @@ def read(
         hours *= min(flow / (2 * LOW_FLOW * abs(setting.relation.typical or 1)), 1.0)
     if hours < fewest_hours * (quantity != "leak"):
         return Reading()
-    value, below, above = (
-        unit * one / sums.samples for one in (sums.residual, sums.below, sums.above)
-    )
+    error = sums.residual
+    if quantity == "offset":  # the cap on spikes has also cut off what a racing command left
+        error += min(max(sums.measured - sums.expected - error, -sums.transient), sums.transient)
+    value, below, above = (unit * one / sums.samples for one in (error, sums.below, sums.above))
     return Reading(min(max(value, -100.0), MOST_FLOW), below, above, min(hours / FULL_HOURS, 1.0))
 
 

@@ -79,7 +79,7 @@ class RelationState(Struct):
     expected: float  # at the last sample
     stuck_at: float  # the measurement when the residual last jumped
     unmoved: bool  # since
-    outpaced: float  # how far, by a cycle of its loop, which is then to blame
+    outpaced_by: float  # the error that a quick cycle leaves, whose loop is then to blame; or 0
     high: bool  # the residual was, when it was last past a bound
     ended: bool  # its fault plainly dropped back, which the day's record has yet to hear
     score: float  # the highest of the blocks' statistics, as a share of its bound,
@@ -268,7 +268,7 @@ def _close_blocks(tests: Tests, state: RelationState, time: int) -> None:
             if values[OFFSET + level] > tests.bounds[OFFSET + level] and not state.latch.broken:
                 blocks.fade(sums[LATELY], 0.0)  # what went before says nothing of this fault
                 blocks.merge(block, sums[LATELY])
-            state.outpaced = max(state.outpaced, outpaced.lag_of(block))
+            state.outpaced_by = max(state.outpaced_by, outpaced.error_of(block))
             allowed = 0.0 if tests.command != ABSENT else tests.tolerated[2]
             # A sticking stem sets its command racing, which must not excuse it.
             racing = min(block[blocks.TRANSIENT] / (block[blocks.PACE] + 1e-300), 1.0)
@@ -284,11 +284,11 @@ def _close_blocks(tests: Tests, state: RelationState, time: int) -> None:
             blocks.merge(block, sums[level + 1])
         else:
             blocks.fade(sums[LATELY], FORGETTING)
-            state.outpaced *= FORGETTING
+            state.outpaced_by *= FORGETTING
         blocks.fade(block, 0.0)
         state.ends[level] = (time // duration + 1) * duration
-    if state.outpaced < tests.tremor or not outpaced.explains(sums[LATELY], state.outpaced):
-        state.outpaced = 0.0
+    if state.outpaced_by < tests.tremor or not outpaced.is_sound(sums[LATELY], state.outpaced_by):
+        state.outpaced_by = 0.0
     state.score = 0.0
     for place in range(OFFSET, STALL):
         if values[place] > state.score * tests.bounds[place]:
@@ -353,7 +353,7 @@ def update_latch(
     ):
         proof = 0.0
     latch.advance(latched, score, proof, tests.short_wait, tests.long_wait, state.time, step)
-    if latched.broken and not (latched.blamed or state.outpaced):
+    if latched.broken and not (latched.blamed or state.outpaced_by > 0):
         _accuse(tests, state, jump, step)
 
 

@@ -52,8 +52,8 @@ class ValveState(Struct):
     upset: int
     broken: bool  # a relation is, whose upset is news
     worked: int  # the time for which the loop has been at work
-    away: int  # or has not
-    free: int  # or has been at work but for swings that touched a stop
+    rested: int  # the time for which it has not
+    restored: int  # the time since it last stopped, or rested for more than a TOUCH
     stopped: int  # when it last left off; 0 once it is at work again
     tripped: bool  # with its unit, and so it is not judged
     restarted: int  # when it last came back from that
@@ -181,6 +181,7 @@ def _judge(
 
         first, count = first_relation[number], first_relation[number + 1] - first_relation[number]
         use, screened = (DOWN, OFF) if valve.tripped else (found.use, found.status)
+        clip = clips[first_clip[number] :]
         status, blamed, upset, broken, holds = screened, 0, 0, False, False
         for relation in range(count - 1, -1, -1):  # the loop before what it may ride out
             setting, state = tests[unsigned(first + relation)], states[unsigned(first + relation)]
@@ -201,7 +202,7 @@ def _judge(
                 verdict.status = max(verdict.status, WARMING_UP)
             elif verdict.status == HEALTHY and (row.speaks or setting.command != ABSENT):
                 command = reading(samples.values, cell, setting.command)
-                _take(setting, state, own, clips[first_clip[number] :], row, command, time, verdict)
+                _take(setting, state, own, clip, row, command, time, verdict)
                 for statistic in range(COUNT if judged.trace.size and row.speaks else 0):
                     judged.trace[statistic, place] = state.values[statistic]
             elif verdict.status == HEALTHY and setting.refuted_by and state.latch.broken:
@@ -214,6 +215,8 @@ def _judge(
             holds |= setting.holds and not state.latch.broken
             if state.latch.blamed:
                 blamed = relation + 1
+            elif state.latch.broken and state.outpaced_by > 0:  # no habit, as it may hide a fault
+                broken, upset = True, relation + 1
             elif state.latch.broken and not (holds and state.values[JUMP] < setting.ridden_out):
                 news = _is_news(state, verdict.score > 1, time)
                 if state.values[STALL] > setting.bounds[STALL]:
@@ -317,12 +320,14 @@ def _follow_work(valve: ValveState, found: Screened, period: int, time: int) -> 
     """Say whether the loop has just left off, or is at work again."""
     stops = not (found.working or found.announced or valve.stopped) and valve.worked >= AT_WORK
     valve.worked = valve.worked + period if found.working else 0
-    valve.away = 0 if found.working else valve.away + period
-    valve.free = 0 if stops or valve.away >= TOUCH else valve.free + period
+    valve.rested = 0 if found.working else valve.rested + period
+    valve.restored = 0 if stops or valve.rested >= TOUCH else valve.restored + period
     # A unit that stops day after day has a schedule, and none of a trip's slow start.
     slowly = valve.tripped and valve.stopped > valve.restarted + ROUTINE
-    ramp = min(max((time - valve.free - valve.stopped) * slowly, AT_WORK), START_UP)
-    restarts = valve.stopped != 0 and (valve.free >= ramp or time > valve.stopped + LONGEST_TRIP)
+    ramp = min(max((time - valve.restored - valve.stopped) * slowly, AT_WORK), START_UP)
+    restarts = valve.stopped != 0 and (
+        valve.restored >= ramp or time > valve.stopped + LONGEST_TRIP
+    )
     valve.restarted = time if restarts and valve.tripped else valve.restarted
     valve.stopped = time if stops else 0 if restarts else valve.stopped
     return stops or restarts

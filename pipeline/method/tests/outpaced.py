@@ -15,8 +15,8 @@ ONE_CYCLE = 4 * 2**0.5  # a sine travels so many standard deviations, and a ramp
 
 
 @inlined
-def lag_of(block: Array) -> float:
-    """Give how far such a cycle leaves the stem behind, or 0 if the block shows none.
+def error_of(block: Array) -> float:
+    """Give the peak error that such a cycle leaves, or 0 if the block shows no such cycle.
 
     The command races to and fro, and the stem moves with most of its steps.
     """
@@ -25,12 +25,11 @@ def lag_of(block: Array) -> float:
     cycles = block[PACE] ** 2 > ONE_CYCLE**2 * spread
     moves = 2 * block[blocks.ANSWERED] > block[SAMPLES]
     swing = math.sqrt(max(blocks.variance(block, blocks.RESIDUAL, blocks.SQUARES), 0.0))
-    peak = math.sqrt(2) * swing
-    return peak if races and cycles and moves and explains(block, swing) else 0.0
+    return math.sqrt(2) * swing if races and cycles and moves and is_sound(block, swing) else 0.0
 
 
 @inlined
-def explains(block: Array, lag: float) -> bool:
-    """It does not if the stem stands through the command's steps, or is further to one side."""
-    aside = abs(block[blocks.RESIDUAL]) > lag * block[SAMPLES]
+def is_sound(block: Array, leeway: float) -> bool:
+    """The stem does not stand through the command's steps, nor err further to one side."""
+    aside = abs(block[blocks.RESIDUAL]) > leeway * block[SAMPLES]
     return not (aside or block[blocks.IGNORED] > STICKY * block[PACE])

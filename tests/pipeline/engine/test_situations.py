@@ -399,8 +399,8 @@ def test_a_cycle_that_outpaces_a_sound_valve_is_mostly_the_loops_fault(period):
     assert {(event.kind, event.causes) for event in outpaced} == {("process", ())}
 
 
-@pytest.mark.parametrize("fault", ["stuck,1d", "position-sensor,1d,size=20"])
-def test_such_a_cycle_hides_no_fault(fault):
+@pytest.mark.parametrize("fault", ["stuck,1d", "position-sensor,1d,size=20", "actuator,1d,size=8"])
+def test_such_a_cycle_hides_no_seized_stem_and_no_offset(fault):
     models, live = cycling("30s", fault)
     last = {e.valve: e.event for e in events_of(models, live) if e.kind == "failure"}
     assert [valve for valve, word in last.items() if word != "cleared"] == list(last)
@@ -420,3 +420,12 @@ def test_loops_that_swing_from_stop_to_stop_are_soon_judged_again():
     steps = list(Engine(models_of("four tags")).feed(as_table(live)))
     status = np.concatenate([step.status for step in steps])
     assert (status[len(status) // 2 :] != OFF).all()
+
+
+def test_loops_that_stay_on_their_stops_while_another_works_are_not_passed_over():
+    live = later("four tags", days=3).to_pandas()
+    live.loc[(live["time"] > LATER + 6 * HOUR) & live["valve"].isin(VALVES[:3]), "command"] = 100.0
+    events = events_of(models_of("four tags"), live)
+    assert story(events) == ["process raised"]
+    assert events[-1].valves == VALVES[:3]
+    assert events[-1].time < LATER + 32 * HOUR
