@@ -1,6 +1,8 @@
 import functools
+import os
 import subprocess
 import sys
+import time
 
 import numpy as np
 import psutil
@@ -8,7 +10,7 @@ import pytest
 
 from pipeline.engine.engine import Engine
 from pipeline.jobs.training import valve
-from pipeline.jobs.training.fleet import Unfitted, for_each_valve, try_to_fit
+from pipeline.jobs.training.fleet import Unfitted, _parallel, for_each_valve, try_to_fit
 from pipeline.jobs.training.fleetwide import Fitted, as_fleet
 from pipeline.jobs.training.layouts import learn_layout
 from pipeline.method.signals.routing import columns_of
@@ -31,6 +33,16 @@ def fit_all(frames):
         functools.partial(try_to_fit, excluded=(), family="ridge"),
     )
     return list(for_each_valve(tables, implied_uses(columns_of(tables)), lambda _: job))
+
+
+def test_workers_that_grow_are_not_replaced():
+    def grow(size):
+        sys.__dict__.setdefault("kept", []).append(b"x" * size)
+        time.sleep(1.1)  # joblib looks at a worker's memory once a second
+        return os.getpid()
+
+    jobs = [(grow, (size,), {}) for size in [0, 0, 400 << 20, 400 << 20, 0, 0]]
+    assert len(set(_parallel(2)(jobs))) <= 2
 
 
 def test_workers_end_when_their_parent_is_killed():
