@@ -12,10 +12,10 @@ from pathlib import Path
 import pandas as pd
 
 import valvewatch
-from pipeline.jobs.monitoring.in_use import Choice, InUse
+from pipeline.jobs.monitoring.in_use import Choice
+from pipeline.jobs.monitoring.session import Session, Settings
 from pipeline.store import models
 from pipeline.store.database import Store
-from pipeline.store.model_format import encode, pack
 
 VALVES = ["FV-101", "FV-103", "LV-102"]
 PLANT = {"valves": 3, "all_tags": True, "nuisances": "setpoints", "drop": "temperature"}
@@ -98,8 +98,9 @@ def upset_fleet():
         return UpsetFleet(folder, models.models_in_use(connection), frame, events)
 
 
-def as_in_use(model, baseline=1):
-    return InUse(Choice(1, baseline, model.false_alarms), pack(encode(model)))
+def session_of(models, baseline=1, **settings):
+    in_use = {model.valve: Choice(1, baseline, model.false_alarms) for model in models}
+    return Session(in_use, models, Settings(**settings))
 
 
 def in_order(events):

@@ -50,14 +50,16 @@ class Engine:
         models: Sequence[ValveModel],
         cohort: Array | None = None,
         remembered: int | None = None,
+        parts: Sequence[Parts] = (),
     ) -> None:
         """A part of a fleet is given each valve's `cohort` in the whole.
 
         A model is looked at again only for an alarm or at a day's end, and what is worked out from
-        it is then kept for the latest valves that are `remembered`, or for all.
+        it is then kept for the latest valves that are `remembered`, or for all. So it need not be
+        whole, if its `parts` were taken from it before.
         """
         self.models = models
-        parts = list(map(Parts.of, models))
+        parts = parts or list(map(Parts.of, models))
         self.outlines = outlines = [one.outline for one in parts]
         self.layouts = layouts = [one.layout for one in outlines]
         self.router = Router([use for layout in layouts for use in layout.uses()])
@@ -72,6 +74,10 @@ class Engine:
         self._watched = watched = OnDemand(_watched, models, remembered)
         self.record = Record(watched, (len(one.quantities) for one in outlines), group, self.judge)
         self.alarms = Keeper(watched, layouts, self.cohort, group, self.judge, self.record)
+
+    def shed(self) -> None:
+        """Let go of each valve's objects, once all that builds on the engine has read them."""
+        del self.outlines, self.layouts
 
     def relation_names(self) -> pa.Table:
         """Give the `valve` and `signal` of each relation, in the order of the fleet's arrays."""

@@ -1,4 +1,4 @@
-"""What the engine keeps of a model at all times, and what it needs once, to build its arrays."""
+"""What the engine needs of a model once, to build its arrays."""
 
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ class Outline(NamedTuple):
 
 
 class Parts(NamedTuple):
-    """A model is read once, since a monitor has to unpack it."""
+    """A model is read once, since a monitor does not keep it whole."""
 
     outline: Outline
     packing: Packing

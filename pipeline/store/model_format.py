@@ -5,20 +5,17 @@ Only today's format is read, and only whole. Migrations alone know the older one
 
 import functools
 import operator
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import fields, is_dataclass, replace
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
 from types import UnionType
-from typing import Any, NamedTuple, Union, get_args, get_origin, get_type_hints
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 
 from pipeline.compiled import Array
-from pipeline.engine.model import Validation, ValveModel
+from pipeline.engine.model import ValveModel
 from pipeline.errors import FormatError
-from pipeline.method.signals.layout import Layout
 
 FORMAT = 2  # goes up with each release that changes a model's fields or their meaning
 
@@ -28,39 +25,12 @@ def encode(model: ValveModel) -> bytes:
 
 
 def decode(data: bytes) -> ValveModel:
-    with _checked(data) as body:
-        return _DECODER.decode(body)
-
-
-class PackedModel(NamedTuple):
-    """A model in a fifth of the memory, without what only people read."""
-
-    layout: Layout
-    rest: bytes
-    size: int  # of that, uncompressed
-
-    def unpack(self) -> ValveModel:
-        return replace(_DECODER.decode(_ZSTD.decompress(self.rest, self.size)), layout=self.layout)
-
-
-def pack(data: bytes) -> PackedModel:
-    with _checked(data) as body:
-        parts = _PARTS.decode(body)
-        layout = _LAYOUT.decode(parts["layout"])
-        watches = [{**one, "validation": Validation()} for one in _WATCHES.decode(parts["watches"])]
-        lean = {"layout": Layout("", 0, ()), "watches": watches, "left_out": ()}
-        rest = _ENCODER.encode(parts | lean)
-        return PackedModel(layout, _ZSTD.compress(rest, asbytes=True), len(rest))
-
-
-@contextmanager
-def _checked(data: bytes) -> Iterator[msgspec.Raw]:
     try:
         number, body = _ENVELOPE.decode(data)
         if number != FORMAT:
             raise FormatError(f"it is in format {number}, and this valvewatch reads {FORMAT}")
         _CHECKER.decode(body)
-        yield body
+        return _DECODER.decode(body)
     except (msgspec.DecodeError, TypeError, ValueError) as error:
         raise FormatError(f"it is damaged ({error})") from error
 
@@ -99,8 +69,4 @@ def _empty(*shape: int) -> Any:
 _DECODER = msgspec.msgpack.Decoder(ValveModel, dec_hook=_to_numpy)
 _CHECKER = msgspec.msgpack.Decoder(_strict(ValveModel))
 _ENVELOPE = msgspec.msgpack.Decoder(tuple[int, msgspec.Raw])
-_PARTS = msgspec.msgpack.Decoder(dict[str, msgspec.Raw])
-_WATCHES = msgspec.msgpack.Decoder(list[dict[str, msgspec.Raw]])
-_LAYOUT = msgspec.msgpack.Decoder(Layout)
-_ZSTD = pa.Codec("zstd")
 _ENCODER = msgspec.msgpack.Encoder(enc_hook=_from_numpy)

@@ -1,7 +1,7 @@
 """Keeps each valve's tags and the versions of its model."""
 
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -14,8 +14,7 @@ from pipeline.engine.model import ValveModel
 from pipeline.errors import FormatError, InputError, no_such_valve
 from pipeline.roles import WITNESS, TagUse
 from pipeline.store import model_format
-from pipeline.store.database import Item, chunks, metadata, upsert
-from pipeline.store.model_format import PackedModel
+from pipeline.store.database import chunks, metadata, upsert
 from pipeline.store.summaries import summaries
 from pipeline.store.trial import Trial
 
@@ -234,15 +233,15 @@ def models_in_use(connection: sql.Connection) -> list[ValveModel]:
     return in_use
 
 
-def packed_models(connection: sql.Connection, names: Collection[str]) -> Iterator[PackedModel]:
-    """Give the models in use of these valves."""
+def each_in_use(connection: sql.Connection, names: Collection[str]) -> Iterator[ValveModel]:
+    """Give the models in use of these valves, in their order, and hold only a few at a time."""
     in_use = models.join(
         valves, (valves.c.valve == models.c.valve) & (valves.c.version == models.c.version)
     )
     query = sql.select(*models.c["valve", "version", "model"]).select_from(in_use)
     for some in chunks(names):
-        for row in connection.execute(query.where(valves.c.valve.in_(some))).all():
-            yield _read(model_format.pack, row)
+        rows = {row.valve: row for row in connection.execute(query.where(valves.c.valve.in_(some)))}
+        yield from (_decoded(rows[name]) for name in some)
 
 
 def baselines(connection: sql.Connection) -> list[ValveModel]:
@@ -250,12 +249,8 @@ def baselines(connection: sql.Connection) -> list[ValveModel]:
 
 
 def _decoded(row: sql.Row[Any]) -> ValveModel:
-    return _read(model_format.decode, row)
-
-
-def _read(read: Callable[[bytes], Item], row: sql.Row[Any]) -> Item:
     try:
-        return read(row.model)
+        return model_format.decode(row.model)
     except FormatError as error:
         raise FormatError(
             f"version {row.version} of the model of {row.valve} cannot be read: {error}. "

@@ -10,9 +10,8 @@ import pytest
 import valvewatch
 from pipeline.clock import SECOND, YEAR
 from pipeline.engine.checkpoint import from_bytes, to_bytes
-from pipeline.jobs.monitoring.session import Session, Settings
 from tests.fleets import as_table
-from tests.monitored import as_in_use, in_order, stored_events, upset_fleet
+from tests.monitored import in_order, session_of, stored_events, upset_fleet
 
 NOW = 60 * YEAR
 ORDERS = {
@@ -62,11 +61,11 @@ def test_a_valve_that_stops_does_not_make_a_sorted_file_unsorted(tmp_path, monke
 @pytest.mark.parametrize("seed", range(3))
 def test_a_member_whose_partitions_come_by_turns_and_that_restarts(seed):
     fleet, random = upset_fleet(), np.random.default_rng(seed)
-    in_use = {model.valve: as_in_use(model) for model in fleet.models}
-    partitions = {f"#{number}": list(in_use)[number::2] for number in range(2)}
+    in_use = [model.valve for model in fleet.models]
+    partitions = {f"#{number}": in_use[number::2] for number in range(2)}
 
     def start():
-        session = Session(in_use, Settings())
+        session = session_of(fleet.models)
         for partition, valves in partitions.items():
             session.assign(partition, valves)
         return session

@@ -14,12 +14,11 @@ import valvewatch
 from connectors.errors import ReadError
 from pipeline.clock import YEAR
 from pipeline.engine.engine import Engine
-from pipeline.jobs.monitoring.session import Session, Settings
 from pipeline.method.witnesses.search import shortlist, steps_of
 from pipeline.store import models
 from pipeline.store.database import Store
 from tests.fleets import as_table
-from tests.monitored import as_in_use
+from tests.monitored import session_of
 from valvewatch.api.pull import _tags_in_store
 from valvewatch.cli import main
 
@@ -231,9 +230,8 @@ def test_batches_change_no_row(fitted):
 
 
 def start(store):
-    chosen = {one.valve: as_in_use(one) for one in in_use(store)}
-    session = Session(chosen, Settings())
-    session.assign("all", chosen)
+    session = session_of(chosen := in_use(store))
+    session.assign("all", [one.valve for one in chosen])
     return session
 
 

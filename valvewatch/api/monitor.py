@@ -37,7 +37,7 @@ from pipeline.store.surveys import load_findings
 from pipeline.text import some
 from valvewatch.api import inputs
 from valvewatch.api.inputs import DEFAULT_STORE, Location, Paths
-from valvewatch.live.loop import Listener, holes_in, scored_tags, wanted_tags
+from valvewatch.live.loop import Listener
 from valvewatch.live.outputs import Outputs
 from valvewatch.live.people import People
 from valvewatch.times import Duration, duration
@@ -130,15 +130,15 @@ def monitor(
             start = Window.of(Context(options, saved)).start
             feed = exports or open_source(
                 address,
-                wanted_tags(watching.in_use),
+                watching.tags(),
                 options=options,
                 saved=saved,
                 session=_session(opened, address, chosen),
                 ledger=loop,
                 query=inputs.query_text(query),
                 since=start and start - 1,
-                scored=scored_tags(watching),
-                holes=holes_in(watching) if settings.lags else None,
+                scored=watching.progress(),
+                holes=watching.holes() if settings.lags else None,
                 every=EVERY if every is None else duration(every).total_seconds(),
             )
             stack.enter_context(feed)

@@ -5,7 +5,7 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 
@@ -16,10 +16,9 @@ from connectors.streams import Batch, Message, Source
 from pipeline.clock import SECOND
 from pipeline.engine.alarms.events import Event
 from pipeline.jobs.monitoring.autosave import Autosave
-from pipeline.jobs.monitoring.in_use import Choice, InUse
+from pipeline.jobs.monitoring.in_use import Choice
 from pipeline.jobs.monitoring.monitor import Monitor
 from pipeline.jobs.monitoring.repairs import Repairs
-from pipeline.roles import server_name
 from pipeline.store.shards import FencedError
 from valvewatch.live.outputs import Outputs
 
@@ -27,34 +26,6 @@ TICK = 0.1  # seconds
 LONGEST_TURN = 1.0  # a longer one was spent on something other than listening
 RELEASE = 1.0  # between returns of unused memory to the system
 log = logging.getLogger(__name__)
-
-
-def wanted_tags(in_use: Mapping[str, InUse]) -> set[str]:
-    return {name for one in in_use.values() for name, _ in _names(one)}
-
-
-def scored_tags(monitor: Monitor) -> list[dict[str, int]]:
-    """Say how far each tag has been scored, under each name that a source may have for it."""
-    return [
-        {name: times[slot] for name, slot in _names(monitor.in_use[valve])}
-        for valve, times in monitor.progress().items()
-    ]
-
-
-def holes_in(monitor: Monitor) -> dict[str, list[tuple[int, int]]]:
-    """Give the gaps that scoring has passed, which a source may have filled since."""
-    found: dict[str, list[tuple[int, int]]] = {}
-    for valve, one in monitor.in_use.items():
-        holes = monitor.holes(valve)
-        found |= {name: holes[slot] for name, slot in _names(one) if holes[slot]}
-    return found
-
-
-def _names(one: InUse) -> Iterator[tuple[str, int]]:
-    for valve in (one.layout.valve, *one.layout.former_names):
-        for slot, tag in enumerate(one.layout.tags):
-            yield server_name(valve, tag.role, tag.name), slot
-            yield from ((alias, slot) for alias in tag.aliases)
 
 
 def _release_memory() -> None:
@@ -165,8 +136,8 @@ class Listener:
     def _follow(self) -> None:
         """Keep the source up with the monitor's valves."""
         if (choices := self._monitor.choices) is not self._choices:
-            former = (one.layout.former_names for one in self._monitor.in_use.values())
-            self._choices, self._valves = choices, set(map(str.casefold, chain(choices, *former)))
+            former = self._monitor.former_names()
+            self._choices, self._valves = choices, set(map(str.casefold, chain(choices, former)))
         if (in_use := self._monitor.in_use) is not self._followed:
             self._followed = in_use
-            self._source.follow(wanted_tags(in_use))
+            self._source.follow(self._monitor.tags())

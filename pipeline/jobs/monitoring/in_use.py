@@ -11,10 +11,8 @@ import sqlalchemy as sql
 from pipeline.engine.checkpoint import RESTART
 from pipeline.engine.model import ValveModel, Watch
 from pipeline.errors import InputError, no_such_valve
-from pipeline.method.signals.layout import Layout
 from pipeline.method.tests.bounds import Tolerated
-from pipeline.store.model_format import PackedModel
-from pipeline.store.models import packed_models, valves
+from pipeline.store.models import each_in_use, valves
 from pipeline.store.register import register
 from pipeline.store.renames import NO_RENAMES, Renames, former_names, renamed
 from pipeline.store.verdicts import Leeway, awaited_repairs, leeways
@@ -35,21 +33,6 @@ class Choice(NamedTuple):
     def origin(self) -> int:
         """When this changes, detection starts afresh."""
         return self.baseline + self.restarts * RESTART
-
-
-class InUse(NamedTuple):
-    choice: Choice
-    packed: PackedModel
-
-    @property
-    def layout(self) -> Layout:
-        return self.packed.layout
-
-    def model(self) -> ValveModel:
-        """Unpack it, with the valve's present rate and any leeway."""
-        model, leeway = self.packed.unpack(), self.choice.leeway or {}
-        watches = tuple(_allowing(one, leeway.get(one.relation.signal)) for one in model.watches)
-        return replace(model, watches=watches, false_alarms=self.choice.false_alarms)
 
 
 def load_choices(
@@ -87,16 +70,16 @@ def require_valves(connection: sql.Connection, patterns: Sequence[str]) -> None:
             raise InputError(no_such_valve(pattern, names))
 
 
-def load_models(
-    connection: sql.Connection, choices: Mapping[str, Choice], known: dict[str, InUse]
-) -> dict[str, InUse]:
-    """Load the chosen models that are not `known`. Gives `known` itself if nothing has changed."""
-    loaded = {name: one for name, one in known.items() if choices.get(name) == one.choice}
-    if len(loaded) == len(known) == len(choices):
-        return known
-    for packed in packed_models(connection, [name for name in choices if name not in loaded]):
-        loaded[packed.layout.valve] = InUse(choices[packed.layout.valve], packed)
-    return {name: loaded[name] for name in choices}
+def load_models(connection: sql.Connection, choices: Mapping[str, Choice]) -> Iterator[ValveModel]:
+    """Give the chosen models one by one, each with its valve's present rate and any leeway."""
+    for (name, choice), model in zip(
+        choices.items(), each_in_use(connection, choices), strict=True
+    ):
+        leeway = choice.leeway or {}
+        watches = tuple(_allowing(one, leeway.get(one.relation.signal)) for one in model.watches)
+        # Its own copy of the name would outlive the objects around it, and pin their memory.
+        layout = replace(model.layout, valve=name)
+        yield replace(model, layout=layout, watches=watches, false_alarms=choice.false_alarms)
 
 
 def _allowing(watch: Watch, more: Leeway | None) -> Watch:

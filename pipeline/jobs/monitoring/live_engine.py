@@ -17,13 +17,14 @@ from pipeline.engine.duty import Duty, Gauge
 from pipeline.engine.engine import Engine
 from pipeline.engine.lacking import Lacking
 from pipeline.engine.model import ValveModel
+from pipeline.engine.outline import Parts
 from pipeline.engine.scores import Scores
 from pipeline.engine.summaries import Summaries
 from pipeline.jobs.monitoring.cohort_order import CohortOrder
+from pipeline.jobs.monitoring.packed import PackedModels, TagNames
 from pipeline.method.condition.record import ConditionRow
 from pipeline.method.signals.grid import SPARSEST
 from pipeline.method.signals.routing import NO_READINGS, Readings
-from pipeline.roles import server_name
 from pipeline.status import ALARM, BAD_DATA
 
 PART = 50_000  # readings scored at a time, which bounds the memory that a burst takes
@@ -55,26 +56,34 @@ class LiveEngine:
 
     def __init__(
         self,
-        models: Sequence[ValveModel],
+        models: Iterable[ValveModel],
         baselines: Sequence[int],
         allowance: int | None = None,
         scores: bool = False,
     ) -> None:
-        self._engine = Engine(models, remembered=REMEMBERED)
-        self._layouts = layouts = self._engine.layouts
-        self._names = [layout.valve for layout in layouts]
-        self._numbers = {name: number for number, name in enumerate(self._names)}
+        self.models = PackedModels()
+        parts = [Parts.of(self.models.keep(model)) for model in models]
+        self._engine = Engine(self.models, remembered=REMEMBERED, parts=parts)
+        del parts
+        layouts = self._engine.layouts
+        self.names = [layout.valve for layout in layouts]
+        self.former_names = {one.valve: one.former_names for one in layouts if one.former_names}
+        self.tags = TagNames(layouts)
         self._reorder = CohortOrder(layouts, self._engine.cohort, allowance)
         self._summaries = Summaries(self._engine)
         self._duty = Duty(list(map(Gauge.of, layouts)))
-        self._latest = Latest.zeros(len(models))
+        self._latest = Latest.zeros(len(layouts))
         self._checkpoints = Checkpoints(
             self._engine, self._reorder, self._summaries, np.asarray(self._latest), baselines
         )
         self._scores = Scores(self._engine) if scores else None
-        self._taken = np.zeros(len(models), np.int64)  # readings, when `newly_heard` last looked
+        self._taken = np.zeros(len(layouts), np.int64)  # readings, when `newly_heard` last looked
         self.lacking = Lacking(self._engine)
         self.cohort = self._engine.cohort
+        self.silences = self._engine.grid.valves["silence"]
+        self._engine.shed()
+        del layouts
+        self.numbers = {name: number for number, name in enumerate(self.names)}
 
     def route(self, tables: Iterable[pa.Table]) -> tuple[Readings, Counter[str]]:
         """Give the readings of its valves, and count the other rows by valve or tag."""
@@ -95,9 +104,6 @@ class LiveEngine:
         own: Array = self._reorder.is_own[readings.channel]
         return own
 
-    def own(self, readings: Readings) -> Readings:
-        return readings if self._reorder.is_own.all() else readings.take(self.are_own(readings))
-
     def readings_of(self, valve: int, readings: Readings) -> Readings:
         """Give one valve's part, with its tags numbered from 0."""
         own = readings.take(self.valves_of(readings) == valve)
@@ -112,19 +118,27 @@ class LiveEngine:
         new: Array = readings.time > self._reorder.tag_state["last"][readings.channel]
         return new
 
-    def progress(self, valve: int) -> list[int]:
-        """Give the time of the last reading that was scored of each of a valve's tags, or 0.
+    def progress(self) -> list[dict[str, int]]:
+        """Give for each valve the time of each tag's last reading that was scored, or 0.
 
         A witness gives 0, since it is wanted from wherever its valve is.
         """
-        tags = slice(*self._engine.grid.first_tag[valve : valve + 2])
-        return list(map(int, self._reorder.tag_state["last"][tags] * self._reorder.is_own[tags]))
+        times = (self._reorder.tag_state["last"] * self._reorder.is_own).tolist()
+        tags = zip(self.tags.each(), times, strict=True)
+        return [
+            {name: time for names, time in itertools.islice(tags, count) for name in names}
+            for count in np.diff(self._engine.grid.first_tag).tolist()
+        ]
 
-    def holes(self, valve: int) -> list[list[tuple[int, int]]]:
-        """Give for each of a valve's tags the times between which it has had no reading."""
-        return list(
-            map(self._reorder.holes, range(*self._engine.grid.first_tag[valve : valve + 2]))
-        )
+    def holes(self) -> dict[str, list[tuple[int, int]]]:
+        """Give the times between which tags have had no reading."""
+        channels = np.flatnonzero(self._reorder.tag_state["hole_before"].any(axis=1)).tolist()
+        return {
+            name: holes
+            for channel in channels
+            if (holes := self._reorder.holes(channel))
+            for name in self.tags.of(channel)
+        }
 
     def expect_lags(self) -> None:
         self._reorder.expect_lags()
@@ -146,7 +160,7 @@ class LiveEngine:
 
     def finish(self, goes_on: bool = False) -> Scored:
         """If the feed `goes_on` in a later run, what that run may yet settle stays held."""
-        due = self._reorder.flush(np.arange(len(self._names)), ended=not goes_on)
+        due = self._reorder.flush(np.arange(len(self.names)), ended=not goes_on)
         return self._score(Readings.join([due, self._reorder.overtake()]))
 
     def newly_heard(self, now: int) -> Array:
@@ -175,7 +189,7 @@ class LiveEngine:
         return self._named(self._duty.take())
 
     def _named(self, counts: Array) -> list[tuple[str, Array]]:
-        return [(self._names[one["valve"]], one) for one in counts]
+        return [(self.names[one["valve"]], one) for one in counts]
 
     def save(self, valves: Array) -> Checkpoint:
         return self._checkpoints.save(valves)
@@ -185,7 +199,7 @@ class LiveEngine:
 
     def succeed(self, earlier: "LiveEngine", new: Array, old: Array) -> None:
         """Go on from another, in which the valves `new` had the numbers `old`."""
-        self.restore(earlier.save(old) | {"valves": np.array(self._names)[new]}, new)
+        self.restore(earlier.save(old) | {"valves": np.array(self.names)[new]}, new)
         self._duty.succeed(earlier._duty, new, old)
         self._reorder.queues["taken"][new] = earlier._reorder.queues["taken"][old]
         self._taken[new] = earlier._taken[old]
@@ -215,8 +229,8 @@ class LiveEngine:
         return [
             Event(
                 as_datetime(self._latest["time"][valve]),
-                self._names[valve],
-                events.alarm_id(self._names[valve], "data", time),
+                self.names[valve],
+                events.alarm_id(self.names[valve], "data", time),
                 0,
                 "raised",
                 "data",
@@ -245,10 +259,11 @@ class LiveEngine:
     def _score(self, ordered: Readings) -> Scored:
         scored = Scored(ordered)
         for reason, channel, count in self._reorder.take_dropped():
-            scored.dropped[reason, self._name_of(channel)] += count
+            scored.dropped[reason, self.tags.of(channel)[0]] += count
         if not len(ordered.time):
             return scored
-        scored.counts = self._named(self._duty.add(self.own(ordered)))
+        own = ordered if self._reorder.is_own.all() else ordered.take(self.are_own(ordered))
+        scored.counts = self._named(self._duty.add(own))
         parts = (ordered.take(slice(n, n + PART)) for n in range(0, len(ordered.time), PART))
         for step in (step for part in parts for step in self._engine.process(part)):
             self._latest["status"][step.samples.valve] = step.status
@@ -263,15 +278,10 @@ class LiveEngine:
         scored.events.sort(key=lambda event: event.time)
         return scored
 
-    def _name_of(self, channel: int) -> str:
-        valve = self._reorder.valve_of[channel]
-        tag = self._layouts[valve].tags[channel - self._engine.grid.first_tag[valve]]
-        return server_name(self._names[valve], tag.role, tag.name)
-
     def _withholds(self, event: Event) -> bool:
         if event.kind != "data" or not event.valve:
             return False
-        number = self._numbers[event.valve]
+        number = self.numbers[event.valve]
         latest, excused = self._latest[number], self._engine.alarms.state[number].excused
         if event.event == "raised":
             latest.withheld = event.signal is None and as_time(event.since) <= excused

@@ -6,9 +6,10 @@ One thread scores while another saves. A save holds up scoring only while some s
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
+from itertools import chain
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -16,7 +17,7 @@ import sqlalchemy as sql
 
 from pipeline.errors import StoreError
 from pipeline.jobs.monitoring.handover import adopt, reconcile
-from pipeline.jobs.monitoring.in_use import Choice, InUse, load_choices, load_models, require_valves
+from pipeline.jobs.monitoring.in_use import Choice, load_choices, load_models, require_valves
 from pipeline.jobs.monitoring.inbox import Inbox
 from pipeline.jobs.monitoring.owners import Owners
 from pipeline.jobs.monitoring.session import FOREIGN, Overview, Repaired, Results, Session, Settings
@@ -65,7 +66,7 @@ class Monitor:
         self._foreign: set[tuple[str, str]] = set()  # valves with a partition that is not theirs
         # Both are replaced, never changed, so that a reader can tell news by identity.
         self.choices: dict[str, Choice] = {}  # every valve that it may be given
-        self.in_use: dict[str, InUse] = {}  # those whose models it has loaded
+        self.in_use: dict[str, Choice] = {}  # those whose models it has loaded
         self._session: Session
         with store.reading() as connection:
             require_valves(connection, settings.valves)
@@ -121,13 +122,14 @@ class Monitor:
         """Take up any model that was promoted, rolled back, added or given another rate."""
         known, session = self.choices, self._session
         with self._store.reading() as connection:
-            choices, in_use = self._load(connection, session.shards)
+            choices, in_use = self._chosen(connection, session.shards)
             names, became = last_rename(connection), renames_since(connection, self._names)
             if self._awaits:
                 with self._scoring:
                     self._await_unclaimed(self._owners(connection))
-        if in_use.keys() != self.in_use.keys() or choices != known or names != self._names:
-            successor = Session(in_use, self._settings)
+            same = in_use.keys() == self.in_use.keys() and choices == known and names == self._names
+            successor = None if same else self._new_session(connection, choices, in_use)
+        if successor:
             with self._saving:
                 if session is not self._session:  # the partitions were dealt out again meanwhile
                     return
@@ -180,14 +182,23 @@ class Monitor:
         with self._scoring:
             return self._session.overview()
 
-    def progress(self) -> dict[str, list[int]]:
-        """A group's member has no valves until it has joined."""
-        with self._scoring:
-            return self._session.progress() if self.in_use else {}
+    def tags(self) -> set[str]:
+        """Give each name that a source may have for a tag. A group's member has no valves until it
+        has joined."""
+        return self._session.tags() if self.in_use else set()
 
-    def holes(self, valve: str) -> list[list[tuple[int, int]]]:
+    def former_names(self) -> Iterable[str]:
+        return chain(*self._session.former_names.values()) if self.in_use else ()
+
+    def progress(self) -> list[dict[str, int]]:
+        """Say how far each valve's tags have been scored, under each of those names."""
         with self._scoring:
-            return self._session.holes(valve)
+            return self._session.progress() if self.in_use else []
+
+    def holes(self) -> dict[str, list[tuple[int, int]]]:
+        """Give the gaps that scoring has passed, which a source may have filled since."""
+        with self._scoring:
+            return self._session.holes()
 
     def repaired(self) -> dict[str, Repaired]:
         with self._scoring:
@@ -269,9 +280,9 @@ class Monitor:
             self._archive(snapshot.unsaved.readings, snapshot.present)
             snapshot.unsaved.readings = []
 
-    def _load(
+    def _chosen(
         self, connection: sql.Connection, partitions: Collection[str]
-    ) -> tuple[dict[str, Choice], dict[str, InUse]]:
+    ) -> tuple[dict[str, Choice], dict[str, Choice]]:
         """A group's member loads its partitions' valves, and those that no partition has shown."""
         became = renames_since(connection, self._first_names)
         needed = choices = load_choices(connection, self._settings.valves, became)
@@ -279,18 +290,20 @@ class Monitor:
             names = self._owners(connection).within_reach(partitions, choices)
             # An engine cannot be empty, so with nothing to do it has one valve, in no shard.
             needed = {name: choices[name] for name in names or list(choices)[:1]}
-        if not needed:  # the last valve was removed
-            return choices, dict(list(self.in_use.items())[:1])
-        known = self.in_use
-        if stale := renames_since(connection, self._names):
-            known = {name: one for name, one in known.items() if name not in stale}
-        return choices, load_models(connection, needed, known)
+        return choices, needed or dict(list(self.in_use.items())[:1])
+
+    def _new_session(
+        self, connection: sql.Connection, choices: dict[str, Choice], in_use: dict[str, Choice]
+    ) -> Session:
+        """Once the last valve is removed, one that it had stands in, and is not scored."""
+        models = load_models(connection, in_use) if choices else [self._session.model(0)]
+        return Session(in_use, models, self._settings)
 
     def _start_session(self, partitions: Collection[str] = ()) -> None:
         with self._store.reading() as connection:
-            choices, in_use = self._load(connection, partitions)
+            choices, in_use = self._chosen(connection, partitions)
+            session = self._new_session(connection, choices, in_use)
             names = last_rename(connection)
-        session = Session(in_use, self._settings)
         for partition in partitions:  # before a refresh can see the session
             session.assign(partition, ())
         with self._scoring:
@@ -303,7 +316,7 @@ class Monitor:
         self,
         successor: Session,
         choices: dict[str, Choice],
-        in_use: dict[str, InUse],
+        in_use: dict[str, Choice],
         names: int,
         became: Renames,
     ) -> None:

@@ -13,8 +13,8 @@ from pipeline.compiled import Array
 from pipeline.engine.alarms.events import Event
 from pipeline.engine.checkpoint import Checkpoint
 from pipeline.engine.cohorts import members
-from pipeline.engine.on_demand import OnDemand
-from pipeline.jobs.monitoring.in_use import InUse
+from pipeline.engine.model import ValveModel
+from pipeline.jobs.monitoring.in_use import Choice
 from pipeline.jobs.monitoring.live_engine import LiveEngine, Scored
 from pipeline.jobs.monitoring.silence import LEAST_SILENCE, LONE_SILENCE, Silence
 from pipeline.jobs.monitoring.snapshot import Reached, ShardState, Snapshot, Unsaved, valve_of
@@ -74,34 +74,37 @@ class Repaired:
 class Session:
     """Its valves are given by name. One is scored only once it has been put in a shard."""
 
-    def __init__(self, in_use: Mapping[str, InUse], settings: Settings) -> None:
-        layouts = [one.layout for one in in_use.values()]
-        models = OnDemand(InUse.model, list(in_use.values()), remembered=0)
-        baselines = [one.choice.origin for one in in_use.values()]
+    def __init__(
+        self, in_use: Mapping[str, Choice], models: Iterable[ValveModel], settings: Settings
+    ) -> None:
+        baselines = [choice.origin for choice in in_use.values()]
         self._engine = LiveEngine(models, baselines, settings.allowance, settings.scores)
         if settings.lags:
             self._engine.expect_lags()
         self._once = settings.once
-        self._names = list(in_use)
-        self._number_of = {name: number for number, name in enumerate(in_use)}
-        limits = [settings.silence or max(LEAST_SILENCE, one.silence) for one in layouts]
+        self._names, self._number_of = self._engine.names, self._engine.numbers
+        self.former_names = self._engine.former_names  # of the valves that have any
+        self._limits = np.maximum(self._engine.silences, LEAST_SILENCE)
+        self._limits[:] = settings.silence or self._limits
         lone = 0 if settings.silence else LONE_SILENCE
-        self._limits = np.array(limits)
         self._silence = Silence(self._names, self._limits, lone)
         self._shards: list[str] = []
-        self._shard_of = np.full(len(models), NOBODY)
-        self._awaited = np.zeros(len(models), bool)  # in no shard yet, but to be missed if silent
-        self._renamed = {layout.valve for layout in layouts if layout.former_names}
+        self._shard_of = np.full(len(in_use), NOBODY)
+        self._awaited = np.zeros(len(in_use), bool)  # in no shard yet, but to be missed if silent
         self._ids: dict[tuple[str | None, str], str] = {}  # of their standing alarms, by kind
         self._repaired = {
             number: one
             for number, one in enumerate(in_use.values())
-            if one.choice.leeway is not None or one.choice.repaired_at
+            if one.leeway is not None or one.repaired_at
+        }
+        self._labels = {
+            number: [tag.label for tag in self.model(number).layout.tags]
+            for number in self._repaired
         }
         self._results = Results()
         self._block_of = self._engine.cohort // BLOCK_COHORTS
         self._blocks = members(self._block_of)
-        self._changed = np.zeros(len(models), bool)  # since each valve's state was last saved
+        self._changed = np.zeros(len(in_use), bool)  # since each valve's state was last saved
         self._saved_to = self.reached = Reached()
         self.unsaved = Unsaved()
 
@@ -229,7 +232,7 @@ class Session:
             if not self._engine.stands(valve, event.kind):
                 time = as_datetime(self._engine.clocks()[valve] or now)
                 self._announce([ending(event, time, why(event))])
-            elif event.valve in self._renamed:
+            elif event.valve in self.former_names:
                 self._ids[event.valve, event.kind] = event.alarm
 
     # What it gives out
@@ -237,12 +240,19 @@ class Session:
     def assigned(self) -> list[str]:
         return [self._names[valve] for valve in np.flatnonzero(self._shard_of != NOBODY)]
 
-    def progress(self) -> dict[str, list[int]]:
-        """Give for each valve the time up to which each of its tags has been scored, or 0."""
-        return {name: self._engine.progress(valve) for valve, name in enumerate(self._names)}
+    def model(self, valve: int) -> ValveModel:
+        """Give one that is not whole, and so cannot predict."""
+        model: ValveModel = self._engine.models[valve]
+        return model
 
-    def holes(self, valve: str) -> list[list[tuple[int, int]]]:
-        return self._engine.holes(self._number_of[valve])
+    def tags(self) -> set[str]:
+        return self._engine.tags.wanted()
+
+    def progress(self) -> list[dict[str, int]]:
+        return self._engine.progress()
+
+    def holes(self) -> dict[str, list[tuple[int, int]]]:
+        return self._engine.holes()
 
     def repaired(self) -> dict[str, Repaired]:
         """Give those of its valves whose repairs are being followed."""
@@ -251,8 +261,8 @@ class Session:
             self._names[valve]: Repaired(
                 int(times[valve]),
                 stands(valve, "failure"),
-                bool(one.choice.leeway),
-                one.choice.repaired_at,
+                bool(one.leeway),
+                one.repaired_at,
             )
             for valve, one in self._repaired.items()
             if self._shard_of[valve] != NOBODY
@@ -369,9 +379,8 @@ class Session:
         self.unsaved.counts += scored.counts
         self.unsaved.condition += scored.condition
         self._changed[self._engine.valves_of(scored.readings)] = True
-        for valve, one in self._repaired.items():
+        for valve, labels in self._labels.items():
             if len((own := self._engine.readings_of(valve, scored.readings)).time):
-                labels = [tag.label for tag in one.layout.tags]
                 self.unsaved.kept.append(Kept(self._names[valve], labels, own))
         self._announce(list(map(self._with_its_id, scored.events)))
 

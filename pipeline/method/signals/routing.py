@@ -4,9 +4,10 @@ A channel is one tag of one valve, numbered across the fleet.
 """
 
 from array import array
-from collections import Counter, defaultdict
+from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from hashlib import blake2b
 from itertools import repeat
 from typing import NamedTuple
 
@@ -111,8 +112,8 @@ class Router:
         refuse_twins(use.valve for use in uses)
         self.unknown: Counter[str] = Counter()  # rows that no channel wanted, by valve or tag
         self.last_blank = np.full(len(uses), -FOREVER)  # each channel's latest empty cell
-        self._channels: dict[Column, tuple[int, ...]] = defaultdict(tuple)
         self._routes: dict[tuple[str, ...], _Routes] = {}
+        digests, channels = array("Q"), array("i")
         for channel, use in enumerate(uses):
             names = {use.tag} if use.role in REPEATABLE else {use.tag, use.role}
             keys: set[Column] = set()
@@ -125,13 +126,18 @@ class Router:
             alone = SOLE_VALVE in (use.valve, *use.former_names) or uses[0].valve == uses[-1].valve
             if alone or not role_named(use.tag):
                 keys |= {(None, name) for name in (names if alone else {use.tag})}
-            own = (channel,)  # one for all its keys
-            for key in {_folded(*key) for key in keys}:
-                self._channels[key] += own
+            digests.extend(own := {_digest(*key) for key in keys})
+            channels.extend(repeat(channel, len(own)))
+        order = np.argsort(digests, kind="stable")
+        self._digests = array("Q", np.take(digests, order).tobytes())
+        self._channels = array("i", np.take(channels, order).tobytes())
 
     def channels(self, valve: str | None, name: str) -> tuple[int, ...]:
-        spellings = (_folded(valve, name), _folded(valve, role_named(name) or name))
-        return next((self._channels[key] for key in spellings if key in self._channels), ())
+        for spelling in (name, role_named(name) or name):
+            first = bisect_left(self._digests, digest := _digest(valve, spelling))
+            if first < (end := bisect_right(self._digests, digest, first)):
+                return tuple(self._channels[first:end])
+        return ()
 
     def route(self, table: pa.Table) -> Readings:
         """Flatten a table row by row, so that readings keep their order of arrival."""
@@ -206,11 +212,13 @@ def refuse_twins(names: Iterable[str], kind: str = "valves") -> None:
             )
 
 
-def _folded(valve: str | None, name: str) -> Column:
-    return valve and _plain(valve), _plain(name)
+def _digest(valve: str | None, name: str) -> int:
+    """Stands for a column in a tenth of the memory. Among a million, two are alike in one fleet of
+    thirty million."""
+    spelled = repr((valve and _plain(valve), _plain(name))).encode()
+    return int.from_bytes(blake2b(spelled, digest_size=8).digest())
 
 
-@lru_cache(1024)  # so that a large fleet's keys share their words
 def _plain(word: str) -> str:
     return word.strip().casefold()
 

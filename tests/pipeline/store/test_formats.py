@@ -10,7 +10,6 @@ import pytest
 
 import valvewatch
 from pipeline.engine.checkpoint import from_bytes, to_bytes
-from pipeline.engine.model import Validation
 from pipeline.errors import FormatError
 from pipeline.jobs.monitoring.live_engine import LiveEngine
 from pipeline.method.causes.rules import CAUSES
@@ -75,18 +74,6 @@ def saved():
     engine = fresh()
     assert engine.push(readings(engine, "45min"), NOW).events
     return from_bytes(to_bytes(engine.save(EVERY)))
-
-
-def test_a_packed_model_lacks_only_what_people_read():
-    for model in plant().models:
-        data = model_format.encode(model)
-        watches = tuple(
-            dataclasses.replace(watch, validation=Validation()) for watch in model.watches
-        )
-        lean = dataclasses.replace(model, watches=watches, left_out=())
-        assert model_format.encode(model_format.pack(data).unpack()) == model_format.encode(lean)
-        with pytest.raises(FormatError, match="damaged"):
-            model_format.pack(data[:-9])
 
 
 def test_a_checkpoint_with_another_part_or_field_is_refused(saved):

@@ -21,7 +21,6 @@ from tests.connectors.streams.polling import look
 from tests.edge_node import EdgeNode
 from tests.monitored import VALVES, in_order, stored_events
 from tests.servers import wait_until
-from valvewatch.live.loop import holes_in, scored_tags, wanted_tags
 
 QUERY = "SELECT * FROM log WHERE time >= :start AND time < :end"
 START = "2025-01-03"
@@ -84,9 +83,9 @@ class Stepped:
         self.monitor = Monitor(opened, run, Settings(lags=True))
         self.monitor.take_all("plant", "plant")
         given = {"query": historian.query, "since": pd.Timestamp(START).value // 1000 - 1}
-        tags, progress = wanted_tags(self.monitor.in_use), scored_tags(self.monitor)
+        tags, progress = self.monitor.tags(), self.monitor.progress()
         source = open_source(
-            historian.source, tags, scored=progress, holes=holes_in(self.monitor), **given
+            historian.source, tags, scored=progress, holes=self.monitor.holes(), **given
         )
         self._source = self._stack.enter_context(source)
         if historian.query:
@@ -156,7 +155,7 @@ def test_what_comes_too_late_is_counted_under_its_tag_and_costs_no_other_valve(
         historian.keep(part)
         running.step()
     running.monitor.finish()
-    names = [f"{v}.{t.name}" for v, one in running.monitor.in_use.items() for t in one.layout.tags]
+    names = [name for valve in running.monitor.progress() for name in valve]
     running.stop()
     lost = Counter(long["tag"]) - Counter(names[channel] for channel, _ in scored)
     assert len(scored) == scored.total() and lost and set(lost) <= set(long["tag"][own])

@@ -9,17 +9,16 @@ import valvewatch
 from pipeline.clock import HOUR, MINUTE, SECOND, YEAR
 from pipeline.engine.checkpoint import from_bytes, to_bytes
 from pipeline.engine.engine import Engine
-from pipeline.jobs.monitoring.session import Session, Settings
 from pipeline.method.signals.routing import Readings
-from tests.monitored import FAULTS, PLANT, VALVES, as_in_use, in_order, plant
+from tests.monitored import FAULTS, PLANT, VALVES, in_order, plant, session_of
 
 NOW = 60 * YEAR
 
 
 def start(models=None, baseline=1, **settings):
-    in_use = {one.valve: as_in_use(one, baseline) for one in models or plant().models}
-    session = Session(in_use, Settings(**settings))
-    session.assign("all", in_use)
+    models = models or plant().models
+    session = session_of(models, baseline, **settings)
+    session.assign("all", [one.valve for one in models])
     return session
 
 
