@@ -102,11 +102,6 @@ class Struct:
         return cast(Rows[Self], np.empty(count, cls.dtype))
 
     @classmethod
-    def copied(cls, rows: Rows[Self]) -> Rows[Self]:
-        """As bytes, since numpy copies records a field at a time."""
-        return cast(Rows[Self], np.asarray(rows).view(np.uint8).copy().view(cls.dtype))
-
-    @classmethod
     def rows(cls, rows: Iterable[Mapping[str, Any]]) -> Rows[Self]:
         return cls.tuples(map(itemgetter(*cls.__annotations__), rows))
 
@@ -116,7 +111,7 @@ class Struct:
 
     @classmethod
     def join(cls, parts: Sequence[Rows[Self]]) -> Rows[Self]:
-        """As bytes too."""
+        """As bytes, since numpy copies records a field at a time."""
         joined = bytearray().join(np.asarray(part).view(np.uint8).data for part in parts)
         return cast(Rows[Self], np.frombuffer(joined, cls.dtype))
 

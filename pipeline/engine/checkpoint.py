@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.lib.recfunctions import assign_fields_by_name
 
 from pipeline.compiled import Array
@@ -178,14 +179,17 @@ class Checkpoints:
 
 
 def to_bytes(saved: Mapping[str, Array]) -> bytes:
+    """Over half of a healthy valve's state is zeros, which take longer to store than to pack."""
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, format=FORMAT, **saved)
-    return file.getvalue()
+    packed: bytes = pa.compress(file.getbuffer(), "lz4", asbytes=True)
+    return packed
 
 
 def from_bytes(data: bytes) -> Checkpoint:
     try:
-        saved = dict(np.lib.npyio.NpzFile(io.BytesIO(data)))
+        unpacked = pa.input_stream(pa.py_buffer(data), "lz4").read()
+        saved = dict(np.lib.npyio.NpzFile(io.BytesIO(unpacked)))
         number = int(saved.pop("format"))
     except (zipfile.BadZipFile, OSError, ValueError, KeyError, EOFError, RuntimeError) as error:
         raise FormatError("it is damaged") from error

@@ -136,7 +136,8 @@ class Engine:
         self, samples: Samples, screened: Rows[Screened]
     ) -> tuple[Samples, Rows[Screened], Predictions]:
         predictions = self.predictor.predict(samples)
-        return samples, self.skews.check(samples, screened, predictions), predictions
+        self.skews.check(samples, screened, predictions)
+        return samples, screened, predictions
 
     def decide(self, samples: Samples, screened: Rows[Screened], predictions: Predictions) -> Step:
         judged = Judged.of(samples, screened, predictions)

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from pipeline.clock import HOUR, MINUTE, SECOND
-from pipeline.compiled import Array, Rows, Struct, inlined, kernel, offsets
+from pipeline.compiled import Array, Rows, Struct, inlined, kernel, offsets, unsigned
 from pipeline.method.models.predictor import Predictions
 from pipeline.method.relations import kind_of
 from pipeline.method.relations.kind import CAPACITY, STEM
@@ -32,6 +32,9 @@ SHORTEST, LONGEST = 5 * SECOND, 14 * HOUR  # less is a valve's own dead time; no
 CONFIRMED = 30 * MINUTE  # for which a fit must hold before a failure is withdrawn
 USUAL = 1.5  # healthy widths, within which a tag fits
 CLOSER = 3.0  # times, that it must fit better at the other time
+# A bin is kept in 16 bits, which is more than a transmitter has. They span this many times the
+# tag's size, either way, and 0 stands for a bin that is not known.
+CODES, REACH = 1 << 16, 4
 
 
 class Pair(Struct):
@@ -40,16 +43,17 @@ class Pair(Struct):
     shortest: int
     silenced: int
     widths: Annotated[Array, int, SCALES]
-    usual: float
     bound: float
+    codes: float  # in each of the tag's units, and
+    usual: float  # in a healthy error
 
 
 class Bins(Struct):
     bin: int  # that is open, counted on the shared clock
     sums: Annotated[Array, float, 3]  # over it: measured, expected and samples
     misfit: float  # the mean square error of about the last window, which spares most searches
-    measured: Annotated[Array, np.float32, KEPT]
-    expected: Annotated[Array, np.float32, KEPT]
+    measured: Annotated[Array, np.uint16, KEPT]
+    expected: Annotated[Array, np.uint16, KEPT]
 
 
 class Skew(Struct):
@@ -66,13 +70,9 @@ class Skews:
         self._pairs = Pair.join(pairs)
         self.state = Skew.zeros(len(self._pairs))
 
-    def check(
-        self, samples: Samples, screened: Rows[Screened], predictions: Predictions
-    ) -> Rows[Screened]:
-        """Give the screen's records, with the trouble of any tag that is shifted."""
-        checked = Screened.copied(screened)
-        _check(self.first_pair, self._pairs, self.state, samples, checked, predictions)
-        return checked
+    def check(self, samples: Samples, screened: Rows[Screened], predictions: Predictions) -> None:
+        """Add to the screen's records the trouble of any tag that is shifted."""
+        _check(self.first_pair, self._pairs, self.state, samples, screened, predictions)
 
 
 def pairs_of(settings: Sequence[Setting]) -> Rows[Pair]:
@@ -95,13 +95,15 @@ def _pair(settings: Sequence[Setting], row: int) -> dict[str, Any]:
     widths = [layout.period, *(width * (width > layout.period) for width in WIDTHS)]
     relations = (one.relation for one in settings)
     uses = (slot in (r.target, r.trend.driver, r.gate and r.gate.slot) for r in relations)
+    codes = CODES / (2 * REACH * (layout.tags[slot].size or 1.0))
     return {
         "row": row,
         "slot": slot,
         "shortest": shortest,
         "silenced": sum(1 << number for number, used in enumerate(uses) if used and number < 62),
         "widths": [width * (width * (KEPT - WINDOW) >= shortest) for width in widths],
-        "usual": USUAL * max(setting.bounds.width, resolution_of(layout.tags[slot]) / 2),
+        "codes": codes,
+        "usual": codes * USUAL * max(setting.bounds.width, resolution_of(layout.tags[slot]) / 2),
         "bound": setting.least_offset,
     }
 
@@ -119,8 +121,8 @@ def _check(
     for index in range(len(samples.time)):
         valve, first, found = samples.valve[index], predictions.first[index], screened[index]
         for number in range(first_pair[valve], first_pair[valve + 1]):
-            pair, state = pairs[number], states[number]
-            row = rows[first + pair.row]
+            pair, state = pairs[unsigned(number)], states[unsigned(number)]
+            row = rows[unsigned(first + pair.row)]
             fetch_ahead(rows, first + pair.row)
             known = row.speaks and row.below + row.above < pair.bound
             expected = row.expected if known and found.status == HEALTHY else np.nan
@@ -145,25 +147,33 @@ def _take(pair: Pair, state: Skew, measured: float, expected: float, time: int) 
             continue
         closed, sums = scale.bin, scale.sums
         if time >= (closed + 1) * width:
-            _close(scale, closed + 1 if time < (closed + 2) * width else time // width)
+            _close(scale, pair.codes / sums[2])
+            scale.bin = closed + 1
+            if time >= (closed + 2) * width:
+                _skip(scale, time // width)
             suspect = state.lag or scale.misfit > pair.usual**2
             if suspect and closed // EVERY != scale.bin // EVERY and np.isfinite(expected):
                 _review(pair, state, number, time)
-        sums[0] += measured if np.isfinite(expected) else np.nan
-        sums[1], sums[2] = sums[1] + expected, sums[2] + 1
+            sums[0], sums[1], sums[2] = measured, expected, 1.0
+        else:
+            sums[0], sums[1], sums[2] = sums[0] + measured, sums[1] + expected, sums[2] + 1
 
 
 @inlined
-def _close(scale: Bins, new: int) -> None:
-    sums, at = scale.sums, scale.bin % KEPT
-    measured, expected = sums[0] / sums[2], sums[1] / sums[2]
-    scale.measured[at], scale.expected[at] = measured, expected
-    if np.isfinite(measured - expected):
+def _close(scale: Bins, factor: float) -> None:
+    measured, expected = factor * scale.sums[0], factor * scale.sums[1]
+    known, at = abs(measured) < CODES // 2 - 1 and abs(expected) < CODES // 2 - 1, scale.bin % KEPT
+    scale.measured[at] = int(measured + (CODES + 1) / 2) if known else 0
+    scale.expected[at] = int(expected + (CODES + 1) / 2) if known else 0
+    if known:
         scale.misfit += ((measured - expected) ** 2 - scale.misfit) * (1 / FEWEST)
-    for empty in range(max(scale.bin + 1, new - KEPT), new):
-        scale.measured[empty % KEPT] = np.nan
-        scale.expected[empty % KEPT] = np.nan
-    scale.bin, sums[0], sums[1], sums[2] = new, 0.0, 0.0, 0.0
+
+
+@inlined
+def _skip(scale: Bins, to: int) -> None:
+    for empty in range(max(scale.bin, to - KEPT), to):
+        scale.measured[empty % KEPT] = scale.expected[empty % KEPT] = 0
+    scale.bin = to
 
 
 @inlined
@@ -204,10 +214,11 @@ def _search(scale: Bins, usual: float, reach: int) -> tuple[int, int]:
 @inlined
 def _has_ended(pair: Pair, state: Skew, scale: Bins) -> bool:
     """Say whether the clock is right again, a fault has come, or the fit can no longer be seen."""
-    shifted = _mean_square(scale, state.lag, pair.bound, np.inf)
-    plain = _mean_square(scale, 0, pair.bound, np.inf)
+    bound = pair.codes * pair.bound
+    shifted = _mean_square(scale, state.lag, bound, np.inf)
+    plain = _mean_square(scale, 0, bound, np.inf)
     state.unproved = state.unproved + EVERY if np.isnan(shifted) else 0
-    return bool(shifted > min(2 * plain, pair.bound**2 / 2) or state.unproved > KEPT)
+    return bool(shifted > min(2 * plain, bound**2 / 2) or state.unproved > KEPT)
 
 
 @inlined
@@ -216,8 +227,9 @@ def _mean_square(scale: Bins, lag: int, cap: float, most: float) -> float:
     count, squares, last = 0, 0.0, (scale.bin - 1) % KEPT + KEPT
     for age in range(WINDOW):
         measured = scale.measured[(last - age - max(-lag, 0)) % KEPT]
-        error = measured - scale.expected[(last - age - max(lag, 0)) % KEPT]
-        if np.isfinite(error):
+        expected = scale.expected[(last - age - max(lag, 0)) % KEPT]
+        if measured and expected:
+            error = float(measured) - float(expected)
             count, squares = count + 1, squares + min(abs(error), cap) ** 2
             if squares > WINDOW * most:
                 return np.nan
@@ -235,7 +247,7 @@ def _variance(scale: Bins, age: int, partner: int, share: float) -> float:
     at, other = (last - WINDOW) % KEPT, (last - WINDOW + partner) % KEPT
     for _ in range(WINDOW):
         at, other = at + 1 if at + 1 < KEPT else 0, other + 1 if other + 1 < KEPT else 0
-        value = scale.measured[at] - share * scale.expected[at]
-        if np.isfinite(value + scale.expected[other]):
+        if scale.measured[at] and scale.expected[other]:
+            value = scale.measured[at] - share * scale.expected[at]
             count, total, squares = count + 1, total + value, squares + value**2
     return squares / count - (total / count) ** 2 if count >= FEWEST else np.nan

@@ -6,7 +6,7 @@ Valves that witness each other are judged in order of time, and at one time in o
 import numpy as np
 
 from pipeline.clock import FOREVER
-from pipeline.compiled import Array, compiled, kernel, unsigned
+from pipeline.compiled import Array, compiled, inlined, kernel, unsigned
 from pipeline.method.signals.routing import NO_READINGS, Readings
 
 MOST_WAITING = 1_000_000  # readings
@@ -27,14 +27,13 @@ class InStep:
 
     def push(self, readings: Readings, newest: Array, reached: Array) -> Readings:
         """Each valve has had readings of its `newest` time, and has no more up to `reached`."""
-        self.waiting = Readings.join([self.waiting, readings])
-        if len(self.waiting.time) - len(readings.time) > MOST_WAITING:
+        if len(self.waiting.time) > MOST_WAITING:
             until = self.given.copy()
             np.maximum.at(until, self._cohort, reached)
         else:
             until, awaited = np.full(len(self.given), FOREVER), newest >= self.given[self._cohort]
             np.minimum.at(until, self._cohort[awaited], reached[awaited])
-        return self._give(np.maximum(until, self.given))
+        return self._give(np.maximum(until, self.given), readings)
 
     def overtake(self, cohorts: Array | bool = True) -> Readings:
         """Stop waiting in the marked cohorts, or in all."""
@@ -46,30 +45,33 @@ class InStep:
         marked[self._cohort[self._valve_of[self.waiting.channel]]] = True
         return marked
 
-    def _give(self, until: Array) -> Readings:
-        if not len(self.waiting.time):
+    def _give(self, until: Array, new: Readings = NO_READINGS) -> Readings:
+        if not (len(self.waiting.time) or len(new.time)):
             return NO_READINGS
         arrays = self._valve_of, self._cohort, until, self.given
-        due, self.waiting = _sorted_until(self.waiting, *arrays)
+        due, self.waiting = _sorted_until(self.waiting, new, *arrays)
         return due
 
 
 @compiled
 def _sorted_until(
-    readings: Readings, valve_of: Array, cohort: Array, until: Array, given: Array
+    old: Readings, new: Readings, valve_of: Array, cohort: Array, until: Array, given: Array
 ) -> tuple[Readings, Readings]:
     """Give the readings that are due, cohort by cohort, and the rest. It sorts whole rows: the
-    neighbouring readings of one valve and time."""
-    size, rows, last = len(readings.time), 0, -1
-    starts = np.empty(size + 1, np.int64)
+    neighbouring readings of one valve and time, whose places count on from `old` to `new`."""
+    size, rows = 0, 0
+    starts = np.empty(len(old.time) + len(new.time) + 1, np.int64)
     times, valves = np.empty_like(starts), np.empty_like(starts)
     ends = np.zeros(len(until) + 2, np.int64)  # what must wait is a last cohort
-    for index in range(size):
-        valve, time = valve_of[unsigned(readings.channel[index])], readings.time[index]
-        if valve != last or time != times[rows - 1]:
-            starts[rows], times[rows], valves[rows] = index, time, valve
-            ends[1 + (cohort[valve] if time <= until[cohort[valve]] else len(until))] += 1
-            rows, last = rows + 1, valve
+    for part in (old, new):
+        last_valve, last_time = -1, 0
+        for index in range(len(part.time)):
+            valve, time = valve_of[unsigned(part.channel[index])], part.time[index]
+            if valve != last_valve or time != last_time:
+                starts[rows], times[rows], valves[rows] = size + index, time, valve
+                ends[1 + (cohort[valve] if time <= until[cohort[valve]] else len(until))] += 1
+                rows, last_valve, last_time = rows + 1, valve, time
+        size += len(part.time)
     starts[rows], ends = size, np.cumsum(ends)
     order = np.empty(rows, np.int64)
     for row in range(rows):
@@ -84,7 +86,7 @@ def _sorted_until(
             _sort(order[first : ends[number]], times, valves)
             first = ends[number]
             given[number] = max(given[number], times[order[first - 1]])
-    due, rest = _copied(readings, starts, order[:first]), _copied(readings, starts, order[first:])
+    due, rest = _copied(old, new, starts, order[:first]), _copied(old, new, starts, order[first:])
     _sort_tags(due, valve_of)
     return due, rest
 
@@ -131,15 +133,23 @@ def _sort_tags(readings: Readings, valve_of: Array) -> None:
 
 
 @compiled
-def _copied(readings: Readings, starts: Array, rows: Array) -> Readings:
+def _copied(old: Readings, new: Readings, starts: Array, rows: Array) -> Readings:
     size = 0
     for row in rows:
         size += starts[row + 1] - starts[row]
     out, at = Readings(np.empty(size, np.int32), np.empty(size, np.int64), np.empty(size)), 0
     for row in rows:
-        index, end = starts[row], starts[row + 1]
-        while index < end:  # a `for` would be vectorised, which costs more than so few need
-            to, of = unsigned(at), unsigned(index)
-            out.channel[to], out.time[to] = readings.channel[of], readings.time[of]
-            out.value[to], at, index = readings.value[of], at + 1, index + 1
+        if starts[row] < len(old.time):
+            at = _copy(old, starts[row], starts[row + 1], out, at)
+        else:
+            at = _copy(new, starts[row] - len(old.time), starts[row + 1] - len(old.time), out, at)
     return out
+
+
+@inlined
+def _copy(readings: Readings, index: int, end: int, out: Readings, at: int) -> int:
+    while index < end:  # a `for` would be vectorised, which costs more than so few need
+        to, of = unsigned(at), unsigned(index)
+        out.channel[to], out.time[to] = readings.channel[of], readings.time[of]
+        out.value[to], at, index = readings.value[of], at + 1, index + 1
+    return at

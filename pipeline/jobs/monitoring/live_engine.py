@@ -2,7 +2,8 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,7 +15,7 @@ from pipeline.engine.alarms import events
 from pipeline.engine.alarms.events import Event
 from pipeline.engine.checkpoint import Checkpoint, Checkpoints
 from pipeline.engine.duty import Duty, Gauge
-from pipeline.engine.engine import Engine
+from pipeline.engine.engine import Engine, Step
 from pipeline.engine.lacking import Lacking
 from pipeline.engine.model import ValveModel
 from pipeline.engine.outline import Parts
@@ -23,6 +24,7 @@ from pipeline.engine.summaries import Summaries
 from pipeline.jobs.monitoring.cohort_order import CohortOrder
 from pipeline.jobs.monitoring.packed import PackedModels, TagNames
 from pipeline.method.condition.record import ConditionRow
+from pipeline.method.signals.ahead import ahead
 from pipeline.method.signals.grid import SPARSEST
 from pipeline.method.signals.routing import NO_READINGS, Readings
 from pipeline.status import ALARM, BAD_DATA
@@ -264,8 +266,7 @@ class LiveEngine:
             return scored
         own = ordered if self._reorder.is_own.all() else ordered.take(self.are_own(ordered))
         scored.counts = self._named(self._duty.add(own))
-        parts = (ordered.take(slice(n, n + PART)) for n in range(0, len(ordered.time), PART))
-        for step in (step for part in parts for step in self._engine.process(part)):
+        for step in self._steps(ordered):
             self._latest["status"][step.samples.valve] = step.status
             self._latest["time"][step.samples.valve] = step.samples.time
             scored.events += (event for event in step.events if not self._withholds(event))
@@ -277,6 +278,14 @@ class LiveEngine:
         self.lacking.look()
         scored.events.sort(key=lambda event: event.time)
         return scored
+
+    def _steps(self, ordered: Readings) -> Iterator[Step]:
+        """Of a large batch, another core predicts one part while this one judges the last."""
+        engine, starts = self._engine, range(0, len(ordered.time), PART)
+        samples = (one for n in starts for one in engine.sample(ordered.take(slice(n, n + PART))))
+        predicted = itertools.starmap(engine.predict, samples)
+        with ahead(predicted) if len(starts) > 1 else nullcontext(predicted) as parts:
+            yield from itertools.starmap(engine.decide, parts)
 
     def _withholds(self, event: Event) -> bool:
         if event.kind != "data" or not event.valve:

@@ -1,10 +1,9 @@
 """What a valve's relations and its record show just now, in the plant's own terms."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-
-import numpy as np
 
 from pipeline.clock import DAY
 from pipeline.compiled import Rows
@@ -78,7 +77,8 @@ class Seen:
     @cached_property
     def travel(self) -> float:
         """The percent of travel in one unit of its residual."""
-        return per_unit("offset", self.setting, opening=float(np.nan_to_num(self.row.opening)))
+        opening = float(self.row.opening)
+        return per_unit("offset", self.setting, opening=0.0 if math.isnan(opening) else opening)
 
     @cached_property
     def sweep(self) -> float:

@@ -1,4 +1,4 @@
-"""Lets files be read on one core while their readings are used on another."""
+"""Lets things be made on one core while the last are used on another."""
 
 from collections import deque
 from collections.abc import Iterator

@@ -238,8 +238,8 @@ def _push(
     backfill: bool,
     out: Readings,
 ) -> None:
-    pool = pools[0]
-    for index in range(len(times)):
+    pool, index = pools[0], -1
+    while (index := index + 1) < len(times):
         channel, time, number = channels[index], times[index], valve_of[channels[index]]
         valve, state, queue = valves[number], valve_states[number], queues[number]
         tag, pace = tag_states[channel], paces[channel]
@@ -252,13 +252,19 @@ def _push(
                 _give(tag, pool, out, channel, time, values[index])  # it is still the latest
             continue
         leaps = time > _reach(valve, state, now)
-        if time > pace.newest and not leaps:
-            pace.newest = time
-            if time < state.newest - valve.allowance:
-                _note_lag(pace, state.newest)
-                queue.lags = True
-            elif not pace.steady:  # It has caught up, and may now be quiet for hours.
-                pace.lag = min(pace.lag, USUAL_LAG)
+        is_next = not (leaps or queue.held or lent[number].held) and _is_due(state, time)
+        if is_next and time > state.newest and _is_whole_row(valve, channels, times, index):
+            # Most feeds bring nothing else, and it need not be held to be put in order.
+            queue.taken, queue.filled, state.newest = queue.taken + valve.tags, time, time
+            _advance(valve, state, time)
+            for slot in range(valve.tags):
+                tag, pace = tag_states[channel + slot], paces[channel + slot]
+                _note_arrival(valve, state, queue, pace, time)
+                _give_own(valve, tag, pace, pool, out, channel + slot, time, values[index + slot])
+            index += valve.tags - 1
+            continue
+        if not leaps:
+            _note_arrival(valve, state, queue, pace, time)
         if time < state.released or time == tag.last:
             for hole in range(HOLES):  # so that no later run counts it again
                 if tag.hole_after[hole] < time < tag.hole_before[hole]:
@@ -339,6 +345,17 @@ def _drop(pace: Pace, pool: Pool, reason: int) -> None:
 
 
 @inlined
+def _note_arrival(valve: Valve, state: Order, queue: Queue, pace: Pace, time: int) -> None:
+    if time > pace.newest:
+        pace.newest = time
+        if time < state.newest - valve.allowance:
+            _note_lag(pace, state.newest)
+            queue.lags = True
+        elif not pace.steady:  # It has caught up, and may now be quiet for hours.
+            pace.lag = min(pace.lag, USUAL_LAG)
+
+
+@inlined
 def _note_lag(pace: Pace, newest: int) -> None:
     """A mode or a setpoint gives no sign of having caught up, so it is not waited for long."""
     shown = min(2 * (newest - pace.newest), USUAL_LAG if pace.stepped else LONGEST_LAG)
@@ -360,10 +377,25 @@ def _awaits_a_tag(valve: Valve, state: Order, paces: Rows[Pace], time: int, quie
 
 
 @inlined
+def _is_due(state: Order, time: int) -> bool:
+    return 2 * (time - state.released) < 3 * state.step
+
+
+@inlined
+def _is_whole_row(valve: Valve, channels: Array, times: Array, index: int) -> bool:
+    slot, most = 0, min(valve.tags, len(times) - index)
+    while slot < most and channels[index + slot] == valve.first_tag + slot:
+        if times[index + slot] != times[index]:
+            break
+        slot += 1
+    return slot == valve.tags
+
+
+@inlined
 def _is_next_row(valve: Valve, state: Order, queue: Queue, nodes: Rows[Node]) -> bool:
     node = queue.head
     time = nodes[node].time
-    if queue.held < valve.tags or 2 * (time - state.released) >= 3 * state.step:
+    if queue.held < valve.tags or not _is_due(state, time):
         return False
     for _ in range(valve.tags - 1):
         node = nodes[node].after
@@ -384,8 +416,7 @@ def _release(
 ) -> None:
     """Give out the readings of the earliest time."""
     time = nodes[queue.head].time
-    if time > state.released:
-        state.step, state.released = min(time - state.released, valve.period), time
+    _advance(valve, state, time)
     while lent.held and nodes[lent.head].time <= time:
         node = nodes[lent.head]
         _give(tag_states[node.channel], pool, out, node.channel, node.time, node.value)
@@ -393,12 +424,32 @@ def _release(
     while queue.held and nodes[queue.head].time == time:
         node = nodes[queue.head]
         tag, pace = tag_states[node.channel], paces[node.channel]
-        if 2 * (time - tag.last) >= 3 * valve.period:
-            tag.unbroken = time
-            if tag.last and time - tag.last > pace.max_gap:
-                _note_hole(tag, time)
-        _give(tag, pool, out, node.channel, time, node.value)
+        _give_own(valve, tag, pace, pool, out, node.channel, time, node.value)
         remove(queue, nodes, pool, queue.head)
+
+
+@inlined
+def _advance(valve: Valve, state: Order, time: int) -> None:
+    if time > state.released:
+        state.step, state.released = min(time - state.released, valve.period), time
+
+
+@inlined
+def _give_own(
+    valve: Valve,
+    tag: Arrivals,
+    pace: Pace,
+    pool: Pool,
+    out: Readings,
+    channel: int,
+    time: int,
+    value: float,
+) -> None:
+    if 2 * (time - tag.last) >= 3 * valve.period:
+        tag.unbroken = time
+        if tag.last and time - tag.last > pace.max_gap:
+            _note_hole(tag, time)
+    _give(tag, pool, out, channel, time, value)
 
 
 @inlined

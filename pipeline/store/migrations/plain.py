@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 import sqlalchemy as sql
 from alembic import op
 
@@ -52,6 +53,12 @@ def rewrite_checkpoints(convert: Callable[[Arrays], Arrays]) -> None:
         file = io.BytesIO()
         np.savez(file, allow_pickle=False, **convert(saved))
         _update("checkpoints", key, state=file.getvalue())
+
+
+def compress_checkpoints() -> None:
+    """From format 2 on, each is an LZ4 frame of what `rewrite_checkpoints` reads and writes."""
+    for key, data in _rows("checkpoints", "state", "shard", "part"):
+        _update("checkpoints", key, state=pa.compress(data, "lz4", asbytes=True))
 
 
 def with_fields(rows: Array, **types: Any) -> Array:

@@ -6,6 +6,7 @@ import io
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import valvewatch
@@ -94,7 +95,7 @@ def test_a_checkpoint_that_is_cut_short_or_newer_is_refused(saved):
         with pytest.raises(FormatError, match="damaged"):
             from_bytes(damaged)
     with pytest.raises(FormatError, match="format 99"):
-        from_bytes(newer.getvalue())
+        from_bytes(pa.compress(newer.getvalue(), "lz4", asbytes=True))
 
 
 def test_a_field_that_a_migration_left_out_is_zero(saved):

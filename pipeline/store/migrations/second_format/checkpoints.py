@@ -50,6 +50,8 @@ def converted(saved: Arrays, in_use: InUse) -> Arrays:
     if len(saved["running"]):
         new["running"] = with_fields(saved["running"], opened=float)
         new["running"]["opened"] = np.nan
+    if len(skews := saved["skews"]):  # a clock stays off for longer than its bins take to refill
+        new["skews"] = _records(**_same(skews, "lag", "scale", "found"))
     if len(upsets := saved["upsets"]):
         kept = _same(upsets, "noticed", "alone", "alarm", "began", "since", "seq")
         new["upsets"] = _records(**kept, origin=upsets["supply"].astype(int))
