@@ -14,10 +14,15 @@ log = logging.getLogger(__name__)
 
 class Lacking:
     def __init__(self, engine: Engine) -> None:
-        uses = [use for layout in engine.layouts for use in layout.uses()]
         self._grid = engine.grid
-        self._channels = np.flatnonzero([use.role == WITNESS for use in uses])
-        self._uses = {channel: uses[channel] for channel in self._channels.tolist()}
+        self._uses = {
+            channel: use
+            for layout, first in zip(engine.layouts, engine.grid.first_tag.tolist(), strict=False)
+            if layout.own_tags < len(layout.tags)
+            for channel, use in enumerate(layout.uses(), first)
+            if use.role == WITNESS
+        }
+        self._channels = np.array(list(self._uses), np.int64)
         self._since = np.zeros(len(engine.models), np.int64)  # each clock, when first looked at
         self.said: set[str] = set()
 

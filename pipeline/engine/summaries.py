@@ -18,6 +18,7 @@ MEANS = ("measured", "expected", "low", "high", "opening")
 COUNTS = tuple(name.replace("-", "_") for name in status.NAMES)
 LOOP_ROLES = ("command", "pv", "setpoint")  # the trend that a control engineer asks for first
 LOOP = ("command", "command_least", "command_most", "pv", "pv_least", "pv_most", "setpoint")
+PART = 10_000  # relations that are made into a table at a time, which takes several copies
 
 
 class Stretch(Struct):
@@ -66,7 +67,8 @@ class Summaries:
         return self._table(closed[:count]) if count else self._none
 
     def unfinished(self) -> pa.Table:
-        return self._table(self.state[self.state["samples"] > 0])
+        parts = (self.state[first : first + PART] for first in range(0, len(self.state), PART))
+        return pa.concat_tables(self._table(some[some["samples"] > 0]) for some in parts)
 
     def _table(self, sums: Rows[Stretch]) -> pa.Table:
         # A second relation that did not speak has nothing to add to the first one's row.

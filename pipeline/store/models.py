@@ -234,14 +234,14 @@ def models_in_use(connection: sql.Connection) -> list[ValveModel]:
 
 
 def each_in_use(connection: sql.Connection, names: Collection[str]) -> Iterator[ValveModel]:
-    """Give the models in use of these valves, in their order, and hold only a few at a time."""
+    """Read the models in use of these valves. Each is decoded in its turn, and then let go."""
     in_use = models.join(
         valves, (valves.c.valve == models.c.valve) & (valves.c.version == models.c.version)
     )
     query = sql.select(*models.c["valve", "version", "model"]).select_from(in_use)
-    for some in chunks(names):
-        rows = {row.valve: row for row in connection.execute(query.where(valves.c.valve.in_(some)))}
-        yield from (_decoded(rows[name]) for name in some)
+    found = (connection.execute(query.where(valves.c.valve.in_(some))) for some in chunks(names))
+    rows = {row.valve: row for some in found for row in some}
+    return (_decoded(rows.pop(name)) for name in names)
 
 
 def baselines(connection: sql.Connection) -> list[ValveModel]:

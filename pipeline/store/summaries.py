@@ -61,28 +61,23 @@ _LOADED = pa.schema(
 
 def save_summaries(connection: sql.Connection, table: pa.Table) -> None:
     """Store the rows of `Summaries`, over any for the same hours, and thin or drop the old ones."""
-    newest: dict[tuple[str, str], int] = {}
-    due = set()
+    now, merged = time.time_ns() // 1000, 0
     for some in table.select(_STORED.names).cast(_STORED).to_batches(1000):
         rows = list(zip(*(column.to_pylist() for column in some.columns), strict=True))
         upsert_whole(connection, summaries, rows)
-        for valve, signal, start, *_ in rows:
-            newest[valve, signal] = start
-            if _has_turn(valve, start):
-                due.add((valve, signal))
-    # Each relation ages by its own hours, but a feed with future dates expires nothing early.
-    now = time.time_ns() // 1000
-    limits = [
-        {"valve": valve, "signal": signal, "before": min(start, now) - RETENTION}
-        for (valve, signal), start in newest.items()
-    ]
-    if limits:
-        connection.execute(_EXPIRE, limits)
-    merged = 0
-    for (valve, signal), (narrow, wide, age) in product(due, THINNING):
-        if merged < MOST_MERGED:
-            before = (min(newest[valve, signal], now) - age) // wide * wide
-            merged += _merge(connection, valve, signal, before, narrow, wide)
+        # Each relation ages by its own hours, but a feed with future dates expires nothing early.
+        newest = {row[:2]: min(row[2], now) for row in rows}
+        limits = [
+            {"valve": valve, "signal": signal, "before": start - RETENTION}
+            for (valve, signal), start in newest.items()
+        ]
+        if limits:
+            connection.execute(_EXPIRE, limits)
+        due = {row[:2] for row in rows if _has_turn(row[0], row[2])}
+        for (valve, signal), (narrow, wide, age) in product(due, THINNING):
+            if merged < MOST_MERGED:
+                before = (newest[valve, signal] - age) // wide * wide
+                merged += _merge(connection, valve, signal, before, narrow, wide)
 
 
 def load_summaries(connection: sql.Connection, *conditions: Any) -> pa.Table:

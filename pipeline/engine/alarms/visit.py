@@ -55,15 +55,17 @@ class Visit:
         self._fleet, self._valve, self._time = fleet, valve, time
         self._judged, self._sample = judged, sample
         self._found, self._own = fleet.judge.valves[valve], fleet.alarms[valve]
-        self._watched = fleet.valves[valve]
+        self._watched, self._states = fleet.valves[valve], fleet.judge.of_valve(valve)
         self._layout = self._watched.settings[0].layout
 
     def failure(self, failing: bool) -> Iterator[Event]:
         found, own = self._found, self._own
         if failing and not found.failing:
-            states = self._fleet.judge.of_valve(self._valve)
-            own.seq, own.since = -1, states[found.blamed - 1].latch.calm if found.blamed else 0
-            found.failing = self._time
+            own.seq, own.since = (
+                -1,
+                self._states[found.blamed - 1].latch.calm if found.blamed else 0,
+            )
+            own.seq, found.failing = -1, self._time
         elif found.failing and not failing:
             shifted = self._sample is not None and self._judged.screened[self._sample].since
             message = events.WITHDRAWN if shifted else events.CLEARED["failure"]
@@ -82,7 +84,7 @@ class Visit:
         state = shares.state[self._valve]
         if state.noticed and (failing or not (found.broken or excused or trip)):
             message = events.NOW_A_FAILURE if failing else events.CLEARED["process"]
-            if not failing and self._fleet.judge.of_valve(self._valve)["latch"]["broken"].any():
+            if not failing and self._states["latch"]["broken"].any():
                 message = events.SETTLED
             if own.process_raised or state.alarm:
                 yield from shares.clear_alarm(self._valve, self._upset("cleared", message))
@@ -139,7 +141,7 @@ class Visit:
         return source_of_cycle(self._fleet.judge, self._fleet.cohorts[self._valve], self._valve)
 
     def _seen(self, place: int) -> Seen:
-        judge, state = self._fleet.judge, self._fleet.judge.of_valve(self._valve)[place]
+        judge, state = self._fleet.judge, self._states[place]
         if self._sample is not None:
             row = self._judged.predictions.rows[
                 self._judged.predictions.first[self._sample] + place
@@ -148,9 +150,10 @@ class Visit:
             row = Prediction.zeros(1)[0]
             row.expected, row.scale, row.head = state.expected, 1.0, np.nan
             row.measured = state.expected + state.reference + state.recent.residuals[0]
-        limits = [setting.limits[JUMP] for setting in self._watched.settings]
-        sudden = bool((judge.of_valve(self._valve)["values"][:, JUMP] > limits).any())
-        return Seen(self._watched.settings[place], state, row, judge.commands[self._valve], sudden)
+        settings = self._watched.settings
+        jumps = zip(self._states["values"][:, JUMP].tolist(), settings, strict=True)
+        sudden = any(jump > setting.limits[JUMP] for jump, setting in jumps)
+        return Seen(settings[place], state, row, judge.commands[self._valve], sudden)
 
     def _symptoms(self) -> Symptoms:
         seen = [self._seen(place) for place in range(len(self._watched.settings))]

@@ -72,14 +72,15 @@ def require_valves(connection: sql.Connection, patterns: Sequence[str]) -> None:
 
 def load_models(connection: sql.Connection, choices: Mapping[str, Choice]) -> Iterator[ValveModel]:
     """Give the chosen models one by one, each with its valve's present rate and any leeway."""
-    for (name, choice), model in zip(
-        choices.items(), each_in_use(connection, choices), strict=True
-    ):
-        leeway = choice.leeway or {}
-        watches = tuple(_allowing(one, leeway.get(one.relation.signal)) for one in model.watches)
-        # Its own copy of the name would outlive the objects around it, and pin their memory.
-        layout = replace(model.layout, valve=name)
-        yield replace(model, layout=layout, watches=watches, false_alarms=choice.false_alarms)
+    return map(_as_chosen, each_in_use(connection, choices), choices, choices.values())
+
+
+def _as_chosen(model: ValveModel, name: str, choice: Choice) -> ValveModel:
+    leeway = choice.leeway or {}
+    watches = tuple(_allowing(one, leeway.get(one.relation.signal)) for one in model.watches)
+    # Its own copy of the name would outlive the objects around it, and pin their memory.
+    layout = replace(model.layout, valve=name)
+    return replace(model, layout=layout, watches=watches, false_alarms=choice.false_alarms)
 
 
 def _allowing(watch: Watch, more: Leeway | None) -> Watch:

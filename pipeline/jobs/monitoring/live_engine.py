@@ -72,6 +72,8 @@ class LiveEngine:
         self.former_names = {one.valve: one.former_names for one in layouts if one.former_names}
         self.tags = TagNames(layouts)
         self._reorder = CohortOrder(layouts, self._engine.cohort, allowance)
+        # Of each channel: its valve, and whether it is that valve's own and no witness.
+        self.valve_of, self.is_own = self._reorder.valve_of, self._reorder.is_own
         self._summaries = Summaries(self._engine)
         self._duty = Duty(list(map(Gauge.of, layouts)))
         self._latest = Latest.zeros(len(layouts))
@@ -97,18 +99,13 @@ class LiveEngine:
         router.unknown.clear()
         return readings, unknown
 
-    def valves_of(self, readings: Readings) -> Array:
-        valves: Array = self._reorder.valve_of[readings.channel]
-        return valves
-
-    def are_own(self, readings: Readings) -> Array:
-        """Mark the readings that are not those of a witness."""
-        own: Array = self._reorder.is_own[readings.channel]
-        return own
+    def count(self, readings: Readings) -> Array:
+        """Count the readings of each channel."""
+        return np.bincount(readings.channel, minlength=len(self.valve_of))
 
     def readings_of(self, valve: int, readings: Readings) -> Readings:
         """Give one valve's part, with its tags numbered from 0."""
-        own = readings.take(self.valves_of(readings) == valve)
+        own = readings.take(self.valve_of[readings.channel] == valve)
         return own._replace(channel=own.channel - self._engine.grid.first_tag[valve])
 
     def push(self, readings: Readings, now: int, backfill: bool = False) -> Scored:
@@ -125,7 +122,7 @@ class LiveEngine:
 
         A witness gives 0, since it is wanted from wherever its valve is.
         """
-        times = (self._reorder.tag_state["last"] * self._reorder.is_own).tolist()
+        times = (self._reorder.tag_state["last"] * self.is_own).tolist()
         tags = zip(self.tags.each(), times, strict=True)
         return [
             {name: time for names, time in itertools.islice(tags, count) for name in names}
@@ -264,7 +261,7 @@ class LiveEngine:
             scored.dropped[reason, self.tags.of(channel)[0]] += count
         if not len(ordered.time):
             return scored
-        own = ordered if self._reorder.is_own.all() else ordered.take(self.are_own(ordered))
+        own = ordered if self.is_own.all() else ordered.take(self.is_own[ordered.channel])
         scored.counts = self._named(self._duty.add(own))
         for step in self._steps(ordered):
             self._latest["status"][step.samples.valve] = step.status

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import sqlalchemy as sql
 
+from pipeline.engine.model import ValveModel
 from pipeline.errors import StoreError
 from pipeline.jobs.monitoring.handover import adopt, reconcile
 from pipeline.jobs.monitoring.in_use import Choice, load_choices, load_models, require_valves
@@ -128,8 +129,9 @@ class Monitor:
                 with self._scoring:
                     self._await_unclaimed(self._owners(connection))
             same = in_use.keys() == self.in_use.keys() and choices == known and names == self._names
-            successor = None if same else self._new_session(connection, choices, in_use)
-        if successor:
+            models = None if same else self._models(connection, choices, in_use)
+        if models:
+            successor = Session(in_use, models, self._settings)
             with self._saving:
                 if session is not self._session:  # the partitions were dealt out again meanwhile
                     return
@@ -292,18 +294,17 @@ class Monitor:
             needed = {name: choices[name] for name in names or list(choices)[:1]}
         return choices, needed or dict(list(self.in_use.items())[:1])
 
-    def _new_session(
+    def _models(
         self, connection: sql.Connection, choices: dict[str, Choice], in_use: dict[str, Choice]
-    ) -> Session:
+    ) -> Iterable[ValveModel]:
         """Once the last valve is removed, one that it had stands in, and is not scored."""
-        models = load_models(connection, in_use) if choices else [self._session.model(0)]
-        return Session(in_use, models, self._settings)
+        return load_models(connection, in_use) if choices else [self._session.model(0)]
 
     def _start_session(self, partitions: Collection[str] = ()) -> None:
         with self._store.reading() as connection:
             choices, in_use = self._chosen(connection, partitions)
-            session = self._new_session(connection, choices, in_use)
-            names = last_rename(connection)
+            models, names = self._models(connection, choices, in_use), last_rename(connection)
+        session = Session(in_use, models, self._settings)
         for partition in partitions:  # before a refresh can see the session
             session.assign(partition, ())
         with self._scoring:

@@ -129,7 +129,7 @@ class Session:
 
     def unassigned(self, readings: Readings) -> list[str]:
         """Name the valves of these readings that are in no shard."""
-        valves = self._engine.valves_of(readings)[self._engine.are_own(readings)]
+        valves = self._engine.valve_of[(self._engine.count(readings) > 0) & self._engine.is_own]
         return [self._names[valve] for valve in np.unique(valves[self._shard_of[valves] == NOBODY])]
 
     # Scoring
@@ -143,22 +143,22 @@ class Session:
         self, readings: Readings, now: int, partition: str | None = None, backfill: bool = False
     ) -> None:
         """Score readings. Those from a `partition` count only for its own valves."""
-        valves = self._engine.valves_of(readings)
-        shard = self._shard_of[valves]
-        ours = shard != NOBODY
+        engine, counts = self._engine, self._engine.count(readings)
+        shard = self._shard_of[engine.valve_of]
+        ours = shard != NOBODY  # of the channels
         if partition:  # a witness may come by any
-            ours &= (shard == self._shards.index(partition)) | ~self._engine.are_own(readings)
-        self._changed[valves[ours]] = True
-        readings = self._only(readings, ours, FOREIGN if partition else UNWATCHED)
-        self._results.readings += int(self._engine.are_own(readings).sum())
+            ours &= (shard == self._shards.index(partition)) | ~engine.is_own
+        self._changed[engine.valve_of[ours & (counts > 0)]] = True
+        self._results.readings += int(counts @ (ours & engine.is_own))
+        if counts @ ~ours:
+            why_not = FOREIGN if partition else UNWATCHED
+            readings = self._only(readings, ours[readings.channel], why_not)
         if self._once:
-            readings = self._only(readings, self._engine.are_new(readings), OLD)
+            readings = self._only(readings, engine.are_new(readings), OLD)
         if (self._once or backfill) and (readings.time[1:] < readings.time[:-1]).any():
             readings = readings.take(np.argsort(readings.time, kind="stable"))
-        self._results.bad += int(
-            self._engine.are_own(readings.take(np.isnan(readings.value))).sum()
-        )
-        self._keep(self._engine.push(readings, now, backfill))
+        self._results.bad += int(engine.is_own[readings.channel[np.isnan(readings.value)]].sum())
+        self._keep(engine.push(readings, now, backfill))
 
     def expect_changes_only(self) -> None:
         self._engine.expect_changes_only()
@@ -366,7 +366,7 @@ class Session:
     def _only(self, readings: Readings, kept: Array, why_not: str) -> Readings:
         if kept.all():
             return readings
-        if count := int((~kept & self._engine.are_own(readings)).sum()):
+        if count := int((~kept & self._engine.is_own[readings.channel]).sum()):
             self._results.rejects[why_not] += count
         return readings.take(kept)
 
@@ -378,7 +378,7 @@ class Session:
         self.unsaved.summaries += scored.summaries
         self.unsaved.counts += scored.counts
         self.unsaved.condition += scored.condition
-        self._changed[self._engine.valves_of(scored.readings)] = True
+        self._changed[self._engine.valve_of[self._engine.count(scored.readings) > 0]] = True
         for valve, labels in self._labels.items():
             if len((own := self._engine.readings_of(valve, scored.readings)).time):
                 self.unsaved.kept.append(Kept(self._names[valve], labels, own))

@@ -20,6 +20,7 @@ from pipeline.method.condition.record import ConditionRow
 from pipeline.store import outbox, shards
 from pipeline.store.alarms import save_events
 from pipeline.store.condition import save_condition
+from pipeline.store.database import chunks
 from pipeline.store.kept_readings import Kept, keep_readings
 from pipeline.store.summaries import save_summaries
 from pipeline.store.surveys import add_counts
@@ -117,7 +118,8 @@ class Snapshot:
         outbox.post(connection, new, destinations, now)
         for table in unsaved.summaries:
             save_summaries(connection, table)
-        add_counts(connection, unsaved.counts)
+        for counts in chunks(unsaved.counts):
+            add_counts(connection, counts)
         save_condition(connection, unsaved.condition)
         odd_witnesses.tell(odd_witnesses.lasting_now(connection, unsaved.condition))
         keep_readings(connection, unsaved.kept)
