@@ -11,6 +11,7 @@ import numpy as np
 
 from pipeline.clock import HOUR, MINUTE
 from pipeline.compiled import Array
+from pipeline.method.ranks import median, quantile
 from pipeline.method.signals.layout import AT_STOP
 from pipeline.method.strokes import spells, step_of
 
@@ -82,7 +83,7 @@ class LoopHistory:
     @cached_property
     def high_flow(self) -> float:
         flow = self["flow"][np.isfinite(self["flow"])]
-        return float(np.quantile(flow, 0.95)) if len(flow) else np.nan
+        return quantile(flow, 0.95) if len(flow) else np.nan
 
     @cached_property
     def automatic(self) -> Array:
@@ -106,11 +107,9 @@ class LoopHistory:
         )
         if len(moves) < 2 or not len(rests) or step_of(self["command"]) < COARSE:
             return None
-        in_runs = np.median(np.diff(moves)) <= self.samples_in(LEFT_ALONE)
-        provoked = np.median(np.fmax(errors[moves - 1], errors[moves])) > np.quantile(
-            errors[rests], 0.9
-        )
-        return float(np.quantile(errors[moves], 0.9)) if in_runs or provoked else None
+        in_runs = median(np.diff(moves)) <= self.samples_in(LEFT_ALONE)
+        provoked = median(np.fmax(errors[moves - 1], errors[moves])) > quantile(errors[rests], 0.9)
+        return quantile(errors[moves], 0.9) if in_runs or provoked else None
 
     @cached_property
     def frozen(self) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from pipeline.compiled import Array, Rows, Struct, compiled, inlined, kernel
+from pipeline.method.ranks import median, quantile
 
 PARTS = 8  # of a stroke; averaging within each takes out most of the noise
 
@@ -24,7 +25,7 @@ class Strokes:
     @property
     def period(self) -> float:
         """The usual time there and back. One way may be much the quicker."""
-        return float(np.median(self.length[1:] + self.length[:-1]))
+        return median(self.length[1:] + self.length[:-1])
 
     def evenly_timed(self) -> "Strokes":
         edges = np.linspace(self.edges[:, 0], self.edges[:, -1], PARTS + 1, axis=1)
@@ -58,7 +59,7 @@ def main_strokes(values: Array, least: float = 0.0) -> Strokes:
     counts = np.array([max(len(_cut(values, size)) - 2, 0) for size in sizes])
     reversal = max(sizes[np.argmax(counts * sizes**1.5)] / 2, 0.7 * smallest)
     ends = _cut(values, reversal)
-    width = int(np.median(np.diff(ends)) / PARTS) | 1 if len(ends) > 3 else 1
+    width = int(median(np.diff(ends)) / PARTS) | 1 if len(ends) > 3 else 1
     return strokes_of(smoothed(values, width), 0.9 * reversal)
 
 
@@ -94,13 +95,13 @@ def noise_of(values: Array) -> float:
     """Estimate the standard deviation of the noise, unswayed by ramps and by a few jumps."""
     bends = np.diff(values, 2)
     bends = np.abs(bends[np.isfinite(bends)])
-    return float(np.quantile(bends, 0.75) / 2.82) if len(bends) else 0.0
+    return float(quantile(bends, 0.75) / 2.82) if len(bends) else 0.0
 
 
 def step_of(values: Array) -> float:
     """Return the smallest usual change, which is the resolution of a coarse instrument."""
     steps = np.abs(np.diff(values))
-    return float(np.quantile(steps[steps > 0], 0.1)) if (steps > 0).any() else 0.0
+    return quantile(steps[steps > 0], 0.1) if (steps > 0).any() else 0.0
 
 
 class Leg(Struct):

@@ -7,6 +7,7 @@ import numpy as np
 from pipeline.clock import DAY, WEEK, spoken
 from pipeline.compiled import Array
 from pipeline.jobs.training.history import History
+from pipeline.method.ranks import quantiles
 from pipeline.method.signals.layout import STEPPED, Tag
 from pipeline.roles import TagUse
 from pipeline.status import HEALTHY
@@ -86,7 +87,7 @@ def _blurs(tag: Tag, running: Array, readings: Array) -> dict[str, str]:
         problems["quantised"] = f"steps of {tag.resolution:.3g}"
     if tag.role != "command" and (straight := _interpolated(readings)) > 0.5:
         problems["compressed"] = f"{straight:.0%} of the readings lie on straight lines"
-    low, high = np.quantile(running, [0.01, 0.99])
+    low, high = quantiles(running, [0.01, 0.99])
     if tag.role in ("command", "position", "flow"):
         scale = abs(tag.typical) if tag.role == "flow" else np.ptp(tag.travel)
         if high - low < LITTLE_RANGE * scale:

@@ -9,6 +9,7 @@ import numpy as np
 from pipeline.compiled import Array
 from pipeline.jobs.inspection.naming import ProposedTags
 from pipeline.jobs.training.plant import Plant
+from pipeline.method.ranks import quantiles
 from pipeline.method.signals.routing import Router
 from pipeline.roles import TagUse
 
@@ -68,7 +69,7 @@ def _stops_with(command: Array, state: Array) -> bool:
     on, off = (command[(state == value) & np.isfinite(command)] for value in (1, 0))
     if not (len(on) and len(off)):
         return False
-    low, high = np.quantile(on, [0.05, 0.95])
+    low, high = quantiles(on, [0.05, 0.95])
     return bool(np.mean((off < low) | (off > high)) >= APART)
 
 

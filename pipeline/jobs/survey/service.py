@@ -7,6 +7,7 @@ from pipeline.compiled import Array
 from pipeline.method.condition.change import find_change
 from pipeline.method.finding import WEARING, Finding, finding, written
 from pipeline.method.loop import LoopHistory, lasting
+from pipeline.method.ranks import median, quantile, quantiles
 from pipeline.method.strokes import noise_of, spells
 
 OFTEN = 0.25  # of the time in use: more than upsets and operators' rounds take
@@ -30,7 +31,7 @@ def find_saturated(loop: LoopHistory, cycle: float) -> Finding | None:
         error = loop.error[at & np.isfinite(loop.error)]
         if len(error):
             # One of a split range rests at its stop while the other holds the setpoint.
-            off = np.median(error)
+            off = median(error)
             if abs(off) <= noise_of(pv) or np.mean(error * off > 0) < 0.8:
                 continue
             side = "above" if off > 0 else "below"
@@ -40,7 +41,7 @@ def find_saturated(loop: LoopHistory, cycle: float) -> Finding | None:
         else:
             continue
         rows |= at
-        said.append((at.sum(), f"{np.median(loop.drive[at]):.0f}%", how))
+        said.append((at.sum(), f"{median(loop.drive[at]):.0f}%", how))
     if (share := _share(loop, rows)) is None:
         return None
     _, stop_name, how = max(said)
@@ -73,7 +74,7 @@ def works_near(loop: LoopHistory, end: float) -> tuple[float, float] | None:
     working = loop.regulating
     if not loop.scaled or working.sum() < max(0.5 * loop.in_use.sum(), 1):
         return None
-    usual, most = np.quantile(abs(end - loop.drive[working]), [0.5, 0.9])
+    usual, most = quantiles(abs(end - loop.drive[working]), [0.5, 0.9])
     return (usual, most) if usual < NEAR_SEAT and most < 1.75 * NEAR_SEAT else None
 
 
@@ -98,11 +99,11 @@ def find_leak(loop: LoopHistory) -> Finding | None:
     settled &= np.isfinite(loop["flow"]) & ~(loop["running"] == 0)
     if settled.sum() < max(loop.samples_in(SHUT_FOR), 3):
         return None
-    flow = float(np.median(loop["flow"][settled]))
+    flow = median(loop["flow"][settled])
     if flow <= max(LEAK * loop.high_flow, 3 * noise_of(loop["flow"])):
         return None
     opened = loop["flow"][loop.in_use & ~loop.shut & np.isfinite(loop["flow"])]
-    if not len(opened) or flow >= np.quantile(opened, 0.9):
+    if not len(opened) or flow >= quantile(opened, 0.9):
         return None  # the meter is dead, or this may be the end at which the valve is open
     share = 100 * flow / loop.high_flow
     evidence = (

@@ -10,6 +10,7 @@ from pipeline.method import stem
 from pipeline.method.blocks import SUMS
 from pipeline.method.finding import Finding, finding, written
 from pipeline.method.loop import LoopHistory, lasting
+from pipeline.method.ranks import median, quantiles
 from pipeline.method.signals.layout import ASIDE
 from pipeline.method.strokes import noise_of, spells, step_of
 from pipeline.method.tests.loop import (
@@ -75,7 +76,7 @@ def _last_seizure(
     if not (seized := lasting(seized, loop.samples_in(HOUR))).any():
         return None
     first, stop = spells(seized)[-1]
-    stands = np.ptp(np.quantile(position[first:], [0.02, 0.98])) < stem.SEIZED / 2
+    stands = np.ptp(quantiles(position[first:], [0.02, 0.98])) < stem.SEIZED / 2
     spell = min(first, stop - stood[stop - 1]), len(command) if stands else stop
     return spell if stands or seized.mean() >= OFTEN else None
 
@@ -116,7 +117,7 @@ def _by_sweeps(loop: LoopHistory) -> Finding | None:
     )
     if not len(rows) or not step_of(pv):  # a frozen transmitter answers nothing
         return None
-    usual = max(noise_of(pv), step_of(pv) / 2, FINEST * abs(float(np.median(pv))))
+    usual = max(noise_of(pv), step_of(pv) / 2, FINEST * abs(median(pv)))
     answer, longest = least_answer(command, pv, 100.0, usual), max(LEAST_STALL, 2 * loop.period)
     stays, sweeps, error = Stay.zeros(1), Sweep.zeros(1), loop.error[rows]
     first, last = _unanswered(

@@ -10,6 +10,7 @@ from pipeline.jobs.survey.cycles import REGULAR, Cycle, find_cycle
 from pipeline.jobs.survey.stuck import find_stuck
 from pipeline.method.finding import NAMES, Finding, finding
 from pipeline.method.loop import LoopHistory
+from pipeline.method.ranks import median, quantiles
 from pipeline.method.stem import FRICTION
 from pipeline.method.stiction.verdict import StictionVerdict, examine
 from pipeline.method.strokes import strokes_of
@@ -83,7 +84,7 @@ def _excused(loop: LoopHistory, verdict: StictionVerdict) -> bool:
     """Every valve has friction, which tells most near the seat. Wide open, a move does little."""
     if verdict.size is None:
         return False
-    near_end = abs(np.median(loop.drive[loop.in_use]) - 50) > 50 - service.NEAR_SEAT
+    near_end = abs(median(loop.drive[loop.in_use]) - 50) > 50 - service.NEAR_SEAT
     return bool(verdict.size < FRICTION * (1 + near_end) or (near_end and not verdict.cycle))
 
 
@@ -126,7 +127,7 @@ def _figures(loop: LoopHistory) -> Figures:
     reversals = np.count_nonzero(strokes.edges[1:, 0] == strokes.edges[:-1, -1])
     low, high = (float(stop[used].mean()) for stop in loop.stops)
     travel = float(abs(strokes.travel).sum())
-    works = np.quantile(loop.drive[used], [0.05, 0.5, 0.95]).tolist()
+    works = quantiles(loop.drive[used], [0.05, 0.5, 0.95]).tolist()
     return Figures(days, automatic, low, high, error, travel / days, int(reversals) / days, *works)
 
 

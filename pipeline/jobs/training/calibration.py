@@ -17,6 +17,7 @@ from pipeline.method.judge.valve import Brief, Judge, Judged
 from pipeline.method.models.predictor import Prediction, Predictions
 from pipeline.method.models.relation import Relation
 from pipeline.method.models.trend import block_means, lagged, robust_width
+from pipeline.method.ranks import median, quantiles
 from pipeline.method.relations import kind_of
 from pipeline.method.relations.kind import FEWEST_ROWS
 from pipeline.method.relations.policy import resolution_of
@@ -48,7 +49,7 @@ def calibrate(
     if len(rows) < FEWEST_ROWS:
         return Calibrated(Bounds(), np.broadcast_to(np.nan, (len(unseen), COUNT)), {})
     residual = (unseen["measured"][rows] - unseen["expected"][rows]) / unseen["scale"][rows]
-    residual = np.clip(residual, *np.quantile(residual, [0.002, 0.998]))
+    residual = np.clip(residual, *quantiles(residual, [0.002, 0.998]))
     if follow := kind.follow(layout, relation, residual):
         residual = residual - lagged(residual, 0, follow)
     bounds = replace(_usual(history, relation, residual), follow=follow)
@@ -67,7 +68,7 @@ def calibrate(
             and len(rows) >= FEWEST_BLOCKS * samples
             and not (follow and isinstance(test, Swing))
         ):
-            values = np.nan_to_num(trace[:, test.place][rows].astype(float), copy=False)
+            values = np.fmax(trace[:, test.place][rows], 0, dtype=float)
             power = 2.0 if samples >= MANY else 1.0
             tail = fit_tail(values, samples / 2, bounds.span, power)
             tails[NAMES[test.place]] = replace(tail, drift=drift * (test.place in OFFSETS))
@@ -79,15 +80,13 @@ def calibrate(
 def _usual(history: History, relation: Relation, residual: Array) -> Bounds:
     layout = history.layout
     length = max(min(DURATIONS[-1] // layout.period, len(residual) // FEWEST_BLOCKS), 2)
-    swing = float(
-        np.median(residual[: len(residual) // length * length].reshape(-1, length).std(axis=1))
-    )
+    swing = median(residual[: len(residual) // length * length].reshape(-1, length).std(axis=1))
     roughness = np.abs(np.diff(residual))
     cap = max(
         8 * max(swing, float(roughness.mean())), 2 * resolution_of(layout.tags[relation.target])
     )
     return Bounds(
-        centre=float(np.median(residual)),
+        centre=median(residual),
         width=robust_width(residual) or float(residual.std()),
         usual_swing=swing,
         usual_roughness=float(np.minimum(roughness, cap).mean()),

@@ -12,6 +12,7 @@ import scipy
 from pipeline.compiled import Array
 from pipeline.method.models.relation import Trend
 from pipeline.method.models.trend import fit_curve, step_slope
+from pipeline.method.ranks import median, quantile, quantiles
 from pipeline.method.signals.in_use import MOST_MODES, NO_FLOW
 from pipeline.method.signals.layout import ABSENT, NEAR_STOP, OPENINGS, Layout, Tag, Working
 from pipeline.roles import TagUse
@@ -46,7 +47,7 @@ def at_work(layout: Layout, values: Array) -> tuple[Array, Array]:
     if not (known := in_use & np.isfinite(flow)).any():
         return in_use, in_use
     # A valve that is normally shut lifts for a few samples in a thousand.
-    high = max(np.quantile(flow[known], 0.99), np.quantile(flow[known], 0.999) / 3)
+    high = max(quantile(flow[known], 0.99), quantile(flow[known], 0.999) / 3)
     return in_use, known & (flow > NO_FLOW * high)
 
 
@@ -55,7 +56,7 @@ def _with_scale(tag: Tag, values: Array) -> Tag:
         return replace(tag, travel=(tag.low, tag.high))
     if not len(values):
         return tag
-    least, middle, most = np.quantile(values, [0.005, 0.5, 0.995]).tolist()
+    least, middle, most = quantiles(values, [0.005, 0.5, 0.995]).tolist()
     low, high = SIGNALS.get(
         (tag.unit or "").strip().casefold().removesuffix("dc").strip(), (0.0, 0.0)
     )
@@ -151,14 +152,14 @@ def _falls_to_nothing(tag: Tag, opening: Array, setpoint: Array) -> bool:
 
 def _way(tag: Tag, opening: Array, flow: Array, setpoint: Array) -> int:
     """Go by the curve, or else by an end of travel that passed the usual flow, or by steps."""
-    usual, form = float(np.median(flow)), Trend(0.0, travel=tag.travel)
+    usual, form = median(flow), Trend(0.0, travel=tag.travel)
     guesses = usual / tag.span, -usual / tag.span
     direct, reverse = (fit_curve(form, opening, flow, (one, -one)).slope for one in guesses)
     if direct * reverse > 0:
         return 1 if direct > 0 else -1
     (low, high), near = tag.travel, NEAR_STOP * tag.span
     ends = opening < low + near, opening > high - near
-    at_low, at_high = (end.sum() >= 10 and np.median(flow[end]) > 0.8 * usual for end in ends)
+    at_low, at_high = (end.sum() >= 10 and median(flow[end]) > 0.8 * usual for end in ends)
     if at_low != at_high:
         return 1 if at_high else -1
     return _at_new_setpoints(opening, flow, setpoint) or (

@@ -9,6 +9,7 @@ from pipeline.clock import HOUR, MINUTE
 from pipeline.compiled import Array, Rows, kernel
 from pipeline.errors import InputError
 from pipeline.jobs.training.description import at_work, column, described
+from pipeline.method.ranks import quantile, quantiles
 from pipeline.method.relations.kind import FEWEST_ROWS
 from pipeline.method.signals import liveness
 from pipeline.method.signals.in_use import WIDE_OPEN
@@ -63,8 +64,8 @@ def _behaviour(tag: Tag, running: Array, readings: Array, layout: Layout) -> Tag
         return tag
     levels, counts = np.unique(readings[np.isfinite(readings)], return_counts=True)
     steps = np.abs(np.diff(running))
-    least, typical, most = np.quantile(running, [0.001, 0.5, 0.999])
-    resolution = float(np.quantile(np.diff(levels), 0.25)) if len(levels) > 1 else 0.0
+    least, typical, most = quantiles(running, [0.001, 0.5, 0.999])
+    resolution = quantile(np.diff(levels), 0.25) if len(levels) > 1 else 0.0
     resolution = max(resolution, tag.resolution)
     if len(levels) <= 3:
         resolution = 0.0  # it has states, and no steps of an instrument
@@ -87,9 +88,7 @@ def _behaviour(tag: Tag, running: Array, readings: Array, layout: Layout) -> Tag
         typical=float(typical),
         saturates=float(levels[-1]) if pegged else None,
         resolution=resolution,
-        noise=float(
-            np.quantile(steps, 0.75) or np.min(steps, where=steps > 0, initial=most - least)
-        )
+        noise=float(quantile(steps, 0.75) or np.min(steps, where=steps > 0, initial=most - least))
         if resolution
         else 0.0,
         longest_flat=longest if most > least else 0,

@@ -12,6 +12,7 @@ from pipeline.jobs.training.habits import FEWEST_SAMPLES, with_habits
 from pipeline.jobs.training.history import History, aligned, screened
 from pipeline.method.models.pressures import PHASES
 from pipeline.method.models.trend import powers_of
+from pipeline.method.ranks import median, quantile
 from pipeline.method.signals.grid import COMPRESSED_GAP
 from pipeline.method.signals.layout import ABSENT, STEPPED, Layout, Tag
 from pipeline.method.signals.routing import Readings
@@ -40,9 +41,9 @@ def filled_in(
         own = readings.value[readings.channel == slot] if tag.compressed else np.empty(0)
         if tag.role not in STEPPED and not use.fill and len(own := own[np.isfinite(own)]) > 1:
             steps[slot] = np.abs(np.diff(own))
-    least = {slot: float(np.quantile(own, 0.1)) for slot, own in steps.items()}
+    least = {slot: quantile(own, 0.1) for slot, own in steps.items()}
     # What is stored on change has no small steps, and at any rate seldom repeats a value.
-    deadbands = [slot for slot, own in steps.items() if least[slot] > 0.6 * np.median(own)]
+    deadbands = [slot for slot, own in steps.items() if least[slot] > 0.6 * median(own)]
     tags = (
         replace(tag, hold=True, resolution=least[slot] * (slot in deadbands))
         if slot in steps
@@ -77,7 +78,7 @@ def timing(uses: Sequence[TagUse], readings: Readings) -> Layout:
     if (readings.time[-1] - readings.time[0]) / period > MOST_SAMPLES_A_READING * len(
         readings.time
     ):
-        period = int(np.median(np.diff(np.unique(readings.time))))  # a few bursts in a long silence
+        period = int(median(np.diff(np.unique(readings.time))))  # a few bursts in a long silence
     longest = min(LONGEST_WAIT * period, 25 * HOUR) if period < HOUR else 10 * period
     tags = [replace(tag, max_gap=min(tag.max_gap or longest, longest)) for tag in tags]
     layout = Layout(uses[0].valve, period, tuple(tags), former_names=uses[0].former_names)
@@ -88,16 +89,14 @@ def timing(uses: Sequence[TagUse], readings: Readings) -> Layout:
     )
     if any(tag.compressed for tag in tags) and not any(use.max_gap for use in uses):
         lulls = np.diff(np.unique(readings.time))
-        return replace(
-            layout, lull=int(max(4 * np.quantile(lulls, 0.999), 15 * MINUTE, 5 * period))
-        )
+        return replace(layout, lull=int(max(4 * quantile(lulls, 0.999), 15 * MINUTE, 5 * period)))
     return layout
 
 
 def _poll(readings: Readings, interval: int) -> int:
     """Give the time between a tag's true readings, if each is repeated until the next; else 0."""
     changes = np.diff(readings.time[1:][np.diff(readings.value) != 0])
-    if len(changes) < FEWEST_SAMPLES or (usual := int(np.median(changes))) < 3 * interval:
+    if len(changes) < FEWEST_SAMPLES or (usual := int(median(changes))) < 3 * interval:
         return 0
     return usual if np.mean(np.abs(changes - usual) < interval / 2) > 0.8 else 0
 
@@ -136,7 +135,7 @@ def _stored(use: TagUse, readings: Readings, moments: int) -> Tag:
         compressed = bool(uneven and len(times) < 0.9 * moments)
     if compressed:
         interval = shortest(0.05)
-        longest = np.clip(6 * np.quantile(intervals, 0.999), HOUR, COMPRESSED_GAP)
+        longest = np.clip(6 * quantile(intervals, 0.999), HOUR, COMPRESSED_GAP)
         max_gap = int(max(longest, 5 * interval))
     polled = use.role in ("position", "flow") and not compressed and _poll(readings, interval)
     if polled:

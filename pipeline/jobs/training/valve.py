@@ -25,6 +25,7 @@ from pipeline.method.condition.quantities import Measure, as_log, measures_of, p
 from pipeline.method.models.design import speaking
 from pipeline.method.models.pressures import fit_head, heads
 from pipeline.method.models.relation import Head
+from pipeline.method.ranks import median, quantiles
 from pipeline.method.relations import kind_of, plans_for
 from pipeline.method.relations.kind import CAPACITY, FEWEST_ROWS, Kind, Plan
 from pipeline.method.relations.policy import Policy
@@ -148,7 +149,7 @@ def _learned(measure: Measure, setting: Setting, days: pd.DataFrame | None) -> M
     values = np.empty(0) if days is None else days.value.dropna().to_numpy()
     values = np.array([as_log(one) for one in values]) if measure.quantity == "capacity" else values
     absolute = measure.quantity in ("friction", "stroke-time") and len(values)
-    healthy = float(np.median(values)) if absolute else 0.0
+    healthy = median(values) if absolute else 0.0
     wander = wander_of(values - healthy)
     if math.isnan(wander):  # the residual's whole width is the most that its slow part can be
         sized = measure.quantity in ("capacity", "offset", "leak")
@@ -219,7 +220,7 @@ def _watch(
 def _histogram(residual: Array) -> tuple[tuple[float, int], ...]:
     if not len(residual):
         return ()
-    low, high = np.quantile(residual, [0.001, 0.999])
+    low, high = quantiles(residual, [0.001, 0.999])
     counts, edges = np.histogram(residual, 30, range=(low, high + 1e-6 * max(abs(high), 1e-3)))
     return tuple(zip(((edges[:-1] + edges[1:]) / 2).tolist(), counts.tolist(), strict=True))
 

@@ -13,6 +13,7 @@ from pipeline.jobs.training.fleetwide import Fitted
 from pipeline.jobs.training.plant import HourlySums, Plant
 from pipeline.method.condition.quantities import Measure, Reading, as_log, wander_of
 from pipeline.method.models.predictor import STEEPEST_TRIM
+from pipeline.method.ranks import quantiles
 from pipeline.method.signals.grid import COMPRESSED_GAP
 from pipeline.method.signals.layout import ABSENT, OPENINGS, Layout, Tag
 from pipeline.method.signals.routing import Router
@@ -166,7 +167,7 @@ def _with_needs(panel: Panel, hours: Means) -> Panel:
 
     known = np.isfinite(hours.measured + hours.opening) & (hours.measured > 0)
     flow, opened = hours.measured[known], panel.opened(hours)[known]
-    low, high = np.quantile(flow, [0.02, 0.98])
+    low, high = quantiles(flow, [0.02, 0.98])
     curve = IsotonicRegression(out_of_bounds="clip").fit(flow, opened)
     flows = np.geomspace(low, high, 24)
     travel = np.ptp(curve.predict([low, high]))

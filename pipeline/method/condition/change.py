@@ -13,6 +13,7 @@ from pipeline.compiled import Array
 from pipeline.method.condition.course import Course, course_of
 from pipeline.method.condition.quantities import FULL_HOURS, QUANTITIES
 from pipeline.method.models.trend import powers_of, robust_width
+from pipeline.method.ranks import quantile, quantiles
 from pipeline.method.tests.latch import RELEASE
 
 SIDE = 24  # hours of flow before and since, as a header can stay high or low for a shift
@@ -90,7 +91,7 @@ def _hourly(time: Array, opening: Array, flow: Array) -> pd.DataFrame:
     """Medians take out lags, cycles and spikes. Wear multiplies the flow, so take its logarithm."""
     kept = np.isfinite(opening) & np.isfinite(flow)
     if kept.any():
-        kept &= flow > max(TRICKLE * np.quantile(flow[kept], 0.9), 0)
+        kept &= flow > max(TRICKLE * quantile(flow[kept], 0.9), 0)
     samples = pd.DataFrame({"opening": opening[kept], "flow": flow[kept]})
     hours = samples.groupby(time[kept] // HOUR).median()
     return hours.assign(flow=100 * np.log(hours.flow))
@@ -113,7 +114,7 @@ def _halfway(curve: Array, passed: Array) -> int:
     """Give the place at which a step, fitted together with the curve, explains the most."""
     basis = np.linalg.qr(curve)[0]
     left = passed - basis @ (basis.T @ passed)
-    left = np.clip(left, *np.quantile(left, [0.03, 0.97]))  # a few wild hours have no say
+    left = np.clip(left, *quantiles(left, [0.03, 0.97]))  # a few wild hours have no say
     before = np.arange(1, len(passed))
     unexplained = before - np.sum(np.cumsum(basis, axis=0)[:-1] ** 2, axis=1)
     gain = np.cumsum(left - left.mean())[:-1] ** 2 / np.maximum(unexplained, 1e-6)

@@ -3,14 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from pipeline.compiled import Array
 from pipeline.method.models import trend as trends
 from pipeline.method.models.pressures import heads
 from pipeline.method.models.relation import HEAD, OPENING, Caution, Gate, Relation, Trend
 from pipeline.method.models.trend import enough_of, seen_range
+from pipeline.method.ranks import median, quantiles
 from pipeline.method.signals.layout import ABSENT, Layout
+from pipeline.method.strokes import spells
 
 BRIEF = 0.02  # the share of the history, at each end of the openings, that does not count as seen
 HABIT = 0.15  # the share of the history at a stop that makes it a place of rest, and no overload
@@ -63,12 +64,12 @@ class Design:
         """Fit the level alone, under the form's own slope."""
         form = self.form.trend
         left = self.left_by(replace(form, level=0.0), enough_of(rows))
-        return replace(form, level=float(np.clip(left, *np.quantile(left, [0.025, 0.975])).mean()))
+        return replace(form, level=float(np.clip(left, *quantiles(left, [0.025, 0.975])).mean()))
 
     def curve(self, rows: Array, priors: trends.Priors, knotted: bool = False) -> Trend:
         """Fit the target over the head as a curve of the opening."""
         rows = self.pressed(rows)
-        low, high = np.quantile(self._worked(self.opening[enough_of(rows)]), [BRIEF, 1 - BRIEF])
+        low, high = quantiles(self._worked(self.opening[enough_of(rows)]), [BRIEF, 1 - BRIEF])
         form = replace(self.form.trend, driver_range=(float(low), float(high)))
         rows = self.near(form, rows)
         opening, target = self.opening[rows], self.target[rows] / self.head[rows]
@@ -87,10 +88,8 @@ class Design:
         return worked
 
     def pressed(self, rows: Array) -> Array:
-        head = self.head[rows]
-        if np.isnan(head).all():
-            return rows[:0]
-        pressed: Array = rows[head > 0.2 * np.nanmedian(enough_of(head))]
+        some = enough_of(head := self.head[rows])
+        pressed: Array = rows[head > 0.2 * median(some[~np.isnan(some)])]
         return pressed
 
     def timed(self, curve: Trend, rows: Array, longest_lag: float) -> "Design":
@@ -121,7 +120,8 @@ class Design:
 
 def filled(series: Array) -> Array:
     """Hold the last value through each gap, and the first back to the start."""
-    known = np.isfinite(series)
+    if (known := np.isfinite(series)).all():
+        return np.array(series)
     return series[known][np.maximum(np.cumsum(known) - 1, 0)] if known.any() else series * np.nan
 
 
@@ -131,9 +131,10 @@ def speaking(gate: Gate | None, values: Array, rows: Array, period: int) -> Arra
         return rows
     needed, spoken = -(-gate.rest // period) + 1, np.zeros(len(values), bool)
     for low, high in gate.spans:
-        within = pd.Series((values[:, gate.slot] >= low) & (values[:, gate.slot] <= high))
+        within = (values[:, gate.slot] >= low) & (values[:, gate.slot] <= high)
         for slot, most in gate.also:
             within &= values[:, slot] <= most
-        spoken |= (within.rolling(needed).sum() == needed).to_numpy()
+        for start, stop in spells(within).tolist():
+            spoken[start + needed - 1 : stop] = True
     kept: Array = rows[spoken[rows]]
     return kept

@@ -13,6 +13,7 @@ from pipeline.compiled import Array
 from pipeline.method.models.head import fill_heads
 from pipeline.method.models.relation import Head, Pipework
 from pipeline.method.models.trend import block_means, powers_of, seen_range
+from pipeline.method.ranks import quantiles
 from pipeline.method.signals.layout import ABSENT, Layout
 
 PHASES = ("liquid", "gas", "steam")
@@ -47,7 +48,8 @@ def fit_head(layout: Layout, values: Array, opening: Array, flow: Array) -> Head
     inlet, outlet = layout.slot("inlet_pressure"), layout.slot("outlet_pressure")
     if ABSENT in (inlet, outlet) or np.mean(values[:, inlet] > values[:, outlet]) < 0.9:
         return Head()  # they are in different units, or not on either side of this valve
-    least, most = np.nanquantile(values[:, inlet] - values[:, outlet], [0.02, 0.98]).tolist()
+    drops = values[:, inlet] - values[:, outlet]
+    least, most = quantiles(drops[~np.isnan(drops)], [0.02, 0.98]).tolist()
     # In single samples a choked form would win merely by leaving out the outlet gauge's noise.
     length = len(flow) // ROWS + 1
     values, opening, flow = (block_means(series, length) for series in (values, opening, flow))

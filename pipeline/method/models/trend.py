@@ -7,6 +7,7 @@ physics suggests stands unless the history rules it out.
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -15,6 +16,7 @@ import scipy
 from pipeline.compiled import Array, kernel
 from pipeline.method.models.predictor import end_slope, fading, taken_up
 from pipeline.method.models.relation import Trend
+from pipeline.method.ranks import median, quantile, quantiles
 
 DELAYS = (0, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8)
 LAGS = (0, 0.25, 0.5, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
@@ -40,9 +42,15 @@ def enough_of(values: Array, most: int = ENOUGH) -> Array:
     """
     if len(values) <= most:
         return values
-    edges = np.arange(most + 1) * len(values) // most
-    some: Array = values[edges[:-1] + (_SCATTER[:most] * np.diff(edges)).astype(int)]
+    some: Array = values[_scattered(len(values), most)]
     return some
+
+
+@lru_cache(16)  # each fold asks many times
+def _scattered(count: int, most: int) -> Array:
+    edges = np.arange(most + 1) * count // most
+    places: Array = edges[:-1] + (_SCATTER[:most] * np.diff(edges)).astype(int)
+    return places
 
 
 def powers_of(values: Array, degree: int) -> Array:
@@ -51,13 +59,13 @@ def powers_of(values: Array, degree: int) -> Array:
 
 
 def seen_range(values: Array) -> tuple[Array, Array]:
-    low, high = np.quantile(enough_of(values), [TAILS, 1 - TAILS], axis=0)
+    low, high = np.apply_along_axis(quantiles, 0, enough_of(values), [TAILS, 1 - TAILS])
     return low, high
 
 
 def robust_width(values: Array) -> float:
     """The standard deviation, were the values Gaussian; outliers do not move it."""
-    return float(1.4826 * np.median(np.abs(values - np.median(values))))
+    return float(1.4826 * median(np.abs(values - median(values))))
 
 
 def block_means(values: Array, length: int) -> Array:
@@ -166,10 +174,10 @@ def step_slope(opening: Array, flow: Array) -> float:
     opened, rose = (np.diff(block_means(series, length)) for series in (opening, flow))
     if len(rose) * STEPS < 10:
         return 0.0
-    largest = np.abs(rose) > np.quantile(np.abs(rose), 1 - STEPS)
+    largest = np.abs(rose) > quantile(np.abs(rose), 1 - STEPS)
     if largest.sum() < 10:
         return 0.0
-    low, middle, high = np.quantile(opened[largest] / rose[largest], [0.25, 0.5, 0.75])
+    low, middle, high = quantiles(opened[largest] / rose[largest], [0.25, 0.5, 0.75])
     return float(1 / middle) if high - low < abs(middle) else 0.0
 
 
@@ -188,7 +196,7 @@ def with_knots(trend: Trend, opening: Array, target: Array) -> Trend:
     )
     # Half by travel and half by time, so that neither the ends nor the usual openings go short.
     shares = np.linspace(0, 1, KNOTS)
-    x = np.unique((np.quantile(opening, shares) + low + shares * (high - low)) / 2)
+    x = np.unique((quantiles(opening, shares) + low + shares * (high - low)) / 2)
     steps = np.empty((len(x) - 1, len(opening)))  # each rises over one interval
     for step, start, width in zip(steps, x, np.diff(x), strict=False):
         step[:] = way * np.clip((opening - start) / width, 0, 1)
@@ -236,7 +244,7 @@ def fit_dynamics(trend: Trend, driver: Array, target: Array, longest_lag: float)
 
 def usual_motion(trend: Trend, driver: Array) -> float:
     fade = fading(trend.lag, trend.delay)
-    return float(np.quantile(scipy.signal.lfilter([1], [1, -fade], np.abs(np.diff(driver))), 0.95))
+    return quantile(scipy.signal.lfilter([1], [1, -fade], np.abs(np.diff(driver))), 0.95)
 
 
 def _bent(x: Array, bend: float) -> Array:
@@ -256,10 +264,10 @@ def _without_outliers(x: Array, y: Array) -> tuple[Array, Array]:
     """Drop the blocks far from a parabola through the bulk, such as those of an old fault."""
     keep = np.ones(len(x), bool)
     for series in (x, y):
-        low, high = np.quantile(series, [0.03, 0.97])
+        low, high = quantiles(series, [0.03, 0.97])
         keep &= (series >= low) & (series <= high)
     powers = powers_of(x, 2)
     for _ in range(3):
         left = y - powers @ np.linalg.lstsq(powers[keep], y[keep])[0]
-        keep = np.abs(left) <= 3 * np.quantile(np.abs(left), 0.9)
+        keep = np.abs(left) <= 3 * quantile(np.abs(left), 0.9)
     return x[keep], y[keep]

@@ -14,6 +14,7 @@ from pipeline.method.models.design import Design, filled, speaking
 from pipeline.method.models.pressures import fit_head, fit_pipework, heads
 from pipeline.method.models.relation import Relation, Trend
 from pipeline.method.models.trend import fit_play, step_slope
+from pipeline.method.ranks import median
 from pipeline.method.relations import kind, policy, seat
 from pipeline.method.relations.kind import CAPACITY, FEWEST_ROWS, Breach, Kind, Plan, Yardstick
 from pipeline.method.relations.policy import Policy, Residuals
@@ -76,7 +77,7 @@ class Flow(Kind):
 
         def priors(opening: Array, flow: Array) -> tuple[float, float]:
             """Flow is in proportion to the opening, unless its steps show another slope."""
-            middle, level, least = np.median(opening), np.median(flow), 0.05 * (high - low)
+            middle, level, least = median(opening), median(flow), 0.05 * (high - low)
             direct, reverse = level / max(middle - low, least), -level / max(high - middle, least)
             usual, other = (direct, reverse) if layout.ends(driver)[0] == low else (reverse, direct)
             stepped = step_slope(opening, flow)

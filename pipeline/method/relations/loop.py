@@ -16,6 +16,7 @@ from pipeline.compiled import Array
 from pipeline.method.models import trend as trends
 from pipeline.method.models.design import HABIT, Design, filled, speaking
 from pipeline.method.models.relation import Control, Gate, Relation, Trend
+from pipeline.method.ranks import quantile
 from pipeline.method.relations.kind import FEWEST_ROWS, Breach, Cause, Kind, Plan, title
 from pipeline.method.relations.policy import Policy, Residuals, offset_tests, resolution_of
 from pipeline.method.rhythm import LEAST_SWING
@@ -91,10 +92,10 @@ class Loop(Kind):
         if follow := self.follow(layout, design.form, error):
             error = error - trends.lagged(error, 0, follow)
         held = np.abs(error if stalled[rows].all() else error[~stalled[rows]])
-        usual = max(float(np.quantile(held, 0.8)), resolution_of(tag) / 2)
+        usual = max(quantile(held, 0.8), resolution_of(tag) / 2)
         travel, moves = layout.tags[layout.slot("command")].span, np.diff(command[rows])
         answer = least_answer(command[rows], design.target[rows], travel, usual)
-        swing = max(LEAST_SWING / 100 * travel, 3 * float(np.quantile(np.abs(moves), 0.75)))
+        swing = max(LEAST_SWING / 100 * travel, 3 * quantile(np.abs(moves), 0.75))
         longest = int(np.diff(spells(stalled)).max(initial=0))
         return Control(usual, answer, swing, longest * layout.period)
 

@@ -6,6 +6,7 @@ from pipeline.clock import MINUTE
 from pipeline.compiled import Array
 from pipeline.method.models.design import Design
 from pipeline.method.models.relation import Gate, Relation, Trend
+from pipeline.method.ranks import median, quantiles
 from pipeline.method.relations.kind import FEWEST_ROWS, SEAT, Breach, Cause, Kind, Plan
 from pipeline.method.relations.policy import Policy, Residuals, offset_tests
 from pipeline.method.signals.in_use import MANUAL
@@ -41,7 +42,7 @@ class Seat(Kind):
     def trend(self, design: Design, rows: Array) -> Trend:
         """The history may show a meter's zero, or a minimum stop."""
         shown = len(rows) >= FEWEST_ROWS
-        return Trend(float(np.median(design.target[rows])) if shown else design.form.meter_floor)
+        return Trend(median(design.target[rows]) if shown else design.form.meter_floor)
 
     def policy(self, layout: Layout, relation: Relation, seen: Residuals) -> Policy:
         tag = layout.tags[relation.target]
@@ -78,9 +79,9 @@ def _floor(flow: Array, opening: Array) -> float:
     if not (flowing := flow > 0).any():
         return 0.0
     flow, opening = flow[flowing], opening[flowing]
-    low, high = np.quantile(flow, [0.15, 0.99])
+    low, high = quantiles(flow, [0.15, 0.99])
     lowest = opening[flow <= 1.15 * low]
-    flat = len(lowest) and np.ptp(np.quantile(lowest, [0.05, 0.95])) > FLAT_TRAVEL
+    flat = len(lowest) and np.ptp(quantiles(lowest, [0.05, 0.95])) > FLAT_TRAVEL
     return float(low) if flat and 0 < low < MOST_FLOOR * high else 0.0
 
 
@@ -90,7 +91,7 @@ def _zero(layout: Layout, values: Array, flow: int) -> float:
     if running == ABSENT:
         return 0.0
     stopped = values[(values[:, running] == 0) & np.isfinite(values[:, flow]), flow]
-    zero = float(np.median(stopped)) if len(stopped) >= FEWEST_ROWS else 0.0
+    zero = median(stopped) if len(stopped) >= FEWEST_ROWS else 0.0
     return zero if zero < MOST_FLOOR * layout.tags[flow].most else 0.0
 
 

@@ -1,10 +1,9 @@
 """The inlet keeps its pressure. A loss is the plant's, and never the valve's."""
 
-import numpy as np
-
 from pipeline.compiled import Array
 from pipeline.method.models.design import BRIEF, Design, filled
 from pipeline.method.models.relation import Caution, Relation, Trend
+from pipeline.method.ranks import quantile
 from pipeline.method.relations.kind import SUPPLY, Breach, Cause, Kind, Plan
 from pipeline.method.relations.policy import Policy, Residuals, offset_tests
 from pipeline.method.signals.layout import ABSENT, Layout
@@ -36,7 +35,7 @@ class Supply(Kind):
     ) -> tuple[Caution, ...]:
         """A pump gives less pressure at more flow, so only a fall without that is a loss."""
         flow = design.layout.slot("flow")
-        most = float(np.quantile(filled(design.values[:, flow])[rows], 1 - BRIEF))
+        most = quantile(filled(design.values[:, flow])[rows], 1 - BRIEF)
         lost = _lost(design.layout)
         return (Caution(flow, -1e300, most, 4 * lost / most),) if most > 0 else ()
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from pipeline.clock import SECOND
 from pipeline.compiled import Array
+from pipeline.method.ranks import median, quantiles
 from pipeline.method.stiction.stall import STILL
 from pipeline.method.strokes import step_of
 
@@ -19,12 +20,12 @@ def stands_still(
     both = np.isfinite(command + position)
     if not both.any():
         return None
-    reach = [np.ptp(np.quantile(values[both], [0.01, 0.99])) for values in (command, position)]
+    reach = [np.ptp(quantiles(values[both], [0.01, 0.99])) for values in (command, position)]
     if not all(reach) or np.allclose(command[both], position[both]):
         return None  # dead, or only an echo of the command
     gain = reach[1] / reach[0]
     levels = np.diff(np.unique(position[both]))
-    least = max(2 * friction, 4 * max(min(np.median(levels), step_of(position)), step) / gain)
+    least = max(2 * friction, 4 * max(min(median(levels), step_of(position)), step) / gain)
     sticks = []
     for span in -(-SLOWEST_ACTUATOR // period) * 2 ** np.arange(8):
         asked, moved = (np.abs(values[span:] - values[:-span]) for values in (command, position))

@@ -55,7 +55,7 @@ class Tolerated:
 def declustered(values: Array, memory: float) -> Array:
     """Return the places of the peaks, one for each excursion, highest first."""
     reach = int(max(2 * memory, len(values) / MOST_CLUSTERS / 2))
-    ranked = np.nan_to_num(values, nan=-np.inf) + np.linspace(0, 1e-12, len(values))
+    ranked = np.fmax(values, -np.inf) + np.linspace(0, 1e-12, len(values))
     peaks = np.flatnonzero(
         (ranked == scipy.ndimage.maximum_filter1d(ranked, 2 * reach + 1)) & (ranked > -np.inf)
     )

@@ -6,6 +6,7 @@ import numpy as np
 
 from pipeline.clock import DAY, HOUR, MINUTE
 from pipeline.compiled import Array, Struct, inlined
+from pipeline.method.ranks import median
 from pipeline.method.tests.base import NO_ANSWER, STALL, Test
 
 ASTRAY = 3.0  # usual errors, past which the pv is off its setpoint
@@ -91,7 +92,7 @@ def least_answer(command: Array, pv: Array, travel: float, usual_error: float) -
 
     The controller's gain shows in how its command moves with the pv from sample to sample.
     """
-    moves, steps = (np.median(np.abs(np.diff(series))) for series in (command, pv))
+    moves, steps = (median(np.abs(np.diff(series))) for series in (command, pv))
     answer = LOOP_GAIN * travel * max(steps, 1e-12) / max(moves, 1e-12)
     return float(np.clip(answer, 6 * usual_error, 40 * usual_error))
 

@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 
 from pipeline.compiled import Array
+from pipeline.method.ranks import median, quantiles
 from pipeline.method.witnesses.view import View, covariance, delayed
 
 VIEWS, MOST_INPUTS = 3, 5
@@ -76,13 +77,13 @@ def find_views(target: Array, tags: Array, shared: list[int]) -> Iterator[tuple[
     rows = np.flatnonzero(np.isfinite(target))
     x, y = x[rows], target[rows]
     x = np.where(np.isfinite(x), x, np.nanmedian(x, axis=0))
-    y = np.clip(y, *np.quantile(y, [0.005, 0.995]))
+    y = np.clip(y, *quantiles(y, [0.005, 0.995]))
     order = np.arange(len(rows))
     folds = [
         (order[(order < test[0] - GAP) | (order > test[-1] + GAP)], test)
         for test in np.array_split(order, FOLDS)
     ]
-    free, spread = set(range(tags.shape[1])), np.mean(np.abs(y - np.median(y)))
+    free, spread = set(range(tags.shape[1])), float(np.mean(np.abs(y - median(y))))
     for number in range(VIEWS):
         open_to = [n for n, (tag, _) in enumerate(columns) if tag in free]
         if not (chosen := _forward(x, y, folds, open_to, tags.shape[1])):
