@@ -95,11 +95,20 @@ def slope_at(trend: Trend, opening: float) -> float:
 
 
 def lagged(driver: Array, delay: float, lag: float) -> Array:
-    """The reference for the compiled delay and lag, over an unbroken series."""
-    whole = int(delay)
-    taps = np.array([0.0] * whole + [1 - (delay - whole), delay - whole]) / (1 + lag)
-    moved: Array = scipy.signal.lfilter(taps, [1, -lag / (1 + lag)], driver - driver[0]) + driver[0]
+    """The reference for the predictor's delay and lag, over an unbroken series."""
+    moved = np.empty(len(driver))
+    _lag(np.ascontiguousarray(driver, float), float(delay), float(lag), moved)
     return moved
+
+
+@kernel
+def _lag(driver: Array, delay: float, lag: float, moved: Array) -> None:
+    whole, kept, value = int(delay), lag / (1 + lag), 0.0
+    for row in range(len(driver)):
+        newer, older = driver[max(row - whole, 0)], driver[max(row - whole - 1, 0)]
+        late = newer - driver[0] + (delay - whole) * (older - newer)
+        value = kept * value + (1 - kept) * late
+        moved[row] = value + driver[0]
 
 
 def with_play(driver: Array, play: float) -> Array:
