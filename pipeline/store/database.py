@@ -186,6 +186,12 @@ def upsert_whole(connection: sql.Connection, table: sql.Table, rows: list[tuple[
         connection.exec_driver_sql(_whole_upsert(driver, table), rows)
 
 
+def plain_rows(connection: sql.Connection, query: sql.Executable) -> list[tuple[Any, ...]]:
+    """Give rows of text and numbers as the driver has them, which spares an object for each."""
+    with connection.execute(query) as result:
+        return list(result.cursor.fetchall())
+
+
 @cache
 def _whole_upsert(driver: Any, table: sql.Table) -> str:
     dialect = driver(paramstyle="qmark" if driver.name == "sqlite" else "format")

@@ -11,7 +11,7 @@ import msgspec
 import sqlalchemy as sql
 
 from pipeline.clock import MINUTE, as_datetime
-from pipeline.store.database import Store, metadata
+from pipeline.store.database import Store, metadata, plain_rows
 from pipeline.store.settings import load_setting, save_setting
 
 STALE = MINUTE  # without a heartbeat, after which a monitor counts as hung
@@ -112,4 +112,4 @@ def valve_statuses(store: Store, connection: sql.Connection, now: int) -> dict[s
 
 
 def valve_shards(connection: sql.Connection) -> dict[str, str]:
-    return dict(connection.execute(sql.select(watched.c.valve, watched.c.shard)).all())
+    return dict(plain_rows(connection, sql.select(watched.c.valve, watched.c.shard)))

@@ -18,7 +18,7 @@ from pipeline.store.alarms import (
     concerning,
     suppressed,
 )
-from pipeline.store.database import chunks
+from pipeline.store.database import chunks, plain_rows
 from pipeline.store.summaries import summaries
 
 Mark = tuple[Any, ...]  # differs from an earlier one if what it stands for has changed
@@ -41,7 +41,7 @@ class Heading(NamedTuple):
 
 def headings(connection: sql.Connection) -> list[Heading]:
     query = sql.select(*(models.valves.c[name] for name in Heading._fields))
-    return list(map(Heading._make, connection.execute(query).all()))
+    return list(map(Heading._make, plain_rows(connection, query)))
 
 
 def models_of(connection: sql.Connection, valves: Collection[str]) -> Iterator[ValveModel]:
@@ -54,8 +54,10 @@ def models_of(connection: sql.Connection, valves: Collection[str]) -> Iterator[V
 def valve_marks(connection: sql.Connection) -> dict[str, Mark]:
     """Mark what monitors have done to each valve's open alarms."""
     sums = sql.func.count(), sql.func.max(alarms.c.raised), sql.func.sum(_UPDATES)
-    query = sql.select(alarms.c.valve, *sums).where(OPEN).group_by(alarms.c.valve)
-    return {valve: (n, last, seq) for valve, n, last, seq in connection.execute(query).all()}
+    # By its index, SQLite would visit every alarm that has ended, and in no order of the table.
+    valve = alarms.c.valve.concat(sql.literal_column("''"))
+    query = sql.select(valve, *sums).where(OPEN).group_by(valve)
+    return {row[0]: row[1:] for row in plain_rows(connection, query)}
 
 
 def alarm_marks(

@@ -1,7 +1,8 @@
 """Keeps what the survey of each valve's history found, and each valve's daily figures."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -118,7 +119,12 @@ def load_findings(connection: sql.Connection, valve: str | None = None) -> dict[
     text = sql.cast(surveys.c.findings, sql.Text)
     query = sql.select(surveys.c.valve, text).where(surveys.c.findings.is_not(None))
     rows = connection.execute(query if valve is None else query.filter_by(valve=valve))
-    return {name: _FINDINGS.decode(findings) for name, findings in rows.all()}
+    return {name: list(_findings(text)) for name, text in rows.all()}
+
+
+@lru_cache(1 << 14)  # the fleet page asks every few seconds, and then compares them by identity
+def _findings(text: str) -> Sequence[Finding]:
+    return _FINDINGS.decode(text)
 
 
 def load_days(connection: sql.Connection, valve: str) -> list[Day]:

@@ -33,6 +33,7 @@ PAGE = 200  # lines
 MOST_SHOWN = 20  # of the feeds' alarms, of the monitors, and of a valve's alarms of each kind
 LEAST_SILENCE = timedelta(minutes=15)  # behind the fleet, since monitors save at different times
 NO_DETAILS = Details()
+_ABOUT = "status", "silent", "details", "suppressions", "repair", "findings", "wear", "sensitivity"
 
 
 @dataclass(frozen=True)
@@ -117,10 +118,12 @@ class LiveFleet:
             return [self._shown(line.entry, line.entry.episodes) for line in self._select(chosen)]
 
     def _renew(self, connection: sql.Connection) -> int:
-        now, valves = as_time(datetime.now(UTC)), overview.headings(connection)
+        now = as_time(datetime.now(UTC))
+        if (headings := overview.headings(connection)) != list(self._models):
+            self._renew_models(connection, headings)
+        valves = list(self._models)  # the same objects as last time, which compare at once
         self._saved = monitors.valve_statuses(self._store, connection, now)
         self._end = max((one.time for one in self._saved.values() if one.time), default=None)
-        self._renew_models(connection, valves)
         # These are dropped at once, so that a look that fails leaves no stale line to the next.
         for valve in self._alarms.renew(connection, now):
             self._lines.pop(valve, None)
@@ -128,40 +131,38 @@ class LiveFleet:
         newest = as_time(self._end) if self._end else now
         for valve in self._lately.renew(connection, valves, self._signals, newest):
             self._lines.pop(valve, None)
-        self._renew_lines(connection, valves)
+        self._renew_lines(connection)
         return now
 
     def _renew_models(self, connection: sql.Connection, valves: Sequence[Heading]) -> None:
         new = [one.valve for one in valves if one not in self._models]
-        if new or len(valves) != len(self._models):
-            read = {model.valve: _Model.of(model) for model in overview.models_of(connection, new)}
-            self._models = {
-                one: self._models.get(one) or read.get(one.valve, NO_MODEL) for one in valves
-            }
-            self._signals = {one.valve: model.signals for one, model in self._models.items()}
+        read = {model.valve: _Model.of(model) for model in overview.models_of(connection, new)}
+        self._models = {
+            one: self._models.get(one) or read.get(one.valve, NO_MODEL) for one in valves
+        }
+        self._signals = {one.valve: model.signals for one, model in self._models.items()}
 
-    def _renew_lines(self, connection: sql.Connection, valves: Sequence[Heading]) -> None:
+    def _renew_lines(self, connection: sql.Connection) -> None:
         details, repairs = register.load_details(connection), verdicts.latest_repairs(connection)
         findings, suppressions, lines = surveys.load_findings(connection), defaultdict(list), {}
         for one in self._alarms.suppressions:
             for name in [one.valve] if one.valve else one.valves:
                 suppressions[name].append(replace(one, valves=()))
-        for valve in valves:
-            name, model = valve.valve, self._models[valve]
-            status, silent = self._status(valve, model)
-            about: dict[str, Any] = {
-                "status": status,
-                "silent": silent,
-                "details": details.get(name, NO_DETAILS),
-                "suppressions": suppressions.get(name, ()),
-                "repair": repairs.get(name),
-                "findings": findings.get(name, ()),
-                "wear": self._lately.wear.get(name),
-                "sensitivity": model.sensitivity,
-            }
+        for valve, model in self._models.items():
+            name = valve.valve
+            about = (
+                *self._status(valve, model),
+                details.get(name, NO_DETAILS),
+                suppressions.get(name, ()),
+                repairs.get(name),
+                findings.get(name, ()),
+                self._lately.wear.get(name),
+                model.sensitivity,
+            )
             line = self._lines.get(name)
             if not line or line.sources != (valve, about):
-                entry = Entry(name, episodes=self._alarms.of(name), **about)
+                fields: dict[str, Any] = dict(zip(_ABOUT, about, strict=True))
+                entry = Entry(name, episodes=self._alarms.of(name), **fields)
                 line = _Line(self._completed(connection, entry, valve), (valve, about))
             lines[name] = line
         self._lines = lines
