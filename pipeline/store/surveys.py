@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
@@ -97,21 +97,27 @@ def add_counts(connection: sql.Connection, counted: Iterable[tuple[str, Array]])
         for valve, counts in counted
         for _, first, last, *sums in np.atleast_1d(counts).tolist()
     ]
-    if not rows:
-        return
-    dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
+    if rows:
+        to_day, to_survey = _adding(connection.dialect.name)
+        connection.execute(to_day, rows)
+        latest = {row["valve"]: row["start"] for row in rows}
+        connection.execute(to_survey, [{"valve": one, "latest": at} for one, at in latest.items()])
+
+
+@cache  # building them takes longer than running them
+def _adding(database: str) -> tuple[sql.Insert, sql.Insert]:
+    dialect = sqlite if database == "sqlite" else postgresql
     day, survey = dialect.insert(days), dialect.insert(surveys)
     added = {name: days.c[name] + day.excluded[name] for name in SUMS}
     new = days.c.counted_to <= sql.bindparam("first", type_=sql.BigInteger)
     added["counted_to"] = day.excluded.counted_to
-    key = list(days.primary_key)
-    connection.execute(day.on_conflict_do_update(index_elements=key, set_=added, where=new), rows)
     later = sql.func.coalesce(surveys.c.latest, 0) < survey.excluded.latest
-    newest = survey.on_conflict_do_update(
-        index_elements=["valve"], set_={"latest": survey.excluded.latest}, where=later
+    return (
+        day.on_conflict_do_update(index_elements=list(days.primary_key), set_=added, where=new),
+        survey.on_conflict_do_update(
+            index_elements=["valve"], set_={"latest": survey.excluded.latest}, where=later
+        ),
     )
-    latest = {row["valve"]: row["start"] for row in rows}
-    connection.execute(newest, [{"valve": valve, "latest": at} for valve, at in latest.items()])
 
 
 def load_findings(connection: sql.Connection, valve: str | None = None) -> dict[str, list[Finding]]:

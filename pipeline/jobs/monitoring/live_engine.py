@@ -31,6 +31,7 @@ from pipeline.status import ALARM, BAD_DATA
 
 PART = 50_000  # readings scored at a time, which bounds the memory that a burst takes
 REMEMBERED = 500  # valves whose models stay unpacked, at about 50 kB each
+MOVED = 2000  # valves whose state is copied at a time, from one engine to the next
 RECOVERY_PERIODS = 30  # within which, and five minutes, readings should be good after an outage
 LONG_ABSENCE = 4 * MINUTE  # of the monitor, after which the engine would report every valve's gap
 
@@ -198,7 +199,9 @@ class LiveEngine:
 
     def succeed(self, earlier: "LiveEngine", new: Array, old: Array) -> None:
         """Go on from another, in which the valves `new` had the numbers `old`."""
-        self.restore(earlier.save(old) | {"valves": np.array(self.names)[new]}, new)
+        names = np.array(self.names)
+        for some in (slice(first, first + MOVED) for first in range(0, len(new), MOVED)):
+            self.restore(earlier.save(old[some]) | {"valves": names[new[some]]}, new[some])
         self._duty.succeed(earlier._duty, new, old)
         self._reorder.queues["taken"][new] = earlier._reorder.queues["taken"][old]
         self._taken[new] = earlier._taken[old]

@@ -9,6 +9,7 @@ import numpy as np
 
 from pipeline.clock import HOUR
 from pipeline.compiled import Array
+from pipeline.method import blocks
 from pipeline.method.blocks import Sums
 from pipeline.method.models.trend import slope_at
 from pipeline.method.relations import kind_of
@@ -141,7 +142,7 @@ def _friction(setting: Setting, sums: Sums, unit: float, fewest: int) -> Reading
         return Reading(lost, band / DOUBT_SHARE)  # it may have slipped by a band unseen
     sticks = sums.ignored > STICKY * sums.pace and kind_of(setting.relation).shows == STEM
     # Neighbouring samples are partly alike, and so show less of the band than the whole day does.
-    spread = sums.squares / sums.samples - (sums.residual / sums.samples) ** 2
+    spread = blocks.variance(np.array(sums), blocks.RESIDUAL, blocks.SQUARES)
     whole = min(max(unit * math.sqrt(12 * max(spread, 0.0)), band), 2 * band)
     return Reading(whole, whole, whole / 2) if sticks else Reading()
 

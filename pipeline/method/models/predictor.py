@@ -106,8 +106,8 @@ class Predictor:
         self._room = (self.relations["inputs"] + features).max()  # for scaled inputs and features
 
     def predict(self, samples: Samples) -> Predictions:
-        first = np.empty(len(samples.valve), np.int64)
-        out = Predictions(first, Prediction.empty(_lay_out(self._counts, samples.valve, first)))
+        counts = self._counts.take(samples.valve)
+        out = Predictions(np.cumsum(counts) - counts, Prediction.empty(counts.sum()))
         settings = self.first_relation, self.relations, self.inputs, self.numbers
         _predict(*settings, self.state, np.empty(self._room), samples, out)
         self._extender.extend(samples, *out)
@@ -151,14 +151,6 @@ def _relation(
         "features": len(remainder.weights),
         "has_variance": remainder.covariance.size > 0,
     }
-
-
-@kernel
-def _lay_out(counts: Array, valves: Array, first: Array) -> int:
-    rows = 0
-    for index, valve in enumerate(valves):
-        first[index], rows = rows, rows + counts[unsigned(valve)]
-    return rows
 
 
 @kernel

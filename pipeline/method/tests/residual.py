@@ -94,10 +94,11 @@ def swing(block: Array, lenience: float = 1.0, late: float = 1.0) -> float:
     """A move may be so many samples `late`, and has the share `lenience` of its usual excuse."""
     count = block[SAMPLES]
     residual, expected = block[blocks.RESIDUAL] / count, block[blocks.EXPECTED] / count
-    moved = max(block[blocks.EXPECTED_SQUARES] / count - expected**2, 1e-300)
+    moved = max(blocks.variance(block, blocks.EXPECTED, blocks.EXPECTED_SQUARES), 1e-300)
+    spread = blocks.variance(block, blocks.RESIDUAL, blocks.SQUARES)
     shared = block[blocks.PRODUCT] / count - residual * expected
     gain = min(max(shared / moved, -GAIN_DOUBT * lenience), GAIN_DOUBT * lenience)
-    left = block[blocks.SQUARES] / count - residual**2 - 2 * gain * shared + gain**2 * moved
+    left = spread - 2 * gain * shared + gain**2 * moved
     moving = lenience * min(block[blocks.TRANSIENT], late * block[blocks.PACE])
     excused = MOTION_DOUBT * (moving + _doubt(block)) / count
     return float(max(math.sqrt(max(left, 0.0)) - excused, 0.0))
