@@ -61,10 +61,7 @@ class Visit:
     def failure(self, failing: bool) -> Iterator[Event]:
         found, own = self._found, self._own
         if failing and not found.failing:
-            own.seq, own.since = (
-                -1,
-                self._states[found.blamed - 1].latch.calm if found.blamed else 0,
-            )
+            own.since = self._states[found.blamed - 1].latch.calm if found.blamed else 0
             own.seq, found.failing = -1, self._time
         elif found.failing and not failing:
             shifted = self._sample is not None and self._judged.screened[self._sample].since

@@ -280,7 +280,7 @@ class LiveEngine:
         return scored
 
     def _steps(self, ordered: Readings) -> Iterator[Step]:
-        """Of a large batch, another core predicts one part while this one judges the last."""
+        """Of a large batch, another core predicts the next part while this one judges."""
         engine, starts = self._engine, range(0, len(ordered.time), PART)
         samples = (one for n in starts for one in engine.sample(ordered.take(slice(n, n + PART))))
         predicted = itertools.starmap(engine.predict, samples)

@@ -130,13 +130,13 @@ class Monitor:
                     self._await_unclaimed(self._owners(connection))
             same = in_use.keys() == self.in_use.keys() and choices == known and names == self._names
             models = None if same else self._models(connection, choices, in_use)
-        if models:
+        if models is not None:
             successor = Session(in_use, models, self._settings)
             with self._saving:
                 if session is not self._session:  # the partitions were dealt out again meanwhile
                     return
                 self._change_over(successor, choices, in_use, names, became)
-        if changed := [name for name in in_use if choices.get(name) != known.get(name)]:
+        if changed := [one for one in in_use if one in choices and choices[one] != known.get(one)]:
             log.info("Took up new models or settings for %s.", some(changed))
 
     # Scoring
@@ -292,12 +292,12 @@ class Monitor:
             names = self._owners(connection).within_reach(partitions, choices)
             # An engine cannot be empty, so with nothing to do it has one valve, in no shard.
             needed = {name: choices[name] for name in names or list(choices)[:1]}
+        # Once the last valve is removed, one that it had stands in, and is not scored.
         return choices, needed or dict(list(self.in_use.items())[:1])
 
     def _models(
         self, connection: sql.Connection, choices: dict[str, Choice], in_use: dict[str, Choice]
     ) -> Iterable[ValveModel]:
-        """Once the last valve is removed, one that it had stands in, and is not scored."""
         return load_models(connection, in_use) if choices else [self._session.model(0)]
 
     def _start_session(self, partitions: Collection[str] = ()) -> None:

@@ -1,4 +1,4 @@
-"""Lets things be made on one core while the last are used on another."""
+"""Lets things be made on one core and used on another."""
 
 from collections import deque
 from collections.abc import Iterator

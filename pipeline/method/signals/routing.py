@@ -213,8 +213,8 @@ def refuse_twins(names: Iterable[str], kind: str = "valves") -> None:
 
 
 def _digest(valve: str | None, name: str) -> int:
-    """Stands for a column in a tenth of the memory. Among a million, two are alike in one fleet of
-    thirty million."""
+    """Stands for a column in a tenth of the memory. With a million columns, the chance that
+    any two are alike is 1 in 30 million."""
     spelled = repr((valve and _plain(valve), _plain(name))).encode()
     return int.from_bytes(blake2b(spelled, digest_size=8).digest())
 

@@ -14,6 +14,7 @@ import sqlalchemy as sql
 
 from pipeline.clock import as_time
 from pipeline.engine.model import Sensitivity, ValveModel
+from pipeline.method.finding import Finding
 from pipeline.pages.condition import as_recorded, forecasts
 from pipeline.pages.episodes import Episode
 from pipeline.pages.evidence import Plain
@@ -27,13 +28,13 @@ from pipeline.store.database import Store
 from pipeline.store.overview import Heading
 from pipeline.store.register import Details
 from pipeline.store.search import Index, Search
+from pipeline.store.suppressions import Suppression
 from pipeline.text import folded
 
 PAGE = 200  # lines
 MOST_SHOWN = 20  # of the feeds' alarms, of the monitors, and of a valve's alarms of each kind
 LEAST_SILENCE = timedelta(minutes=15)  # behind the fleet, since monitors save at different times
 NO_DETAILS = Details()
-_ABOUT = "status", "silent", "details", "suppressions", "repair", "findings", "wear", "sensitivity"
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,19 @@ class _Model(NamedTuple):
 
 
 NO_MODEL = _Model([], timedelta.max, None)
+
+
+class _About(NamedTuple):
+    """The fields of an entry that are compared at each renewal."""
+
+    status: str
+    silent: bool
+    details: Details
+    suppressions: Sequence[Suppression]
+    repair: verdicts.Verdict | None
+    findings: Sequence[Finding]
+    wear: surveys.Wear | None
+    sensitivity: Sensitivity | None
 
 
 class _Line:
@@ -150,7 +164,7 @@ class LiveFleet:
                 suppressions[name].append(replace(one, valves=()))
         for valve, model in self._models.items():
             name = valve.valve
-            about = (
+            about = _About(
                 *self._status(valve, model),
                 details.get(name, NO_DETAILS),
                 suppressions.get(name, ()),
@@ -161,8 +175,7 @@ class LiveFleet:
             )
             line = self._lines.get(name)
             if not line or line.sources != (valve, about):
-                fields: dict[str, Any] = dict(zip(_ABOUT, about, strict=True))
-                entry = Entry(name, episodes=self._alarms.of(name), **fields)
+                entry = Entry(name, episodes=self._alarms.of(name), **about._asdict())
                 line = _Line(self._completed(connection, entry, valve), (valve, about))
             lines[name] = line
         self._lines = lines

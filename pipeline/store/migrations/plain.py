@@ -44,21 +44,19 @@ def model_in_use(valve: str) -> Any:
 
 
 def rewrite_checkpoints(convert: Callable[[Arrays], Arrays]) -> None:
-    """Replace every checkpoint. Each has `valves`, and for each part its rows and their counts."""
+    """Replace every checkpoint. Each has `valves`, and for each part its rows and their counts.
+
+    From format 2 on, it lies in an LZ4 frame.
+    """
     for key, data in _rows("checkpoints", "state", "shard", "part"):
         try:
-            saved = dict(np.lib.npyio.NpzFile(io.BytesIO(data)))
+            stream = pa.input_stream(pa.py_buffer(data), None if data[:2] == b"PK" else "lz4")
+            saved = dict(np.lib.npyio.NpzFile(io.BytesIO(stream.read())))
         except (zipfile.BadZipFile, OSError, ValueError, EOFError, RuntimeError):
             continue
-        file = io.BytesIO()
-        np.savez(file, allow_pickle=False, **convert(saved))
-        _update("checkpoints", key, state=file.getvalue())
-
-
-def compress_checkpoints() -> None:
-    """From format 2 on, each is an LZ4 frame of what `rewrite_checkpoints` reads and writes."""
-    for key, data in _rows("checkpoints", "state", "shard", "part"):
-        _update("checkpoints", key, state=pa.compress(data, "lz4", asbytes=True))
+        np.savez(file := io.BytesIO(), allow_pickle=False, **(saved := convert(saved)))
+        data, framed = file.getvalue(), saved.get("format", 0) >= 2
+        _update("checkpoints", key, state=pa.compress(data, "lz4", True) if framed else data)
 
 
 def with_fields(rows: Array, **types: Any) -> Array:

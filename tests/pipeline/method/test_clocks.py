@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pipeline.engine.engine import Engine
 from tests.benches import coming, hours_of, line, past, seized
-from tests.fleets import events_of, fitted, later, plant, scores_of, story
+from tests.fleets import as_table, events_of, fitted, later, plant, scores_of, story
 
 TIMES = coming(40)
 HOURS = hours_of(TIMES)
@@ -93,3 +94,22 @@ def test_no_cycle_is_taken_for_a_clock(cause):
     readings = later(*(f"{model.valve},{cause},1h" for model in plant()), days=1)
 
     assert not [event for event in events_of(plant(), readings) if "clock" in event.message]
+
+
+@pytest.mark.parametrize("seconds", [120, 3600, -28_800])
+def test_a_known_lag_outlasts_the_loss_of_its_bins_as_in_a_migration(seconds):
+    readings, engine = shifted(line(TIMES), "position", seconds), Engine(models())
+    early = readings["time"] < TIMES[26 * 360]
+    before = [e for step in engine.feed(as_table(readings[early])) for e in step.events]
+    np.asarray(engine.skews.state)["scales"] = 0
+    after = [e for step in engine.feed(as_table(readings[~early])) for e in step.events]
+    assert "data raised" in story(before) and not after
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_a_flow_in_any_unit_fits_the_bins(unit):
+    def scaled(readings):
+        return readings.assign(flow=unit * readings["flow"])
+
+    events = events_of(fitted(scaled(line(past(48)))), scaled(shifted(line(TIMES), "flow", 120)))
+    assert story(events) == ["data raised"] and "2 min behind" in events[0].message

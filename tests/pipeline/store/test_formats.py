@@ -8,6 +8,8 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pytest
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
 
 import valvewatch
 from pipeline.engine.checkpoint import from_bytes, to_bytes
@@ -15,8 +17,9 @@ from pipeline.errors import FormatError
 from pipeline.jobs.monitoring.live_engine import LiveEngine
 from pipeline.method.causes.rules import CAUSES
 from pipeline.method.tests.base import NAMES
-from pipeline.store import model_format, models
+from pipeline.store import model_format, models, shards
 from pipeline.store.database import MIGRATIONS
+from pipeline.store.migrations.plain import rewrite_checkpoints
 from tests.monitored import FAULTS, PLANT, plant
 
 EVERY, NOW = np.arange(3), 2**61
@@ -96,6 +99,15 @@ def test_a_checkpoint_that_is_cut_short_or_newer_is_refused(saved):
             from_bytes(damaged)
     with pytest.raises(FormatError, match="format 99"):
         from_bytes(pa.compress(newer.getvalue(), "lz4", asbytes=True))
+
+
+def test_a_later_migration_can_rewrite_todays_checkpoints(store, saved):
+    with store.writing() as connection:
+        shards.save_checkpoint(connection, "all", 0, to_bytes(saved))
+        with Operations.context(MigrationContext.configure(connection)):
+            rewrite_checkpoints(lambda old: old | {"valves": old["valves"][::-1]})
+        state = connection.execute(shards.checkpoints.select()).one().state
+    assert from_bytes(state)["valves"].tolist() == saved["valves"].tolist()[::-1]
 
 
 def test_a_field_that_a_migration_left_out_is_zero(saved):

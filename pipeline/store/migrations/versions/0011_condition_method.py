@@ -6,12 +6,7 @@ import msgspec
 import sqlalchemy as sql
 from alembic import op
 
-from pipeline.store.migrations.plain import (
-    compress_checkpoints,
-    model_in_use,
-    rewrite_checkpoints,
-    rewrite_models,
-)
+from pipeline.store.migrations.plain import model_in_use, rewrite_checkpoints, rewrite_models
 from pipeline.store.migrations.second_format import checkpoints, events, measures, models
 
 revision = "0011"
@@ -26,7 +21,6 @@ def upgrade() -> None:
     rewrite_checkpoints(
         lambda saved: checkpoints.converted(saved, _in_use) if saved.get("format") == 1 else saved
     )
-    compress_checkpoints()
     _follow_by_record()
     rewrite_models(lambda stored: [2, models.converted(stored[1])] if stored[0] == 1 else stored)
 

@@ -193,3 +193,20 @@ def test_one_silent_valve_is_bad_data_at_once_and_an_alarm_later(silence, minute
         assert statuses(session) == ["healthy", "healthy", "bad-data"]
         events = [(event.valve, event.event) for event in session.take_results().events]
         assert events == [("LV-102", "raised")] * (minute == minutes)
+
+
+def test_scoring_and_handing_over_in_parts_changes_no_event(live, monkeypatch):
+    def events():
+        session, successor = start(), start()
+        session.feed(between(live, 0, 40), NOW)
+        successor.succeed(session)
+        successor.feed(between(live, 40, 180), NOW)
+        return successor.take_results().events, to_bytes(successor._engine.save(np.arange(3)))
+
+    whole, state = events()
+    monkeypatch.setattr("pipeline.jobs.monitoring.live_engine.PART", 101)
+    monkeypatch.setattr("pipeline.jobs.monitoring.live_engine.MOVED", 2)
+    in_parts, other = events()
+    assert whole and in_parts == whole
+    for name, rows in from_bytes(state).items():
+        assert repr(rows.tolist()) == repr(from_bytes(other)[name].tolist()), name
