@@ -7,6 +7,9 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 import numpy as np
+
+# Arrow would import it amid a fleet's short-lived objects, whose memory its own would then pin.
+import pandas  # noqa: F401
 import pyarrow as pa
 
 from pipeline.clock import MINUTE, as_datetime, as_time

@@ -138,6 +138,8 @@ class Monitor:
                 self._change_over(successor, choices, in_use, names, became)
         if changed := [one for one in in_use if one in choices and choices[one] != known.get(one)]:
             log.info("Took up new models or settings for %s.", some(changed))
+        if gone := [name for name in known if not became.get(name) and name not in choices]:
+            log.info("Stopped watching %s.", some(gone))
 
     # Scoring
 

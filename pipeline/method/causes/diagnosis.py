@@ -183,7 +183,9 @@ def _shown(fault: Fault) -> dict[str, Any]:
         side = "less" if fault.size > 0 else "further"
         return {"message": f"It opens {side} than the rest of the plant calls for"}
     breach = seen.breach()
-    if fault.quantity == "capacity" and seen.setting.policy.indirect and not seen.is_plain:
+    if fault.quantity == "capacity" and not seen.row.expected:  # of which no share is any flow
+        breach = breach._replace(statistic=JUMP)
+    elif fault.quantity == "capacity" and seen.setting.policy.indirect and not seen.is_plain:
         expected = float(seen.row.expected)
         breach = Breach(WEAR, expected * fault.size / 100, fault.size / 100, True)
     elif fault.quantity in ("capacity", "offset") and not seen.is_plain:

@@ -55,17 +55,15 @@ def fit_head(layout: Layout, values: Array, opening: Array, flow: Array) -> Head
     values, opening, flow = (block_means(series, length) for series in (values, opening, flow))
     powers = powers_of(opening, 3)
     fold = np.arange(len(flow)) * 4 * FOLDS // len(flow) % FOLDS
-    folds = [np.flatnonzero(fold == n) for n in range(FOLDS)]
+    folds = [(np.flatnonzero(fold != n), np.flatnonzero(fold == n)) for n in range(FOLDS)]
 
     @cache
     def error(head: Head) -> float:
-        design, left = powers * np.nan_to_num(heads(head, values))[:, None], 0.0
-        parts = [(design.take(rows, 0), flow[rows]) for rows in folds]
-        # By the normal equations, which the folds can share.
-        sums = np.array([np.column_stack([x.T @ x, x.T @ y]) for x, y in parts])
-        for (x, y), others in zip(parts, sums.sum(axis=0) - sums, strict=True):
-            left += np.abs(y - x @ np.linalg.lstsq(others[:, :-1], others[:, -1], 1e-12)[0]).sum()
-        return float(left / len(flow))
+        design, left = powers * np.nan_to_num(heads(head, values))[:, None], flow.copy()
+        for train, test in folds:
+            weights = np.linalg.lstsq(design.take(train, 0), flow[train])[0]
+            left[test] -= design.take(test, 0) @ weights
+        return float(np.mean(np.abs(left)))
 
     plain = Head(inlet, outlet)
     gases = [

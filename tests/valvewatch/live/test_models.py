@@ -95,7 +95,7 @@ def test_it_outlasts_its_last_valve_and_takes_it_up_again(plant, store, running,
 
     monitor = running(store, valves="FV-101")
     put_in_use(None)
-    taken_up()
+    wait_until(lambda: "Stopped watching FV-101" in caplog.text)
     monitor.send(plant.through(plant.events[0]))
     wait_until(lambda: "not watched by this monitor" in caplog.text)
     assert not monitor.events

@@ -32,8 +32,7 @@ def failures(events):
     return [event for event in events if event.kind == "failure" and event.event != "cleared"]
 
 
-@pytest.mark.parametrize("name", PLANTS)
-def test_events_agree_with_their_own_evidence(name, tmp_path):
+def failures_under_random_faults(name, tmp_path):
     plant = {"valves": 4, "period": 30, "seed": 2} | PLANTS[name]
     path, tags = tmp_path / "history.parquet", tmp_path / "tags.csv"
     valvewatch.simulate(path, days=6, write_tags=tags, **plant)
@@ -46,8 +45,21 @@ def test_events_agree_with_their_own_evidence(name, tmp_path):
         faults = {"random_faults": 1, "random_growth": growth, "upsets": "all"}
         live = valvewatch.simulate(start=start, days=4, **plant, **faults)
         events += failures(events_of(models, live.table()))
+    return events
+
+
+@pytest.mark.parametrize("name", PLANTS)
+def test_events_agree_with_their_own_evidence(name, tmp_path):
+    events = failures_under_random_faults(name, tmp_path)
     assert any(event.causes for event in events)
     assert [(event, found) for event in events if (found := list(contradictions(event)))] == []
+
+
+def test_a_flow_where_none_is_expected_is_shown_as_measured(tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeline.method.models.pressures.LIQUID_CHOKES", [0.45])
+    events = failures_under_random_faults("all tags", tmp_path)
+    unexpected = [one for one in events if one.quantity == "capacity" and one.expected == 0]
+    assert unexpected and all(one.measured > 50 and "above" in one.message for one in unexpected)
 
 
 def wandering(seed, days, start):
